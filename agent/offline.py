@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from itertools import count
 from pathlib import Path
@@ -27,11 +27,16 @@ class FramesFor:
 
     recipe: Recipe
     source: Iterable[Frame]
+    label: str | None = None
 
     @classmethod
-    def at(cls, path: Path, recipe: Recipe) -> "FramesFor":
+    def at(cls, path: Path, recipe: Recipe, label: str | None = None) -> "FramesFor":
         """Tries the first frame, so that nobody waits for an engine only to learn of a wrong folder."""
-        frames = cls(recipe, frames_of(path))
+        if not recipe.checks:
+            raise InputError(f"{recipe.path}: only watches the line, and judges no parts; use `evaluate` or `run`")
+        if recipe.needs_label and not (label or "").strip():
+            raise InputError(f"{recipe.path}: checks parts against their label; give it with --label")
+        frames = cls(recipe, frames_of(path), label)
         if next(iter(frames), None) is None:
             raise InputError(f"{path}: holds no frames")
         return frames
@@ -40,7 +45,7 @@ class FramesFor:
         for frame in self.source:
             if why := self.recipe.view.mismatch(frame):
                 raise InputError(f"{frame.origin}: {why}")
-            yield frame
+            yield replace(frame, label=self.label)
 
 
 def results_of(inspector: Inspector, frames: Iterable[Frame]) -> Iterator[tuple[Frame, list[Result]]]:
@@ -61,6 +66,7 @@ def results_of(inspector: Inspector, frames: Iterable[Frame]) -> Iterator[tuple[
                 valid_until=now,
                 age_ms=age_ms,
                 simulated=True,
+                label=frame.label,
             )
             for finding in findings
         ]

@@ -1,13 +1,11 @@
 """Samples in, recipe out."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from datetime import datetime, timezone
-from importlib.metadata import version
+from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import PurePath
 
 import numpy as np
-import torch
 
 from depthgate.models.acuity import Acuity
 from depthgate.models.arrays import Array
@@ -16,12 +14,13 @@ from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.layout import Layout
 from depthgate.models.lens import Window
-from depthgate.models.recipe import CheckSpec, Made, Recipe
+from depthgate.models.methods import WATCHES
+from depthgate.models.recipe import CheckSpec, Recipe
 from depthgate.models.view import View
 
-from .fit.crossmodal import CrossmodalFit
-from .fit.training import one_thread_each
+from .fit.lesson import Fit, Lesson
 from .gather import Example, LeftOut, gather
+from .join import made_now, recipe_with
 from .options import LEAST_PARTS, Options
 from .progress import Progress, silent
 from .samples import Samples
@@ -47,41 +46,53 @@ class Calibration:
         return self.recipe.made.summary
 
 
-def calibrate(data: Samples, options: Options = Options(), progress: Progress | None = None) -> Calibration:  # noqa: B008
+def calibrate(
+    data: Samples,
+    options: Options = Options(),  # noqa: B008
+    progress: Progress | None = None,
+    base: Recipe | None = None,
+    earlier: Recipe | None = None,
+) -> Calibration:
+    """A new recipe, or `base` with one more check. A check may learn from the one that it replaces in either recipe."""
     progress = progress or silent
+    if options.method in ("label", *WATCHES):
+        raise InputError(f"{options.method} learns from folders of its own, not from good parts alone")
+    fit_for = import_module(f".fit.{options.method}", __package__).fit_for
     good = data.good[: options.shots] if options.shots else data.good
     if not len(good):
         raise InputError("there are no frames of good parts to calibrate on")
+    keeps_view = base is not None and bool(base.checks)
+    view = base.view if base and keeps_view else view_for(good, data.empty, options)
+    examples, left_out, empty = gather(view, good, progress)
+    view, examples, misfits = _within_limits(view, examples, options.keep, refit=not keeps_view)
+    if len(examples) < LEAST_PARTS:
+        raise InputError(f"{good[0].origin}: calibration needs {LEAST_PARTS} good parts, and found {len(examples)}")
+    before = (spec for old in (earlier, base) if old for spec in old.checks if spec.method == options.method)
+    lesson = Lesson(view, [example.crop for example in examples], options, progress, data.bad, next(before, None))
+    spec, notes, kept, odd = _fit_check(fit_for(lesson), examples, options)
+    left_out += misfits + odd
+    parts, scores = len({example.same_as for example in kept}), spec.unseen_scores
+    expectation = Expectation(options.false_reject, min(parts, len(scores)), int(np.sum(scores > spec.threshold)))
+    summary = (
+        *_found(view, len(good), empty, parts, len(kept), left_out),
+        *Acuity.of(view, options.fps, options.exposure_us).in_words(),
+        *notes,
+        *expectation.in_words(),
+    )
+    made = made_now(options, len(good), parts, summary, [one.origin for one in left_out])
+    recipe = recipe_with(spec, view, made, base)
+    return Calibration(recipe, good[kept[0].frame], tuple(example.crop for example in kept[:8]), tuple(left_out))
+
+
+def view_for(good: Sequence[Frame], empty: Sequence[Frame], options: Options) -> View:
     ignore = [Window(*box) for box in options.ignore]
     roi = options.roi and Window(*options.roi)
-    view = fit_view(good, data.empty, roi, options.scene, ignore, options.resolution, options)
+    view = fit_view(good, empty, roi, options.scene, ignore, options.resolution, options)
     inspected = view.cutter.outline.sum() * view.cutter.pixel**2
     if options.smallest_defect > inspected / 4:
         unit = "mm2" if view.uses_depth else "pixels"
         raise InputError(f"--smallest-defect is over a quarter of the {inspected:.0f} {unit} that are inspected")
-    examples, left_out, empty = gather(view, good, progress)
-    view, examples, misfits = _within_limits(view, examples, options.keep)
-    if len(examples) < LEAST_PARTS:
-        raise InputError(f"{good[0].origin}: calibration needs {LEAST_PARTS} good parts, and found {len(examples)}")
-    spec, kept, odd = _fit_check(view, examples, options, progress)
-    left_out += misfits + odd
-    parts = len({example.same_as for example in kept})
-    expectation = Expectation(options.false_reject, parts, int(np.sum(spec.unseen_scores > spec.threshold)))
-    made = Made(
-        at=datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        by_version=version("depthgate"),
-        options=asdict(options),
-        frames=len(good),
-        parts=parts,
-        left_out=tuple(one.origin for one in left_out),
-        summary=(
-            *_found(view, len(good), empty, parts, len(kept), left_out),
-            *Acuity.of(view, options.fps, options.exposure_us).in_words(),
-            *expectation.in_words(),
-        ),
-    )
-    recipe = Recipe(view, (spec,), made, options.smallest_defect)
-    return Calibration(recipe, good[kept[0].frame], tuple(example.crop for example in kept[:8]), tuple(left_out))
+    return view
 
 
 def _asked_for(example: Example, names: Sequence[str]) -> bool:
@@ -92,23 +103,23 @@ def _asked_for(example: Example, names: Sequence[str]) -> bool:
 
 
 def _within_limits(
-    view: View, examples: list[Example], keep: Sequence[str]
+    view: View, examples: list[Example], keep: Sequence[str], refit: bool
 ) -> tuple[View, list[Example], list[LeftOut]]:
     """Set the gross limits and the spot from all the parts, and leave out those that break the limits."""
     if view.limits is None:
         return view, examples, []
-    limits = fit_limits([one.part for one in examples], [one.part for one in examples if _asked_for(one, keep)])
+    vouched = [one.part for one in examples if _asked_for(one, keep)]
+    limits = fit_limits([one.part for one in examples], vouched) if refit else view.limits
     breaches = [(one, limits.breach(one.part)) for one in examples]
     sound = [one for one, breach in breaches if not breach]
     misfits = [LeftOut(one.origin, breach[1], one.crop) for one, breach in breaches if breach]
-    return replace(view, limits=limits).seen_at([one.part for one in sound]), sound, misfits
+    return replace(view, limits=limits).seen_at([one.part for one in sound]) if refit else view, sound, misfits
 
 
 def _fit_check(
-    view: View, examples: list[Example], options: Options, progress: Progress
-) -> tuple[CheckSpec, list[Example], list[LeftOut]]:
+    fit: Fit, examples: list[Example], options: Options
+) -> tuple[CheckSpec, Sequence[str], list[Example], list[LeftOut]]:
     """Cross-fit, so that every part both teaches the model and, unseen, sets the threshold."""
-    fit = CrossmodalFit(view, [example.crop for example in examples], options.size, progress)
     _, part_of = np.unique([example.same_as for example in examples], return_inverse=True)
     if part_of.max() + 1 < LEAST_DISTINCT:
         part_of = np.arange(len(examples))
@@ -116,36 +127,25 @@ def _fit_check(
     folds = min(count, 3 if count > 25 else 5)
     scores = fit.unseen_scores([np.flatnonzero(part_of % folds == fold) for fold in range(folds)])
     by_part = np.array([scores[part_of == part].max() for part in range(count)])
-    odd = far_out(by_part)
+    scored, odd = ~np.isnan(by_part), np.zeros(count, bool)
+    odd[scored] = far_out(by_part[scored])
     odd[part_of[[_asked_for(example, options.keep) for example in examples]]] = False
-    kept = np.flatnonzero(~odd[part_of])
-    settings, graph = fit.final(kept)
-    inputs = tuple(
-        np.stack(same) for same in zip(*(fit.check.prepare(crop) for crop in _golden(examples, scores)), strict=True)
-    )
-    with torch.no_grad(), one_thread_each():
-        outputs = [output.numpy() for output in graph(*map(torch.from_numpy, inputs))]
-    spec = CheckSpec(
-        method=options.method,
-        threshold=threshold_for(by_part[~odd], options.false_reject),
-        settings=settings,
-        weights={name: weight.numpy() for name, weight in graph.state_dict().items()},
-        golden_inputs=inputs,
-        golden_scores=np.array([fit.check.finish(own).score for own in zip(*outputs, strict=True)]),
-        unseen_scores=by_part[~odd],
-    )
-    usual = np.median(by_part)
+    kept, unseen = np.flatnonzero(~odd[part_of]), by_part[scored & ~odd]
+    fitted = fit.final(kept)
+    golden = [fitted.check.prepare(crop) for crop in _golden(examples, scores)]
+    spec = fitted.spec(options, threshold_for(unseen, options.false_reject), unseen, golden)
+    usual = np.nanmedian(by_part)
     left_out = [
         LeftOut(example.origin, f"it scores {score:.1f}, where a usual part scores {usual:.1f}", example.crop)
         for example, score, part in zip(examples, scores, part_of, strict=True)
         if odd[part]
     ]
-    return spec, [examples[index] for index in kept], left_out
+    return spec, fitted.notes, [examples[index] for index in kept], left_out
 
 
 def _golden(examples: Sequence[Example], scores: Array) -> list[Crop]:
     """The best and the worst part, and one with a square cut out: an engine that returns constants misses one."""
-    best, worst = (examples[int(index)].crop for index in (scores.argmin(), scores.argmax()))
+    best, worst = (examples[int(index)].crop for index in (np.nanargmin(scores), np.nanargmax(scores)))
 
     def marked(picture: Array | None) -> Array | None:
         if picture is None:

@@ -7,14 +7,26 @@ from typing import Literal, get_args
 
 from depthgate.models.errors import InputError
 from depthgate.models.lanes import LANES_RULE, are_lanes
+from depthgate.models.methods import METHODS
 
 Size = Literal["tiny", "small", "medium", "full"]
-Method = Literal["crossmodal"]
 SceneKind = Literal["belt", "fixture", "surface"]
 Box = tuple[int, int, int, int]  # x, y, width and height, in pixels
 NestChoice = tuple[str, Box | None]  # a name, and the window to find that nest in
 
 LEAST_PARTS = 3
+WATCH_SIZES = ("fast", "base")
+# The methods that read each of the options that not all do.
+READ_BY = {
+    "features": ("bank", "stead"),
+    "encoder": ("cfm", "label", "stead"),
+    "weights": ("cfm", "stead"),
+    "textures": ("prn",),
+    "words": ("label",),
+    "window": ("stead",),
+    "without": ("prn", "label", "stead"),
+    "epochs": ("cfm", "prn", "label", "stead"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,12 +66,26 @@ class Options(Cell):
     smallest_defect: float = 0.0  # mm², or pixels without depth
     resolution: int | None = None  # pixels along the crop's longer side
     keep: tuple[str, ...] = ()  # good frames to learn from however odd they look: names, or ends of paths
+    features: str | None = None
+    encoder: str | None = None  # a timm model's name
+    weights: str | None = None  # the file of Point-MAE's or X3D's
+    textures: str | None = None  # a folder of pictures
+    words: str | None = None  # a GloVe file, or a sentence encoder's name or folder
+    window: int | None = None  # frames
+    without: tuple[str, ...] = ()  # parts of the method to turn off
+    epochs: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        sizes = get_args(Size) + WATCH_SIZES * (self.method == "stead")
         _require(
-            (self.size in get_args(Size), f"--size must be one of {', '.join(get_args(Size))}"),
-            (self.method in get_args(Method), f"--method must be one of {', '.join(get_args(Method))}"),
+            (self.method in METHODS, f"--method must be one of {', '.join(METHODS)}"),
+            (self.size in sizes, f"--size must be one of {', '.join(sizes)}"),
+            *(
+                (self.method in methods or getattr(self, name) in (None, ()), f"--{name} is for {' or '.join(methods)}")
+                for name, methods in READ_BY.items()
+            ),
+            (self.epochs is None or 1 <= self.epochs <= 10_000, "--epochs must be from 1 to 10000"),
             (self.scene in (None, *get_args(SceneKind)), f"--scene must be one of {', '.join(get_args(SceneKind))}"),
             (self.shots is None or self.shots >= LEAST_PARTS, f"--shots must be at least {LEAST_PARTS}"),
             (1e-6 <= self.false_reject <= 0.5, "--false-reject is a share from 0.000001 to 0.5: 0.01 means 1%"),

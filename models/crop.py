@@ -20,6 +20,7 @@ class Crop:
     shape: Array | None  # (H, W, 2) float32: height in mm with holes filled, and how much of the depth is missing
     to_frame: Array  # (3, 3), from its pixels to the frame's
     slip_mm: float = 0.0  # by which the colour was moved onto the shape
+    label: str | None = None  # its frame's
 
     @property
     def turn(self) -> Array:

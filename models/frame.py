@@ -23,6 +23,7 @@ class Frame:
     exposed_s: float = field(default_factory=time.monotonic)  # the earlier of the two exposures, on time.monotonic
     rig: Rig | None = None  # set when `depth` is in the depth sensor's own pixels: read it through `depth_mm`
     skew_s: float = 0.0  # by which colour was exposed after depth; 0 where the source does not say
+    label: str | None = None  # what the PLC says that its parts are
 
     @property
     def size(self) -> tuple[int, int]:

@@ -17,12 +17,14 @@ from .maps import AnomalyMap
 from .parts import Part
 from .recipe import Recipe
 from .runtimes import open_engine
-from .verdict import CheckScore, Defect, Finding, Reason
+from .verdict import CheckScore, Finding, Reason
 from .view import Sight
 
 log = logging.getLogger(__name__)
 
 MOST_AT_ONCE = 8  # parts through the graph together, which bounds the memory
+NO_CHECK = Finding(Reason.NOT_READY, "the recipe only watches the line, and has no check of parts")
+NO_LABEL = Finding(Reason.NO_LABEL, "the recipe checks parts against their label, and none was given")
 
 
 class Laps(dict[str, float]):
@@ -43,8 +45,9 @@ class Inspector:
     def __init__(self, recipe: Recipe, runtime: str = "auto", cache: Path | None = None) -> None:
         self.recipe = recipe
         self._checks = [open_check(spec) for spec in recipe.checks]
-        self._engines = [open_engine(recipe, index, runtime, cache) for index in range(len(recipe.checks))]
-        self.runtime = self._engines[0].runtime
+        engines = [open_engine(recipe, index, runtime, cache) for index in range(len(recipe.graphs))]
+        self._engines, self.watch_engines = engines[: len(recipe.checks)], engines[len(recipe.checks) :]
+        self.runtime = engines[0].runtime
 
     @classmethod
     def open(cls, path: Path | str, runtime: str = "auto", cache: Path | None = None) -> "Inspector":
@@ -69,6 +72,10 @@ class Inspector:
 
     def judge(self, frame: Frame, parts: Sequence[Part]) -> list[Finding]:
         """A finding for each of these parts. Never raises."""
+        if not self.recipe.checks:
+            return [part.placed(NO_CHECK) for part in parts]
+        if self.recipe.needs_label and not (frame.label or "").strip():
+            return [part.placed(NO_LABEL) for part in parts]
         try:
             starts = range(0, len(parts), MOST_AT_ONCE)
             return [found for start in starts for found in self._judge(frame, parts[start : start + MOST_AT_ONCE])]
@@ -115,19 +122,21 @@ class Inspector:
         )
         if not all(math.isfinite(check.score) for check in checks):
             return part.placed(Finding(Reason.ERROR, "the model gave no finite score"))
-        index = max(range(len(checks)), key=lambda index: checks[index].score / checks[index].threshold)
-        worst, reading = checks[index], readings[index]
-        to_frame = crop.cells_to_frame(reading.cell_px)
-        reason, detail = Reason.OK, ""
-        defects: tuple[Defect, ...] = ()
+        ranked = sorted(zip(checks, readings, least_cells, strict=True), key=lambda own: -own[0].share)
+        worst, objection = ranked[0][0], ranked[0][1].objection
+        finding = Finding(Reason.OK, checks=checks)
         if worst.score > worst.threshold:
-            defects = defects_of(reading, worst.threshold, least_cells[index], to_frame, view, part.height_mm)
-            reason = Reason.ANOMALY
-            detail = f"{worst.method} scores {worst.score:.2f}, over its threshold of {worst.threshold:.2f}"
-        reason, detail = flaw or (reason, detail)
-        return part.placed(
-            Finding(reason, detail, checks=checks, defects=defects, map=AnomalyMap(reading.map, to_frame))
-        )
+            over = f"{worst.method} scores {worst.score:.2f}, over its threshold of {worst.threshold:.2f}"
+            reason, detail = objection or (Reason.ANOMALY, over)
+            finding = Finding(reason, f"labelled {crop.label}: {detail}" if objection else detail, checks=checks)
+        if mapped := next((own for own in ranked if not own[1].objection), None):
+            check, reading, least = mapped
+            to_frame = crop.cells_to_frame(reading.cell_px)
+            finding = replace(finding, map=AnomalyMap(reading.map * (worst.threshold / check.threshold), to_frame))
+            if check.score > check.threshold:
+                defects = defects_of(reading, check.threshold, least, to_frame, view, part.height_mm)
+                finding = replace(finding, defects=defects)
+        return part.placed(replace(finding, reason=flaw[0], detail=flaw[1]) if flaw else finding)
 
 
 def nothing_whole(sight: Sight) -> Finding:

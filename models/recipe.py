@@ -29,6 +29,8 @@ class CheckSpec:
     golden_inputs: tuple[Stored, ...]  # the graph's inputs for a few crops; an engine must reproduce their scores
     golden_scores: Stored
     unseen_scores: Stored  # of good parts, each by a fit that did not see it; the threshold came from these
+    tables: dict[str, Stored] = field(default_factory=dict)  # what `prepare`, `finish` or a later fit needs
+    options: dict[str, Any] = field(default_factory=dict)  # where empty, those of the recipe's `made`
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,15 @@ class Contents:
     made: Made
     smallest_defect: float = 0.0  # mm², or pixels where the camera gives no scale
     camera: MadeFor | None = None  # None when the frames did not say
+    watches: tuple[CheckSpec, ...] = ()  # of the stream of frames; they raise alarms, and no verdict waits for them
+
+    @property
+    def graphs(self) -> tuple[CheckSpec, ...]:
+        return self.checks + self.watches
+
+    @property
+    def needs_label(self) -> bool:
+        return any(spec.method == "label" for spec in self.checks)
 
 
 CONTENTS = TypeAdapter(Contents)
@@ -89,7 +100,7 @@ class Recipe(Contents):
             contents = CONTENTS.validate_python(json.loads(header["recipe"]), context=tensors)
         except ValidationError as error:
             raise InputError(f"{path}: {causes(error)}") from None
-        if not contents.checks:
+        if not contents.graphs:
             raise InputError(f"{path}: the recipe holds no check")
         return cls(**vars(contents), path=path, sha=header["sha256"])
 
@@ -110,8 +121,10 @@ class Recipe(Contents):
         header, _ = _load(path, with_tensors=False)
         try:
             told = json.loads(header["recipe"])
-            weights = {key for check in told["checks"] for key in check.pop("weights").values()}
-            told["checks"] = [check | {"weights": {}} for check in told["checks"]]
+            specs = told["checks"] + told.get("watches", [])
+            weights = {key for spec in specs for kind in ("weights", "tables") for key in spec.get(kind, {}).values()}
+            for spec in specs:
+                spec.update(weights={}, tables={})
             with safe_open(path, "numpy") as file:
                 tensors = {key: file.get_tensor(key) for key in set(file.keys()) - weights}
             return CONTENTS.validate_python(told, context=tensors)

@@ -29,6 +29,7 @@ class Result:
     valid_until: datetime
     age_ms: float
     part_id: str | None = None
+    label: str | None = None  # what the PLC said that the part is
     recipe_number: int = 0
     simulated: bool = False  # a replay or a simulation, not a live camera
     verification: bool = False  # a known part, which is left out of the yield
@@ -54,6 +55,7 @@ class Result:
             "id": self.id,
             "frame": self.frame,
             "part_id": self.part_id,
+            "label": self.label,
             "lane": self.lane,
             "nest": finding.nest,
             "x_mm": _finite(finding.x_mm, 2),

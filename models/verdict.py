@@ -27,6 +27,10 @@ class Reason(IntEnum):
     WRONG_HEIGHT = 3
     WRONG_VOLUME = 4
     BADLY_SEATED = 5
+    WRONG_LABEL = 6  # a known part under another's label
+    UNKNOWN_PART = 7
+    UNKNOWN_LABEL = 8
+    UNKNOWN_PART_AND_LABEL = 9
     # Faults of the picture
     PART_MISSING = 20
     PART_CUT_OFF = 21
@@ -45,6 +49,7 @@ class Reason(IntEnum):
     BUSY = 43
     NOT_READY = 44
     ERROR = 45
+    NO_LABEL = 46
 
     @property
     def verdict(self) -> Verdict:
@@ -52,12 +57,22 @@ class Reason(IntEnum):
             return Verdict.PASS
         return Verdict.REJECT if self < Reason.PART_MISSING else Verdict.FAULT
 
+    @property
+    def by_score(self) -> bool:
+        """Whether the checks' scores decided, and no gross limit or fault."""
+        return self <= Reason.ANOMALY or Reason.WRONG_LABEL <= self <= Reason.UNKNOWN_PART_AND_LABEL
+
 
 @dataclass(frozen=True)
 class CheckScore:
     method: str
     score: float
     threshold: float
+
+    @property
+    def share(self) -> float:
+        """Of its threshold."""
+        return self.score / self.threshold
 
 
 @dataclass(frozen=True)
@@ -84,7 +99,7 @@ class Finding:
     y_mm: float | None = None
     checks: tuple[CheckScore, ...] = ()
     defects: tuple[Defect, ...] = ()
-    map: AnomalyMap | None = None  # the worst check's
+    map: AnomalyMap | None = None  # of the worst check that draws one, in the units of `worst`
     stages_ms: dict[str, float] = field(default_factory=dict)  # find, crop, prepare, graph, finish
     lane: int = 0  # or the number of its nest; 0 for none
     nest: str | None = None
@@ -96,10 +111,10 @@ class Finding:
     @property
     def worst(self) -> CheckScore | None:
         """The check that came nearest to its threshold, or went farthest past it."""
-        return max(self.checks, key=lambda check: check.score / check.threshold, default=None)
+        return max(self.checks, key=lambda check: check.share, default=None)
 
     @property
     def severity(self) -> float:
         """The score over its threshold; infinite for a fault or a gross limit."""
         worst = self.worst
-        return worst.score / worst.threshold if worst and self.reason in (Reason.OK, Reason.ANOMALY) else math.inf
+        return worst.share if worst and self.reason.by_score else math.inf

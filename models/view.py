@@ -80,7 +80,7 @@ class View(Optics):
                 slip_mm = own_mm * is_slip(self, part, own_mm)
                 patch = patch_of(self, self.scene, frame, part, self.cutter.reach, slip_mm)
                 pose, _ = self.cutter.pose_and_slip(patch)
-        return replace(self.cutter.cut(patch, pose), slip_mm=float(np.hypot(*slip_mm)))
+        return replace(self.cutter.cut(patch, pose), slip_mm=float(np.hypot(*slip_mm)), label=frame.label)
 
     def flaw(self, part: Part, crop: Crop) -> tuple[Reason, str] | None:
         """What stops a part whatever its score."""

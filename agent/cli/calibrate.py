@@ -1,7 +1,8 @@
 """The calibrate command."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,23 +11,34 @@ import typer
 from depthgate.calibration.options import Box, NestChoice, Options
 from depthgate.calibration.progress import Progress
 from depthgate.models.errors import InputError
+from depthgate.models.methods import METHODS
 
 if TYPE_CHECKING:
-    from depthgate.calibration.samples import Samples
+    from depthgate.calibration.calibrate import Calibration
+    from depthgate.models.recipe import Recipe
 
 app = typer.Typer()
 
 BOX = "X,Y,W,H"
+OF_THE_VIEW = {
+    **{name: f"--{name.replace('_', '-')}" for name in ("roi", "scene", "ignore", "resolution", "smallest_defect")},
+    **{"lanes_mm": "--lanes", "origin_px": "--origin", "travel_degrees": "--travel", "nests": "--nest"},
+}
 
 
 @app.command()
 def calibrate(
     data: Annotated[Path, typer.Argument(help="Good parts: a frames folder, a recording, or a tree with train/good.")],
-    out: Annotated[Path, typer.Option(help="The recipe to write.")],
-    size: Annotated[str, typer.Option(help="tiny, small, medium or full.")] = "small",
-    method: Annotated[str, typer.Option(help="The detector.")] = "crossmodal",
+    out: Annotated[Path | None, typer.Option(help="The recipe to write.")] = None,
+    add_to: Annotated[
+        Path | None, typer.Option(help="A recipe to put this check in. It is replaced, unless --out is given.")
+    ] = None,
+    size: Annotated[str, typer.Option(help="tiny, small, medium or full; for stead, fast or base.")] = "small",
+    method: Annotated[str, typer.Option(help=f"{', '.join(METHODS)}.")] = "crossmodal",
     shots: Annotated[int | None, typer.Option(help="Use only the first N good frames.", metavar="N")] = None,
-    false_reject: Annotated[float, typer.Option(help="The share of good parts that may be scrapped.")] = 0.01,
+    false_reject: Annotated[
+        float | None, typer.Option(help="The share of good parts that may be scrapped. [default: 0.01, or --add-to's]")
+    ] = None,
     roi: Annotated[str | None, typer.Option(help="Look only here, in pixels.", metavar=BOX)] = None,
     scene: Annotated[
         str | None, typer.Option(help="belt, fixture or surface. [default: belt or surface, by the frames]")
@@ -57,12 +69,24 @@ def calibrate(
         typer.Option(help="A frame that was left out but shows a good part, or `all`.", metavar="NAME"),
     ] = None,
     report: Annotated[Path | None, typer.Option(help="The HTML page to write. [default: beside the recipe]")] = None,
+    features: Annotated[str | None, typer.Option(help="bank: such as inet+fpfh. stead: image, x3d or files.")] = None,
+    encoder: Annotated[str | None, typer.Option(help="cfm, label, stead: a timm model's name.")] = None,
+    weights: Annotated[Path | None, typer.Option(help="cfm: Point-MAE's pretrain.pth. stead: X3D-L's file.")] = None,
+    textures: Annotated[Path | None, typer.Option(help="prn: a folder of pictures to make defects from.")] = None,
+    words: Annotated[str | None, typer.Option(help="label: a GloVe file, or a sentence encoder.")] = None,
+    window: Annotated[int | None, typer.Option(help="stead: the frames that one score covers.")] = None,
+    without: Annotated[
+        list[str] | None, typer.Option(help="prn, label, stead: a part of the method to turn off.", metavar="PART")
+    ] = None,
+    epochs: Annotated[int | None, typer.Option(help="cfm, prn, label, stead: how long to train.")] = None,
 ) -> None:
     """Learn what good parts look like, and write a recipe."""
+    if (out := out or add_to) is None:
+        raise InputError("give --out for a new recipe, or --add-to for one that is to gain a check")
     options = Options(
         size=size,
         shots=shots,
-        false_reject=false_reject,
+        false_reject=Options.false_reject if false_reject is None else false_reject,
         roi=box("--roi", roi) if roi else None,
         method=method,
         scene=scene,
@@ -76,25 +100,33 @@ def calibrate(
         nests=tuple(map(_nest, nest or ())),
         fps=fps,
         exposure_us=exposure_us,
+        features=features,
+        encoder=encoder,
+        weights=str(weights.absolute()) if weights else None,
+        textures=str(textures.absolute()) if textures else None,
+        words=words,
+        window=window,
+        without=tuple(name.strip() for text in without or () for name in text.split(",")),
+        epochs=epochs,
     )
     if out.is_dir():
         raise InputError(f"{out}: is a folder; --out names the recipe's file")
-    samples = _samples(data)
+    base = _base(add_to, options) if add_to else None
+    if base and false_reject is None:
+        options = replace(options, false_reject=base.made.options["false_reject"])
+    fit = _fit_on(data, options, base)
 
-    from dataclasses import replace
-
-    from depthgate.calibration.calibrate import calibrate as fit
     from depthgate.calibration.report import check_report_path, write_calibration_report
     from depthgate.models.runtimes import prime_cache
 
     from ..cameras.made_for import read_made_for
 
-    camera = read_made_for(data)
+    camera = (base and base.camera) or read_made_for(data)
     out.parent.mkdir(parents=True, exist_ok=True)
     report = report or out.with_name(f"{out.name}.html")
     check_report_path(report)
     with progress_bars() as progress:
-        calibration = fit(samples, options, progress)
+        calibration = fit(progress)
         recipe = replace(calibration.recipe, camera=camera).write(out)
         progress("Building the engine", 0, 1)
         prime_cache(recipe)
@@ -152,10 +184,33 @@ def progress_bars() -> Iterator[Progress]:
         yield advance
 
 
-def _samples(data: Path) -> "Samples":
+def _base(path: Path, options: Options) -> "Recipe":
+    from depthgate.models.recipe import Recipe
+
+    base = Recipe.read(path)
+    given = [flag for name, flag in OF_THE_VIEW.items() if getattr(options, name) != getattr(Options, name)]
+    if given and base.checks:
+        raise InputError(f"{given[0]} cannot go with --add-to, as the checks of a recipe share its view")
+    return base
+
+
+def _fit_on(data: Path, options: Options, base: "Recipe | None") -> Callable[[Progress], "Calibration"]:
+    """Good parts are read before torch loads, so that a wrong folder is refused at once."""
+    if options.method == "label":
+        from depthgate.calibration.labels import calibrate_labels
+
+        return lambda progress: calibrate_labels(data, options, progress, base)
+    if options.method == "stead":
+        from depthgate.calibration.process import calibrate_watch
+
+        return lambda progress: calibrate_watch(data, options, progress, base)
     from depthgate.calibration.datasets import read_samples
     from depthgate.calibration.samples import Samples
 
     from ..cameras import frames_of
 
-    return Samples(list(frames_of(data))) if data.is_file() else read_samples(data)
+    samples = Samples(list(frames_of(data))) if data.is_file() else read_samples(data)
+
+    from depthgate.calibration.calibrate import calibrate as fit
+
+    return lambda progress: fit(samples, options, progress, base)

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 import typer
 
@@ -21,6 +21,11 @@ app = typer.Typer()
 
 RECIPE_HELP = "A recipe; or a folder of <category>.recipe, where those that are missing are calibrated first."
 DATA_HELP = "A tree with test/, a root of such trees, or a folder or recording of good parts."
+
+
+class Figures(Protocol):
+    def to_dict(self) -> dict[str, Any]: ...
+    def in_words(self) -> list[str]: ...
 
 
 @app.command()
@@ -44,6 +49,9 @@ def evaluate(
         raise InputError(f"{recipe}: is calibrated already; --size and --shots are for a folder of recipes")
     if report:
         check_report_path(report)
+    if other := recipe.is_file() and _evaluate_other(recipe, data, runtime, report):
+        typer.echo(json.dumps(other.to_dict(), allow_nan=False) if as_json else "\n".join(other.in_words()))
+        return
     if folders := categories(data) or ([data] if recipe.is_dir() else []):
         evaluations = _evaluate_each(recipe, folders, options, runtime)
         figures, rows, lines = with_mean(evaluations), category_rows(evaluations), []
@@ -54,6 +62,29 @@ def evaluate(
     typer.echo(json.dumps(figures, allow_nan=False) if as_json else "\n".join([*_aligned(rows), *lines]))
     if report:
         write_evaluation_report(evaluations, report)
+
+
+def _evaluate_other(path: Path, data: Path, runtime: str, report: Path | None) -> Figures | None:
+    """A watch on clips, or a label check on folders by label. None when DATA is of good and bad parts."""
+    from depthgate.calibration.datasets import GOOD
+    from depthgate.calibration.datasets.listing import subfolder
+    from depthgate.models.inspector import Inspector
+    from depthgate.models.recipe import Recipe
+
+    held = Recipe.without_weights(path)
+    of_parts = data.is_dir() and subfolder(subfolder(data, "test") or data, GOOD)
+    of_clips = held.watches and (not held.checks or (data / "anomalies.csv").exists())
+    if not (of_clips or (held.needs_label and not (of_parts and len(held.checks) > 1))):
+        return None
+    if report:
+        raise InputError("--report is for checks that draw a map; label and stead have only their figures")
+    if of_clips:
+        from depthgate.calibration.process import evaluate_watch
+
+        return evaluate_watch(Inspector.open(path, runtime), data)
+    from depthgate.calibration.labels import evaluate_labels
+
+    return evaluate_labels(Inspector.open(path, runtime), data)
 
 
 def _evaluate_each(

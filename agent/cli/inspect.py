@@ -21,6 +21,7 @@ app = typer.Typer()
 RecipeFile = Annotated[Path, typer.Argument(metavar="RECIPE", help="A file that calibrate wrote.")]
 Frames = Annotated[Path, typer.Argument(metavar="PATH", help="A frames folder, a recording or one image.")]
 RuntimeName = Annotated[str, typer.Option(help="auto, tensorrt, cuda or cpu. Only auto falls back.")]
+Label = Annotated[str | None, typer.Option(metavar="TEXT", help="What the parts are said to be, for a label check.")]
 
 
 @app.command()
@@ -30,11 +31,12 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="One result a line.")] = False,
     maps: Annotated[Path | None, typer.Option(metavar="DIR", help="Write each frame's anomaly map here.")] = None,
     runtime: RuntimeName = "auto",
+    label: Label = None,
 ) -> None:
     """Give a verdict for each part in each frame."""
     from ..offline import results_of, write_maps
 
-    inspector, frames = _open(recipe, path, runtime)
+    inspector, frames = _open(recipe, path, runtime, label)
     if maps:
         maps.mkdir(parents=True, exist_ok=True)
     verdicts: Counter[str] = Counter()
@@ -57,15 +59,16 @@ def bench(
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object.")] = False,
     count: Annotated[int, typer.Option("--frames", min=1, max=1_000_000, help="How many frames to time.")] = 100,
     runtime: RuntimeName = "auto",
+    label: Label = None,
 ) -> None:
     """Build the engine, check it against the golden scores, and time frame to verdict."""
     from .. import bench as stopwatch
 
-    timing = stopwatch.bench(*_open(recipe, path, runtime), count)
+    timing = stopwatch.bench(*_open(recipe, path, runtime, label), count)
     typer.echo(json.dumps(asdict(timing)) if as_json else _table(timing))
 
 
-def _open(recipe_file: Path, path: Path, runtime: str) -> tuple["Inspector", "FramesFor"]:
+def _open(recipe_file: Path, path: Path, runtime: str, label: str | None) -> tuple["Inspector", "FramesFor"]:
     from rich.console import Console
 
     from depthgate.models.inspector import Inspector
@@ -74,7 +77,7 @@ def _open(recipe_file: Path, path: Path, runtime: str) -> tuple["Inspector", "Fr
     from ..offline import FramesFor
 
     recipe = Recipe.read(recipe_file)
-    frames = FramesFor.at(path, recipe)
+    frames = FramesFor.at(path, recipe, label)
     with Console(stderr=True, quiet=not sys.stderr.isatty()).status("Loading the engine; the first time, building it"):
         return Inspector(recipe, runtime), frames
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 
+from ..samples import GOOD, Case
 from .frames import frame_at, frames_in, write_frame
-from .trees import GOOD, Case, categories, read_cases, read_samples
+from .trees import categories, read_cases, read_samples
 
 __all__ = ["GOOD", "Case", "categories", "read_cases", "read_frames", "read_samples", "write_frame"]
 

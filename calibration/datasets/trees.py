@@ -1,31 +1,19 @@
 """Whole data sets: which folders hold good parts, an empty belt, and labelled tests."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from depthgate.models.arrays import Array
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 
-from ..samples import Samples
+from ..samples import GOOD, Case, Samples
 from .eyecandies import candies
 from .frames import CHANNELS, FrameFolder, frames_in
 from .images import read_mask
 from .listing import Lazy, pictures, subfolder, subfolders
 
-GOOD = "good"
 TEST_SPLITS = ("test", "test_public")
-
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    """A frame whose truth is known."""
-
-    frame: Frame
-    kind: str = GOOD
-    mask: Array | None = None  # (H, W) bool, true on the defect; None for a good part, or one that nobody marked
 
 
 def read_samples(root: Path) -> Samples:

@@ -1,1 +1,1 @@
-"""Fitting a check to crops of good parts, a file a method."""
+"""Fitting a check to crops of good parts. Each method's module has a `fit_for(lesson)`."""

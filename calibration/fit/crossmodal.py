@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -18,10 +18,9 @@ from depthgate.models.networks.crossmodal import Crossmodal, Head
 from depthgate.models.networks.encoder import PRETRAINED, WIDTH
 from depthgate.models.networks.local import COLOUR, GAIN, MISSING, SHAPE
 from depthgate.models.networks.mappings import LocalMapping, Mapping, Memory, unit
-from depthgate.models.view import View
 
-from ..progress import Progress
 from .copies import turned_copies
+from .lesson import Fitted, Lesson
 from .training import coreset, descend, seeded, side_by_side
 
 PROTOTYPES = 1536  # for two modalities; one alone has twice the tokens, and twice these
@@ -32,12 +31,13 @@ LEAST_PEAK = {"memory": 0.03, "product": 0.01, "shape": 0.5, "detail": 0.5, "tin
 
 
 class CrossmodalFit:
-    def __init__(self, view: View, crops: Sequence[Crop], size: str, progress: Progress) -> None:
+    def __init__(self, lesson: Lesson) -> None:
+        view, crops, progress = lesson.view, lesson.crops, lesson.progress
         torch.manual_seed(0)
         cutter, self._progress = view.cutter, progress
         tokens, cells = _squares(cutter.outline, TOKEN) > 0.1, _squares(cutter.outline, CELL) > 0.5
         settings = Settings(
-            blocks=BLOCKS[size],
+            blocks=BLOCKS[lesson.options.size],
             size=cutter.size,
             colour=view.uses_colour,
             depth=view.uses_depth,
@@ -76,10 +76,9 @@ class CrossmodalFit:
         self.check = replace(self.check, settings=replace(self.check.settings, scales=self._scales(outputs)))
         return np.array([self.check.finish(outputs[index]).score for index in range(len(outputs))])
 
-    def final(self, kept: Array) -> tuple[dict[str, Any], torch.nn.Module]:
-        """The settings and graph of a fit on all of these parts."""
+    def final(self, kept: Array) -> Fitted:
         [self._graph.head] = self._fitted([kept], "Final fit")
-        return asdict(self.check.settings), self._graph
+        return Fitted(self.check, asdict(self.check.settings), self._graph)
 
     @torch.no_grad()
     def _encode(self, index: int, crop: Crop) -> None:
@@ -140,6 +139,9 @@ class CrossmodalFit:
             return -mapping.cosine(pairs[:, given], pairs[:, 1 - given]).mean()
 
         descend(mapping, loss, steps, 5e-3)
+
+
+fit_for = CrossmodalFit
 
 
 def _fit_local(mapping: LocalMapping, cells: Tensor, steps: int) -> None:

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from ..arrays import Array
 from ..crop import Crop
+from ..verdict import Reason
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +18,8 @@ class Reading:
     colour: Array  # the part of the map that colour alone is behind
     shape: Array  # and shape alone
     expected: Callable[[Crop], Crop] | None = None  # from the crop that was read to what the model expected of it
+    # For a check of the whole part, whose map is one cell: what to call it, should the score be over the threshold.
+    objection: tuple[Reason, str] | None = None
 
     @property
     def score(self) -> float:

@@ -49,11 +49,6 @@ class CrossmodalCheck:
     tokens: Array  # the indices of those on the part
     cells: Array
 
-    @classmethod
-    def of(cls, spec: CheckSpec) -> "CrossmodalCheck":
-        picked = (spec.weights[f"extractor.{name}.picked"] for name in ("encoder", "descriptors"))
-        return cls(Settings(**spec.settings), *picked)
-
     def prepare(self, crop: Crop) -> tuple[Array, ...]:
         inputs = [crop.turn]
         if crop.colour is not None:
@@ -99,6 +94,11 @@ class CrossmodalCheck:
         for name, term in zip(settings.cell_terms, outputs[1], strict=True):
             maps[name] = _laid(term, self.cells, grid)
         return {name: cv2.GaussianBlur(term, (7, 7), 1) * on_part for name, term in maps.items()}
+
+
+def check_of(spec: CheckSpec) -> CrossmodalCheck:
+    picked = (spec.weights[f"extractor.{name}.picked"] for name in ("encoder", "descriptors"))
+    return CrossmodalCheck(Settings(**spec.settings), *picked)
 
 
 def _laid(values: Array, picked: Array, grid: tuple[int, int]) -> Array:

@@ -1,6 +1,6 @@
 """The default detector's graph: crossmodal mappings of tokens and of local descriptors, and a memory."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -120,3 +120,7 @@ class Crossmodal(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         return self.head.forward(*self.extractor(*inputs))
+
+
+def graph_for(settings: dict[str, Any]) -> Crossmodal:
+    return Crossmodal(Settings(**settings))

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def open_engine(recipe: "Recipe", index: int, runtime: str = "auto", cache: Path | None = None) -> Engine:
-    """The engine of one check. `auto` takes the best runtime that proves itself; a named one never falls back."""
+    """Of one of `recipe.graphs`. `auto` takes the best runtime that proves itself; a named one never falls back."""
     *preferred, last = runtimes_present() if runtime == "auto" else (runtime,)
     for name in preferred:
         try:
@@ -34,7 +34,7 @@ def open_engine(recipe: "Recipe", index: int, runtime: str = "auto", cache: Path
 
 def prime_cache(recipe: "Recipe", cache: Path | None = None) -> None:
     """Build the CPU engines in this process: quicker for a caller that has torch loaded and serves no line."""
-    for index in range(len(recipe.checks)):
+    for index in range(len(recipe.graphs)):
         _open(recipe, index, "cpu", cache, lambda build, *arguments: build(*arguments))
 
 
@@ -53,7 +53,7 @@ def _graph(
     recipe: "Recipe", index: int, runtime: Runtime, batch: int, cache: EngineCache, call: Callable[..., bytes]
 ) -> Graph:
     """From the cache if what it holds still proves itself, else built anew."""
-    spec = recipe.checks[index]
+    spec = recipe.graphs[index]
 
     def proven(built: bytes) -> Graph:
         graph = runtime.load(spec, batch, built)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import cv2
 
+from ..methods import WATCHES
 from .engine import Arrays, Graph, Runtime, example_inputs
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def export(spec: "CheckSpec", batch: int) -> bytes:
 
 
 def load(spec: "CheckSpec", batch: int, model: bytes) -> Graph:
-    session = onnxruntime.InferenceSession(model, _options(), providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model, _options(spec), providers=["CPUExecutionProvider"])
     session.disable_fallback()
     session._model_bytes = None  # a second copy of the weights, kept only for that fallback
     places = {given.name: int(given.name.removeprefix("input")) for given in session.get_inputs()}
@@ -45,10 +46,10 @@ def load(spec: "CheckSpec", batch: int, model: bytes) -> Graph:
     return graph
 
 
-def _options() -> onnxruntime.SessionOptions:
+def _options(spec: "CheckSpec") -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     # The default counts the machine's cores and pins to them, whatever a container or CPUAffinity= allows.
-    options.intra_op_num_threads = min(cv2.getNumberOfCPUs(), MAX_THREADS)
+    options.intra_op_num_threads = 1 if spec.method in WATCHES else min(cv2.getNumberOfCPUs(), MAX_THREADS)
     # Workers spin between the steps of one run, and sleep as soon as it ends.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.log_severity_level = 4  # failures are raised; it need not print them too
