@@ -84,11 +84,9 @@ def _read_ahead(frames: Iterator[Frame]) -> Iterator[Frame]:
 
 def write_maps(folder: Path, frame: Frame, results: list[Result], recipe: Recipe) -> None:
     """The picture's name ends in .map.png, so that it can never replace the frame it was made from."""
-    values = frame_map((result.finding.map for result in results), frame.size)
+    values = frame_map((result.finding for result in results), frame.size)
     np.save(folder / f"{frame.name}.npy", values)
-    scored = (result.finding.worst for result in results)
-    threshold = min((check.threshold for check in scored if check), default=recipe.checks[0].threshold)
-    picture = map_picture(values, threshold)
+    picture = map_picture(values, recipe.checks[0].threshold)
     if frame.colour is not None:
         picture = cv2.addWeighted(picture, 0.7, frame.colour, 0.3, 0)
     (folder / f"{frame.name}.map.png").write_bytes(cv2.imencode(".png", picture[..., ::-1])[1].tobytes())

@@ -19,6 +19,7 @@ class Known:
     good: bool
     frames: Sequence[Frame]  # the first shows it
     place_mm: tuple[float, float] | None = None  # tells it from others in that frame
+    label: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def compare(old: Inspector, new: Inspector, kept: Iterable[Known]) -> Comparison
 
 
 def verdict_on(known: Known, frame: Frame, inspector: Inspector) -> Verdict:
-    findings = inspector.inspect(frame)
+    findings = (inspector if known.label else inspector.without_label()).inspect(replace(frame, label=known.label))
     if known.place_mm is None:
         return max(finding.verdict for finding in findings)
 

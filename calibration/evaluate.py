@@ -122,7 +122,7 @@ def evaluate(inspector: "Inspector", cases: Iterable[Case]) -> Evaluation:
         example = _inspect(inspector, case)
         (good if case.kind == GOOD else bad).add(example)
         if case.kind == GOOD or case.mask is not None:
-            tallies[case.kind].add(frame_map((one.map for one in example.findings), case.frame.size), case.mask)
+            tallies[case.kind].add(frame_map(example.findings, case.frame.size), case.mask)
         else:
             unmasked += 1
     by_kind = {

@@ -33,15 +33,17 @@ def recipe_with(spec: CheckSpec, view: View, made: Made, base: Recipe | None = N
         own = old if old.checks else replace(old, made=made, smallest_defect=made.options["smallest_defect"])
         rated = replace(own.made, options=own.made.options | {"false_reject": rate})
         new = replace(own, view=view, checks=shared, made=rated)
-    if base is None:
-        return new
+    if base is None or not base.sha:  # one that is still being put together
+        return replace(new, made=replace(new.made, at=made.at, summary=made.summary))
     held = ", ".join(one.method for one in new.graphs)
     summary = (f"Added {spec.method} to {base.name} {base.sha[:12]}, which now holds {held}.", *made.summary)
     return replace(new, made=replace(new.made, at=made.at, by_version=made.by_version, summary=summary))
 
 
 def _with(spec: CheckSpec, specs: tuple[CheckSpec, ...]) -> tuple[CheckSpec, ...]:
-    return tuple(({one.method: one for one in specs} | {spec.method: spec}).values())
+    """A label check goes last, as the first check's threshold is the one that people set."""
+    by_method = {one.method: one for one in specs} | {spec.method: spec}
+    return tuple(sorted(by_method.values(), key=lambda one: one.method == "label"))
 
 
 def _moved(spec: CheckSpec, was: float, rate: float) -> CheckSpec:

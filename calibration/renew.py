@@ -19,7 +19,7 @@ from depthgate.models.verdict import Reason
 
 from .compare import reseated
 from .gather import gather
-from .options import LEAST_PARTS, Options
+from .options import LEAST_PARTS, READ_BY, Options
 from .progress import Progress, counted, silent
 from .samples import Samples
 from .threshold import Expectation, far_out, threshold_for
@@ -31,28 +31,32 @@ SHOW_THE_TAIL = 30  # parts; fewer show only how far the scores have moved
 
 
 def with_threshold(recipe: Recipe, threshold: float) -> Recipe:
-    """Sets the first check's, and moves those of any others in proportion."""
-    was = recipe.checks[0].threshold
-    checks = [replace(spec, threshold=threshold * (spec.threshold / was)) for spec in recipe.checks]
+    """Sets the first check's, and moves the others' in proportion. Tolerance of defects is none of mix-ups."""
+    if not recipe.checks:
+        raise InputError(f"{recipe.name} only watches the line, and has no threshold for parts")
+    was, moves = recipe.checks[0].threshold, max(len(recipe.checks) - recipe.needs_label, 1)
+    checks = [replace(spec, threshold=threshold * (spec.threshold / was)) for spec in recipe.checks[:moves]]
+    checks += recipe.checks[moves:]
     return _revision(replace(recipe, checks=tuple(checks)), f"The threshold was set by hand, from {was:.3g}.")
 
 
 def renew_threshold(
     inspector: Inspector, good: Sequence[Frame], false_reject: float | None = None, progress: Progress = silent
 ) -> Recipe:
-    """From good parts that the fit has not seen."""
+    """From good parts that the fit has not seen. A label check keeps its own."""
     recipe = inspector.recipe
+    require_good_parts_to_teach(recipe)
     rate = false_reject or recipe.made.options["false_reject"]
-    scores = _scores(inspector, good, progress)
+    scores = _scores(inspector.without_label(), good, progress)
     scores = scores[~np.any([far_out(column) for column in scores.T], axis=0)]
     checks = [
-        _judged_by(spec, own, rate / len(recipe.checks)) for spec, own in zip(recipe.checks, scores.T, strict=True)
+        _judged_by(spec, own, rate / len(recipe.checks)) for spec, own in zip(recipe.checks, scores.T, strict=False)
     ]
     over = int(np.sum(np.any(scores > [spec.threshold for spec in checks], axis=1)))
     made = replace(recipe.made, options=recipe.made.options | {"false_reject": rate})
     moved = f"The threshold went from {recipe.checks[0].threshold:.3g} to {checks[0].threshold:.3g}."
     words = Expectation(rate, len(scores), over).in_words()
-    return _revision(replace(recipe, checks=tuple(checks), made=made), moved, *words)
+    return _revision(replace(recipe, checks=(*checks, *recipe.checks[len(checks) :]), made=made), moved, *words)
 
 
 def renew_plane(recipe: Recipe, frames: Sequence[Frame]) -> Recipe:
@@ -106,9 +110,18 @@ def bind(inspector: Inspector, samples: Samples, progress: Progress = silent, **
     return replace(bound, made=replace(bound.made, summary=summary))
 
 
-def options_of(recipe: Recipe) -> Options:
-    """For another calibration of the product. One frame a part shows no travel, so x keeps its direction."""
-    options = OPTIONS.validate_python(recipe.made.options | {"shots": None, "keep": (), "scene": scene_of(recipe)})
+def require_good_parts_to_teach(recipe: Recipe) -> None:
+    if len(recipe.checks) == recipe.needs_label:
+        raise InputError(
+            f"{recipe.name} learns from labelled folders or clips; make it anew with `depthgate calibrate`"
+        )
+
+
+def options_of(recipe: Recipe, spec: CheckSpec | None = None) -> Options:
+    """For another calibration of the product, or of one check. One frame a part shows no travel, so x stays."""
+    own = {name: spec.options[name] for name in ("method", "size", *READ_BY)} if spec and spec.options else {}
+    again = {"shots": None, "keep": (), "scene": scene_of(recipe)}
+    options = OPTIONS.validate_python(recipe.made.options | own | again)
     return replace(options, travel_degrees=recipe.view.layout.travel_degrees)
 
 

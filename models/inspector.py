@@ -1,5 +1,6 @@
 """The one path from a frame to its verdicts."""
 
+import copy
 import logging
 import math
 import time
@@ -53,6 +54,15 @@ class Inspector:
     def open(cls, path: Path | str, runtime: str = "auto", cache: Path | None = None) -> "Inspector":
         return cls(Recipe.read(path), runtime, cache)
 
+    def without_label(self) -> "Inspector":
+        """The other checks, on the same engines, for parts whose label nobody knows."""
+        if not self.recipe.needs_label:
+            return self
+        twin = copy.copy(self)
+        twin.recipe = replace(self.recipe, checks=self.recipe.checks[:-1])
+        twin._checks, twin._engines = self._checks[:-1], self._engines[:-1]
+        return twin
+
     def inspect(self, frame: Frame) -> list[Finding]:
         """As if triggered: what the scene reports of its whole parts, from left to right, or else one fault."""
         laps = Laps()
@@ -86,7 +96,8 @@ class Inspector:
     def explain(self, frame: Frame, part: Part) -> tuple[Crop, Crop | None]:
         """The crop that the checks see of a part, and what the first that predicts anything expected there."""
         crop = self.recipe.view.crop(frame, part)
-        expected = next((own.expected for [own] in self._read([crop], Laps()) if own.expected), None)
+        readings = self.without_label()._read([crop], Laps())
+        expected = next((own.expected for [own] in readings if own.expected), None)
         return crop, expected(crop) if expected else None
 
     def _read(self, crops: Sequence[Crop], laps: Laps) -> list[list[Reading]]:

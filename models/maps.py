@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from .arrays import Array
+
+if TYPE_CHECKING:
+    from .verdict import Finding
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +25,13 @@ class AnomalyMap:
         return cv2.warpAffine(self.values, self.to_frame, size)
 
 
-def frame_map(maps: Iterable[AnomalyMap | None], size: tuple[int, int]) -> Array:
-    """All the parts of one frame in one map."""
+def frame_map(findings: Iterable["Finding"], size: tuple[int, int]) -> Array:
+    """All the parts of one frame in one map, in the units of their first check."""
     whole = np.zeros(size[::-1], np.float32)
-    for one in filter(None, maps):
-        np.maximum(whole, one.on_frame(size), out=whole)
+    for one in findings:
+        if one.map and one.worst:
+            values = one.map.values * (one.checks[0].threshold / one.worst.threshold)
+            np.maximum(whole, AnomalyMap(values, one.map.to_frame).on_frame(size), out=whole)
     return whole
 
 

@@ -73,7 +73,8 @@ class Contents:
 
     @property
     def needs_label(self) -> bool:
-        return any(spec.method == "label" for spec in self.checks)
+        """A label check is always the last."""
+        return bool(self.checks) and self.checks[-1].method == "label"
 
 
 CONTENTS = TypeAdapter(Contents)

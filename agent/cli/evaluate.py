@@ -114,7 +114,7 @@ def _evaluate(recipe: "Recipe", cases: Iterable["Case"], runtime: str) -> "Evalu
     from depthgate.models.inspector import Inspector
 
     shown = track(cases, escape(recipe.name), console=Console(stderr=True), transient=True)
-    return measure(Inspector(recipe, runtime), shown if sys.stderr.isatty() else cases)
+    return measure(Inspector(recipe, runtime).without_label(), shown if sys.stderr.isatty() else cases)
 
 
 def _cases(data: Path) -> Iterable["Case"]:

@@ -34,6 +34,7 @@ Wait = Annotated[float, typer.Option(min=0.1, help="Stop when no part has come f
 TAKES: dict[str, set[str]] = {
     "plane": set(),
     "threshold": {"false_reject"},
+    "add": {"method", "false_reject", "size"},
     "bind": {"false_reject", "roi", "travel_degrees"},
 }
 
@@ -74,6 +75,9 @@ def recalibrate(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Activate the new recipe without asking.")] = False,
     only: Annotated[Only | None, typer.Option(help="Renew only this, in seconds.")] = None,
     bind: Annotated[bool, typer.Option("--bind", help="Renew view and threshold, for another camera.")] = False,
+    add: Annotated[
+        str | None, typer.Option(help="Fit only this check, such as prn, beside the others.", metavar="METHOD")
+    ] = None,
     parts: Annotated[
         int | None, typer.Option(min=3, max=10_000, help="To capture. [default: 100; 30 for a threshold; 10 to bind]")
     ] = None,
@@ -94,7 +98,7 @@ def recalibrate(
     from ..station.succession import refusal_of
 
     region = roi and box("--roi", roi)
-    changes = _changes(size=size, false_reject=false_reject, travel_degrees=travel, roi=region, scene=scene)
+    changes = _changes(size=size, false_reject=false_reject, travel_degrees=travel, roi=region, scene=scene, method=add)
     job = _job(only, bind, changes)
     if data and from_record:
         raise InputError("give --data or --from-record, not both")
@@ -102,7 +106,7 @@ def recalibrate(
         raise InputError(f"{kept}: no such folder")
     desk, name, old = _product(config, product)
     if old is None and job != "whole":
-        raise InputError(f"there is no recipe of {name} to renew yet; recalibrate without --only or --bind")
+        raise InputError(f"there is no recipe of {name} to renew yet; recalibrate without --only, --bind or --add")
     work, began = Recalibration(desk, name, old, job), desk.book.active().stem
     if from_record:
         lesson = work.from_record()
@@ -174,12 +178,14 @@ def _changes(**given: Any) -> dict[str, Any]:
 
 
 def _job(only: Only | None, bind: bool, changes: dict[str, Any]) -> "Job":
-    if only and bind:
-        raise InputError("give --only or --bind, not both")
-    job: Job = "bind" if bind else "plane" if only is Only.PLANE else "threshold" if only else "whole"
+    if (add := changes.get("method")) in ("label", "stead"):
+        raise InputError(f"{add} learns from folders of its own; use `depthgate calibrate --add-to`")
+    if bool(only) + bind + bool(add) > 1:
+        raise InputError("give one of --only, --bind and --add, not both")
+    job: Job = "plane" if only is Only.PLANE else "threshold" if only else "bind" if bind else "add" if add else "whole"
     for key in set(changes) - TAKES.get(job, set(changes)):
         option = key.removesuffix("_degrees").replace("_", "-")
-        raise InputError(f"--{option} has no effect with {'--bind' if bind else f'--only {job}'}")
+        raise InputError(f"--{option} has no effect with --{'only ' * bool(only)}{job}")
     return job
 
 

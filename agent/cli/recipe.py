@@ -59,6 +59,7 @@ def show(
         "region": ",".join(map(str, view.region)),
         "uses": ["colour"] * view.uses_colour + ["depth"] * view.uses_depth,
         "checks": [{"method": spec.method, "threshold": spec.threshold} for spec in recipe.checks],
+        "watches": [{"method": spec.method, "threshold": spec.threshold} for spec in recipe.watches],
         **asdict(recipe.made),
     }
     text = json.dumps(facts)

@@ -46,9 +46,22 @@ def status(config: Config, as_json: Annotated[bool, typer.Option("--json", help=
     print(json.dumps(now) if as_json else "\n".join(f"{name:<9} {text}" for name, text in _rows(now)))
 
 
+@app.command()
+def label(
+    text: Annotated[str, typer.Argument(help="What the parts are. An empty one takes the label away.")], config: Config
+) -> None:
+    """Set the batch's label on a running station."""
+    from ..links.control import ask, state_dir_of
+
+    now = ask(state_dir_of(config), "label", label=text)["label"]
+    print(f"Parts are checked against the label {now!r}." if now else "The batch has no label now.")
+
+
 def _rows(now: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "station", f"{now['station']}: {now['state']}" + (" (a replay or a simulation)" if now["simulated"] else "")
     yield "recipe", f"{now['recipe']} (number {now['recipe_number']}), on {now['runtime'] or 'no runtime yet'}"
+    if now["label"]:
+        yield "label", repr(now["label"])
     latency = "not measured yet" if now["latency_ms"] is None else f"{now['latency_ms']:g} ms"
     yield "trigger", f"{now['mode']}; latency {latency}, deadline {now['deadline_ms']:g} ms"
     yield "parts", ", ".join(f"{count} {verdict}" for verdict, count in now["counts"].items())

@@ -6,20 +6,23 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from depthgate.calibration.datasets.listing import Lazy
 from depthgate.calibration.ignored import carry_ignored
-from depthgate.calibration.options import Options
+from depthgate.calibration.options import READ_BY, Options
 from depthgate.calibration.progress import Progress, silent
-from depthgate.calibration.renew import empty_for, options_of
+from depthgate.calibration.renew import empty_for, options_of, renew_view, require_good_parts_to_teach, scene_of
 from depthgate.calibration.samples import Samples
+from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.recipe import Recipe
 from depthgate.models.view import View
 
 from ..config import StationFile
 from ..record.marks import kept_set
+
+T = TypeVar("T")
 
 MOST_MARKED = 100
 NICENESS = 10
@@ -48,22 +51,46 @@ def _shows_one(view: View, frame: Frame) -> bool:
     return bool(parts) if view.scene.kind == "surface" else sum(part.whole for part in parts) == 1
 
 
-def joined(*frames: Sequence[Frame]) -> Sequence[Frame]:
+def joined(*frames: Sequence[T]) -> Sequence[T]:
     """Without reading any."""
     return Lazy(partial(own.__getitem__, index) for own in frames for index in range(len(own)))
 
 
 def refit(old: Recipe | None, samples: Samples, progress: Progress = silent, **changes: Any) -> Recipe:
-    """A new fit with the old recipe's options, but for `changes`."""
+    """A new fit of each check with its own options, but for `changes`. A label check and watches are carried over."""
     from depthgate.calibration.calibrate import calibrate
 
-    options = Options()
-    if old:
-        options = options_of(old)
-        if changes.get("scene", options.scene) == options.scene:
-            empty_for(old, samples)
-        if options.ignore and "ignore" not in changes:
-            first, boxes = carry_ignored(old.view, samples.good)
-            good = joined(samples.good[first : first + 1], samples.good[:first], samples.good[first + 1 :])
-            samples, options = replace(samples, good=good), replace(options, ignore=boxes)
-    return calibrate(samples, replace(options, **changes), progress).recipe
+    if old is None:
+        return calibrate(samples, Options(**changes), progress).recipe
+    require_good_parts_to_teach(old)
+    if changes.get("scene", scene_of(old)) == scene_of(old):
+        empty_for(old, samples)
+    new = _in_the_old_crop(old, samples, changes) if old.needs_label else None
+    if new is None and options_of(old).ignore and "ignore" not in changes:
+        first, boxes = carry_ignored(old.view, samples.good)
+        good = joined(samples.good[first : first + 1], samples.good[:first], samples.good[first + 1 :])
+        samples, changes = replace(samples, good=good), changes | {"ignore": boxes}
+    summary: list[str] = []
+    for spec in old.checks[: len(old.checks) - old.needs_label]:
+        new = calibrate(samples, replace(options_of(old, spec), **changes), progress, new, old).recipe
+        summary += new.made.summary
+    assert new
+    return replace(new, watches=old.watches, made=replace(new.made, summary=tuple(dict.fromkeys(summary))))
+
+
+def with_check(old: Recipe, method: str, samples: Samples, progress: Progress, **changes: Any) -> Recipe:
+    """With one more check, or that one fitted anew. The view and the other checks stay."""
+    from depthgate.calibration.calibrate import calibrate
+
+    same = next((spec for spec in old.checks if spec.method == method), None)
+    plain = {name: getattr(Options, name) for name in READ_BY} | {"method": method}
+    options = options_of(old, same) if same else replace(options_of(old), **plain)
+    return calibrate(samples, replace(options, **changes), progress, old).recipe
+
+
+def _in_the_old_crop(old: Recipe, samples: Samples, changes: dict[str, Any]) -> Recipe:
+    """A capture shows one label's parts, which cannot teach a label check again. So the crop that it knows stays."""
+    if {"ignore", "scene"} & set(changes):
+        raise InputError(f"{old.name} checks labels, so another crop needs `depthgate calibrate` on all of its parts")
+    moved = {key: changes[key] for key in changes.keys() & {"roi", "travel_degrees"}}
+    return replace(renew_view(old, samples, **moved), sha="")

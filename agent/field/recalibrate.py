@@ -22,14 +22,15 @@ from depthgate.models.runtimes import prime_cache
 from ..cameras import frames_of
 from ..cameras.made_for import read_made_for
 from ..record.captures import MOST_KEPT, captures, new_capture
-from ..record.marks import kept_set
+from ..record.marks import kept_set, marked_bad
 from .capture import Wishes, borrowed_camera, capture, frames_from
 from .desk import Desk
-from .lessons import give_way, joined, marked_good, refit
+from .lessons import give_way, joined, marked_good, refit, with_check
 
-Job = Literal["whole", "plane", "threshold", "bind"]
+Job = Literal["whole", "plane", "threshold", "bind", "add"]
 
-PARTS: dict[Job, int] = {"whole": 100, "plane": 0, "threshold": 30, "bind": 10}
+PARTS: dict[Job, int] = {"whole": 100, "plane": 0, "threshold": 30, "bind": 10, "add": 100}
+FITS = ("whole", "add")
 PLANE_FRAMES = 20
 
 
@@ -62,7 +63,7 @@ class Recalibration:
     def from_folder(self, data: Path) -> Lesson:
         samples = Samples(list(frames_of(data))) if data.is_file() else read_samples(data)
         lesson = Lesson(samples, read_made_for(data))
-        if self.old is None or self.job != "whole":  # a marked part may have been fitted, so it sets no threshold
+        if self.old is None or self.job not in FITS:  # a marked part may have been fitted, so it sets no threshold
             return lesson
         marked = marked_good(self.desk.config.state_dir, self.old, samples.good[0])
         taught = replace(samples, good=joined(samples.good, marked))
@@ -70,8 +71,10 @@ class Recalibration:
 
     def from_record(self) -> Lesson:
         marked = marked_good(self.desk.config.state_dir, self.old, None) if self.old else []
+        if self.old and self.job in ("threshold", "bind"):  # which need parts that the fit did not see
+            marked = [frame for frame in marked if frame.origin not in self.old.made.options["keep"]]
         if not self.old or len(marked) < LEAST_PARTS:
-            needs = f"{LEAST_PARTS} parts that were marked good, alone in their frame"
+            needs = f"{LEAST_PARTS} parts that were marked good, alone in their frame and new to the recipe"
             raise InputError(f"--from-record needs at least {needs}, and there are {len(marked)}; see `depthgate mark`")
         return Lesson(Samples(marked), self.old.camera, tuple(frame.origin for frame in marked))
 
@@ -80,9 +83,9 @@ class Recalibration:
         if self.desk.status():
             give_way(self.desk.config, wholly=True)
         new = self._fitted(lesson, changes, progress)
-        new = new if self.job in ("plane", "threshold") else replace(new, camera=lesson.camera)
+        new = new if self.job in ("plane", "threshold", "add") else replace(new, camera=lesson.camera)
         new = self.desk.book.add_new(new, self.product)
-        if self.job == "whole":
+        if self.job in FITS:
             progress("Building the engine", 0, 1)
             prime_cache(new)
             progress("Building the engine", 1, 1)
@@ -95,10 +98,12 @@ class Recalibration:
         if not (kept and self.old):
             return Comparison(())
         old = self._inspector(self.old)
-        return compare(old, self._inspector(new) if self.job == "whole" else reseated(old, new), kept)
+        return compare(old, self._inspector(new) if self.job in FITS else reseated(old, new), kept)
 
     def _fitted(self, lesson: Lesson, changes: dict[str, Any], progress: Progress) -> Recipe:
         samples, rate = lesson.samples, changes.get("false_reject")
+        if self.job in FITS:
+            samples = replace(samples, bad=joined(samples.bad, marked_bad(self.desk.config.state_dir, self.product)))
         if self.job == "whole" or self.old is None:
             return refit(self.old, samples, progress, keep=lesson.vouched, **changes)
         if self.job == "plane":
@@ -107,6 +112,8 @@ class Recalibration:
             return renew.bind(self._inspector(self.old), samples, progress, **changes)
         if None not in (lesson.camera, self.old.camera) and lesson.camera != self.old.camera:
             raise InputError(f"the camera or its settings are not those of {self.product}; use --bind")
+        if self.job == "add":
+            return with_check(self.old, samples=samples, progress=progress, keep=lesson.vouched, **changes)
         return renew.renew_threshold(self._inspector(self.old), samples.good, rate, progress)
 
     def _inspector(self, recipe: Recipe) -> Inspector:

@@ -15,7 +15,7 @@ from ..config import StationFile
 from ..record import FOLDER, query
 from ..record.captures import captures
 from ..record.frames import Shelf
-from ..record.marks import marks
+from ..record.marks import marked_bad, marks
 from ..record.recipes import RecipeBook
 from .lessons import give_way, joined, marked_good, refit
 
@@ -32,7 +32,7 @@ def revised_file(config: StationFile, path: Path, asked: dict[str, Any]) -> byte
     else:
         samples = _samples(config.state_dir, old, min(LEAST_FOR_A_FIT, old.made.parts))
         drawn_on = [_passed_frame(config.state_dir, asked["drawn_on"])] if asked["ignore"] else []
-        samples = replace(samples, good=joined(drawn_on, samples.good))
+        samples = replace(samples, good=joined(drawn_on, samples.good), bad=marked_bad(config.state_dir, old.name))
         region = {"roi": asked["region"]} if asked["region"] else {}
         new = replace(refit(old, samples, ignore=tuple(asked["ignore"]), **region), camera=old.camera)
     return bytes(RecipeBook(config).add_new(new, old.name).path)

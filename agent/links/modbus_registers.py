@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import struct
 from datetime import datetime, timezone
 from enum import IntFlag
 
@@ -11,7 +12,7 @@ from depthgate.models.verdict import Verdict
 from ..station import commands
 from ..station.line import Line
 
-CONTROL_AT, CONTROL_WORDS = 0, 4  # control bits, part id high, part id low, recipe number
+CONTROL_AT, CONTROL_WORDS = 0, 20  # control bits, part id high, part id low, recipe number, 16 of label
 STATUS_AT, STATUS_WORDS = 100, 18
 RESULT_WORDS = 12
 UNKNOWN = 0x8000  # -32768
@@ -20,6 +21,7 @@ UNKNOWN = 0x8000  # -32768
 class Control(IntFlag):
     TRIGGER = 1
     ACKNOWLEDGE = 2
+    SET_LABEL = 4
 
 
 class Status(IntFlag):
@@ -47,7 +49,7 @@ class Registers:
         self._shown: Result | None = None
         self._edges = itertools.count()
 
-    def write(self, bits: int, part_high: int, part_low: int, recipe: int) -> None:
+    def write(self, bits: int, part_high: int, part_low: int, recipe: int, *text: int) -> None:
         """Only a rising edge or a new number acts, since a PLC writes the same words on every scan. Raises Refused."""
         rising = bits & ~self._control
         if recipe and recipe != self._recipe:  # before the trigger, whose part is of that product
@@ -56,8 +58,11 @@ class Registers:
         # A result that came after the PLC's last read is not the one that it acknowledges.
         if rising & Control.ACKNOWLEDGE and self._line.handshake.signals().result is self._shown:
             commands.run(self._line, "modbus", "acknowledge", {})
+        label = struct.pack(f">{len(text)}H", *text).partition(b"\0")[0].decode(errors="replace")
+        if rising & Control.SET_LABEL:
+            commands.run(self._line, "modbus", "label", {"label": label})
         if rising & Control.TRIGGER:
-            trigger = {"part_id": str(part_high << 16 | part_low), "seq": next(self._edges)}
+            trigger = {"part_id": str(part_high << 16 | part_low), "seq": next(self._edges), "label": label}
             commands.run(self._line, "modbus", "trigger", trigger)
         self._control = bits
 
@@ -90,7 +95,7 @@ def _result_words(result: Result | None) -> list[int]:
         *(result.verdict, result.reason, part >> 16, part, result.id >> 16, result.id, result.recipe_number),
         *(result.lane, _signed(max(age_ms, result.age_ms), 1)),
         *(_signed(result.finding.x_mm, 10), _signed(result.finding.y_mm, 10)),
-        _signed(worst.score / worst.threshold if worst else None, 100),
+        _signed(worst.share if worst else None, 100),
     ]
 
 

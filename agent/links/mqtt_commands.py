@@ -7,10 +7,11 @@ from typing import Any
 from ..station.handshake import Refused
 
 MAX_BYTES = 1024
+BARE = {"trigger": "part_id", "recipe": "name", "label": "label"}  # what a JSON string alone stands for
 
 
 def arguments_of(name: str, payload: bytes | bytearray, retained: bool) -> dict[str, Any]:
-    """A JSON object, or text: `PART_ID` or `PART_ID,SEQ` for a trigger, a number or a name for a recipe."""
+    """A JSON object, or text: `PART_ID[,SEQ[,LABEL]]` for a trigger, a recipe's number or name, or a label."""
     if retained:
         raise Refused("a retained command is ignored")
     if len(payload) > MAX_BYTES:
@@ -25,17 +26,21 @@ def arguments_of(name: str, payload: bytes | bytearray, retained: bool) -> dict[
         raise Refused(f"not valid JSON: {error}") from None
     if name == "recipe" and text:
         return {"number" if text.isdecimal() else "name": text}
+    if name == "label":
+        return {"label": text}
     if name != "trigger":
         return _named(name, text or {})
     if not text or not text.isprintable():
         raise Refused("a trigger needs a printable part id, or {} for none")
-    part_id, comma, seq = text.partition(",")
-    return {"part_id": part_id.rstrip(), "seq": seq} if comma else {"part_id": text}
+    part_id, *more = text.split(",", 2)
+    if len(more) == 2:
+        return {"part_id": part_id.rstrip(), "seq": more[0].strip() or None, "label": more[1]}
+    return {"part_id": part_id.rstrip(), "seq": more[0]} if more else {"part_id": text}
 
 
 def _named(name: str, value: object) -> dict[str, Any]:
-    if isinstance(value, str) and name in ("trigger", "recipe"):
-        return {"part_id" if name == "trigger" else "name": value}
+    if isinstance(value, str) and name in BARE:
+        return {BARE[name]: value}
     if not isinstance(value, dict):
         raise Refused("expected a JSON object")
     return value

@@ -2,12 +2,15 @@
 
 import json
 import struct
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from depthgate.models.maps import AnomalyMap
 from depthgate.models.verdict import Defect
+
+from .database import reading
 
 HEAD = struct.Struct("<2H6f")  # rows, columns, and the affine to the frame; little-endian float16 values follow
 
@@ -21,6 +24,12 @@ def unpacked(blob: bytes) -> AnomalyMap:
     rows, columns, *to_frame = HEAD.unpack_from(blob)
     values = np.frombuffer(blob, "<f2", offset=HEAD.size).reshape(rows, columns)
     return AnomalyMap(values.astype(np.float32), np.reshape(to_frame, (2, 3)))
+
+
+def recorded_map(folder: Path, result_id: int) -> AnomalyMap | None:
+    with reading(folder) as database:
+        row = database.execute("SELECT map FROM results WHERE id = ?", (result_id,)).fetchone()
+    return unpacked(row[0]) if row and row[0] else None
 
 
 def spots(found: AnomalyMap, defects: tuple[Defect, ...]) -> str:

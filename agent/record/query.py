@@ -13,7 +13,7 @@ from .database import reading, storable
 
 COLUMNS = (
     *("id", "captured_at", "station", "part_id", "lane", "verdict", "reason", "score", "threshold", "x_mm", "y_mm"),
-    *("age_ms", "recipe", "recipe_sha", "frame", "simulated", "verification", "detail", "picture"),
+    *("age_ms", "recipe", "recipe_sha", "frame", "simulated", "verification", "detail", "picture", "label"),
 )
 # What a spreadsheet leaves alone: it starts with a letter, and is no truth value or date such as "MAR-1".
 _PLAIN_TEXT = re.compile(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from depthgate.models.errors import InputError, causes
 
@@ -23,6 +23,10 @@ Name = Annotated[str, Field(pattern=r"^[^./\\\x00-\x1f][^/\\\x00-\x1f]*$", max_l
 Pixel = Annotated[int, Field(ge=0, le=16384)]
 Length = Annotated[int, Field(ge=1, le=16384)]
 Box = tuple[Pixel, Pixel, Length, Length]
+Label = Annotated[
+    str | None, Field(max_length=128), AfterValidator(lambda text: (text or "").strip("\0 \t\r\n") or None)
+]
+Share = Annotated[float, Field(ge=0, le=1)]
 ResultId = Annotated[int, Field(ge=0, lt=2**63)]
 
 PEOPLE = ("control", "web")  # the links that know who is asking
@@ -41,6 +45,11 @@ class _Arguments(BaseModel):
 class _Trigger(_Arguments):
     part_id: str | None = Field(None, min_length=1, max_length=128)
     seq: int | None = Field(None, ge=-(2**63), lt=2**64)
+    label: Label = None
+
+
+class _Label(_Arguments):
+    label: Label
 
 
 class _Select(_Arguments):
@@ -81,6 +90,7 @@ class _Revise(_Arguments):
 class _Mark(_Arguments):
     id: ResultId
     truth: Literal["good", "bad"] | None
+    boxes: list[tuple[Share, Share, Share, Share]] = Field([], max_length=32)
 
 
 class _Id(_Arguments):
@@ -97,7 +107,15 @@ class _Verify(_Arguments):
 
 def _trigger(line: Line, asker: Asker, arguments: Mapping[str, Any]) -> None:
     trigger = _Trigger.model_validate(arguments)
-    line.handshake.trigger(asker.source, trigger.part_id, trigger.seq)
+    line.handshake.trigger(asker.source, trigger.part_id, trigger.seq, trigger.label)
+
+
+def _label(line: Line, asker: Asker, arguments: Mapping[str, Any]) -> Reply:
+    """The batch's `label`, for parts whose trigger brings none. Null or nothing but spaces takes it away."""
+    if asker.source not in (*PEOPLE, line.config.trigger.source):
+        raise Refused(f"the label comes by {line.config.trigger.source}, not {asker.source}")
+    line.batch.set(_Label.model_validate(arguments).label, asker.who if asker.source in PEOPLE else None)
+    return {"label": line.batch.label}
 
 
 def _acknowledge(line: Line, asker: Asker, arguments: Mapping[str, Any]) -> Reply:
@@ -154,9 +172,12 @@ def _change(line: Line, asker: Asker, arguments: Mapping[str, Any]) -> Reply:
 
 
 def _mark(line: Line, asker: Asker, arguments: Mapping[str, Any]) -> Reply:
-    """Result `id` was really `truth`: good, bad, or null to take that back. `kept` says whether it had a frame."""
+    """Result `id` was really `truth`: good, bad, or null to take that back. `kept` says whether it had a frame.
+
+    `boxes` ([x, y, w, h] as shares of the part's picture) show a bad part's defects, in place of the station's outline.
+    """
     asked = _Mark.model_validate(arguments)
-    return {"kept": marks.mark(line.config.state_dir, asked.id, asked.truth, asker.who)}
+    return {"kept": marks.mark(line.config.state_dir, asked.id, asked.truth, asker.who, asked.boxes)}
 
 
 def _verify(line: Line, asker: Asker, arguments: Mapping[str, Any]) -> Reply:
@@ -174,6 +195,7 @@ def _frame(line: Line, asker: Asker, arguments: Mapping[str, Any]) -> Reply:
 Command = Callable[[Line, Asker, Mapping[str, Any]], Reply | None]
 FOR_ANY_LINK: dict[str, Command] = {
     "trigger": _trigger,
+    "label": _label,
     "acknowledge": _acknowledge,
     "status": _status,
     "recipe": _select,

@@ -33,6 +33,7 @@ class Ticket:
     started_s: float  # the trigger, or else the exposure
     part_id: str | None = None
     seq: int | None = None
+    label: str | None = None
     frame: Frame | None = None
     frame_name: str = ""
     finding: Finding | None = None
@@ -60,7 +61,9 @@ class Handshake:
         stamp: Callable[[Ticket, Finding], Result],  # gives the next id
         ready: Callable[[], bool],
         clock: Callable[[], float] = time.monotonic,
+        batch_label: Callable[[], str | None] = lambda: None,
     ) -> None:
+        self._batch_label = batch_label
         self._events, self._stamp, self._ready, self._clock = events, stamp, ready, clock
         self.configure(settings)
         self._changed = threading.Condition()
@@ -73,14 +76,14 @@ class Handshake:
 
     # For the links
 
-    def trigger(self, source: str, part_id: str | None, seq: int | None = None) -> None:
+    def trigger(self, source: str, part_id: str | None, seq: int | None = None, label: str | None = None) -> None:
         """Ask for a verdict, which comes as an event. With no `seq`, a repeat is known only while its part is owed."""
         if self._settings.mode != "plc":
             raise Refused(f"trigger.mode is {self._settings.mode}, so the station takes no triggers")
         if source != self._settings.source:
             raise Refused(f"triggers come by {self._settings.source}, not {source}")
         with self._changed:
-            ticket = Ticket(self._clock(), part_id, seq)
+            ticket = Ticket(self._clock(), part_id, seq, label or self._batch_label())
             if self._is_redelivered(ticket):
                 self._events.count_drop("redelivered")
                 return
@@ -143,7 +146,8 @@ class Handshake:
             started_s, name = (frame.exposed_s, frame.name) if frame else (self._clock(), "")
             # Behind others it may wait a whole deadline, and a frame for each such fault would fill the memory.
             kept = None if finding and self._owed else frame
-            self._owed.append(ticket := Ticket(started_s, frame=kept, frame_name=name, finding=finding, part=part))
+            ticket = Ticket(started_s, None, None, self._batch_label(), kept, name, finding, part=part)
+            self._owed.append(ticket)
             self._release()
             self._changed.notify_all()
             return ticket

@@ -52,7 +52,7 @@ def crash(error: Exception) -> Finding:
 def _dummy(view: View) -> tuple[Frame, list[Part]]:
     """A blank frame with one job's parts at the spot. It times the whole path before any real part has come."""
     width, height = view.size
-    frame = Frame(np.zeros((height, width, 3), np.uint8), np.zeros((height, width), np.uint16), view.lens)
+    frame = Frame(np.zeros((height, width, 3), np.uint8), np.zeros((height, width), np.uint16), view.lens, label="none")
     scene = view.scene
     at_once = len(scene.nests) if scene.kind == "fixture" else len(scene.tiles) if scene.kind == "surface" else 1
     return frame, [Part(*view.spot_px, area_px=1, box=view.region)] * at_once
@@ -104,7 +104,7 @@ class Judge:
             room = ahead <= JOBS_WAITING and (ahead + 1) * self._usual_s < self._handshake.left_s(tickets[0])
             self._open_jobs += (taken := room or not ahead)
         if taken:
-            self._jobs.put(Job(frame, parts, tickets, join, self.find_ms))
+            self._jobs.put(Job(replace(frame, label=tickets[0].label), parts, tickets, join, self.find_ms))
         else:
             for ticket in tickets:
                 self._handshake.answer(ticket, OVERLOADED, keep_frame=False)

@@ -12,6 +12,7 @@ from depthgate.models.verdict import Finding, Reason, Verdict
 from .. import __version__
 from ..config import StationFile
 from .alarms import Alarm, Alarms
+from .batch import Batch
 from .changes import Changes
 from .events import Events
 from .handshake import Handshake, Ticket
@@ -46,6 +47,7 @@ class Status:
     recipe: str
     recipe_number: int
     recipe_sha: str
+    label: str | None  # the batch's
     runtime: str | None
     counts: dict[str, int]  # pass, reject and fault, since the start
     drops: dict[str, int]  # by queue
@@ -68,12 +70,16 @@ class Line:
         self.changes = Changes(self.alarms)
         self.newest = Newest()
         self.trial = Trial()
-        self.handshake = Handshake(config.trigger, self.events, self._stamp, self._is_ready)
+        self.batch = batch = Batch(config.state_dir, config.label)
+        self.handshake = Handshake(
+            config.trigger, self.events, self._stamp, self._is_ready, batch_label=lambda: batch.label
+        )
         self._next_id = next_id
         self._started_s = time.monotonic()
 
     def reconfigure(self, config: StationFile) -> None:
         self.config, self.serving = config, replace(self.serving, number=config.number_of(self.serving.name))
+        self.batch.first = config.label
         self.handshake.configure(config.trigger)
 
     @property
@@ -95,6 +101,7 @@ class Line:
             recipe=serving.name,
             recipe_number=serving.number,
             recipe_sha=serving.sha,
+            label=self.batch.label,
             runtime=serving.runtime,
             counts=self.handshake.counts(),
             drops=self.events.drops(),
@@ -135,5 +142,6 @@ class Line:
             valid_until=now + timedelta(seconds=ticket.started_s + self.handshake.deadline_s - now_s),
             age_ms=(now_s - exposed_s) * 1000,
             part_id=ticket.part_id,
+            label=ticket.label,
             simulated=not self.config.camera.live,
         )

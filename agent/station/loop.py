@@ -12,7 +12,7 @@ from ..cameras import Camera, CameraLost, CameraStuck
 from .alarms import Alarm
 from .judge import Inspects, Judge, crash
 from .line import Line
-from .modes import MODES, Free, Mode
+from .modes import MODES, Free, Mode, Unjudged
 from .seat import Seat
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class Loop:
     def take_over(self, inspector: Inspects) -> None:
         """Between parts. Those in view keep their tracks, so that none is lost or judged twice."""
         self._inspector.holder = inspector
-        if isinstance(self._mode, Free) and inspector.recipe.view.belt:
+        if isinstance(self._mode, Free) and inspector.recipe.checks and inspector.recipe.view.belt:
             self._mode.aim(inspector.recipe.view)
         else:
             self._mode = self._new_mode()
@@ -64,6 +64,8 @@ class Loop:
         self._judge.close()
 
     def _new_mode(self) -> Mode:
+        if not self._inspector.recipe.checks:
+            return Unjudged(self._line)
         return MODES[self._line.config.trigger.mode](self._line, self._inspector.recipe.view, self._look, self._judge)
 
     def _take_newest(self) -> None:

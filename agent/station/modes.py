@@ -8,8 +8,9 @@ from typing import Protocol
 
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
-from depthgate.models.inspector import nothing_whole
+from depthgate.models.inspector import NO_CHECK, nothing_whole
 from depthgate.models.parts import Part
+from depthgate.models.recipe import Recipe
 from depthgate.models.verdict import Finding, Reason, Verdict
 from depthgate.models.view import Sight, View
 
@@ -140,7 +141,27 @@ def _worst(findings: list[Finding]) -> list[Finding]:
     return [worst]
 
 
-def check_mode(mode: str, recipe_name: str, view: View) -> None:
+class Unjudged:
+    """For a recipe that only watches the line. Nothing passes, and a trigger is told why."""
+
+    def __init__(self, line: Line) -> None:
+        self._handshake = line.handshake
+
+    def see(self, frame: Frame, dropped: int) -> None:
+        if ticket := self._handshake.claim(frame):
+            self._handshake.answer(ticket, NO_CHECK, keep_frame=False)
+
+    def blind(self, fault: Finding, frames: float) -> None:
+        pass
+
+    def finish(self) -> None:
+        pass
+
+
+def check_mode(mode: str, recipe: Recipe) -> None:
+    view, recipe_name = recipe.view, recipe.name
+    if not recipe.checks:
+        return
     if mode == "free" and view.scene.kind == "fixture":
         raise InputError(
             f"trigger.mode: {recipe_name} is for a fixture, which has no parts to follow; use plc or every"

@@ -49,7 +49,7 @@ class Station:
         self._config, self._given = config, inspector
         self._choice = RecipeBook(config).choice()
         self._recipe = inspector.recipe if inspector else Recipe.read(RecipeBook(config).active(self._choice))
-        check_mode(config.trigger.mode, self._recipe.name, self._recipe.view)
+        check_mode(config.trigger.mode, self._recipe)
         self._camera_settings = settings_for(config.camera, self._recipe)
         self._camera = camera or open_camera(self._camera_settings)
         self._systemd = Systemd()
@@ -187,7 +187,7 @@ class Station:
         check_broker(new)
         recipe = self._recipe if self._given else Recipe.read(RecipeBook(new).active(self._changeover.choice))
         settings_for(new.camera, recipe)
-        check_mode(new.trigger.mode, recipe.name, recipe.view)
+        check_mode(new.trigger.mode, recipe)
         same = (recipe.sha, recipe.name, new.runtime) == (self._recipe.sha, self._recipe.name, old.runtime)
         return new, self._inspector if same or self._given else Inspector(recipe, new.runtime)
 

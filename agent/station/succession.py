@@ -45,7 +45,7 @@ class Succession:
 
     def prove(self, recipe: Recipe) -> Inspector:
         """Load and compile it, and try it on its golden crops and on the kept bad parts."""
-        check_mode(self.config.trigger.mode, recipe.name, recipe.view)
+        check_mode(self.config.trigger.mode, recipe)
         settings_for(self.config.camera, recipe)
         inspector = Inspector(recipe, self.config.runtime)
         if self.change.action in ("activate", "revise") and not self.change.arguments["allow_escapes"]:

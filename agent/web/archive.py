@@ -14,7 +14,6 @@ from depthgate.models.recipe import Recipe
 from depthgate.models.view import View
 
 from ..record import FOLDER, maps, query
-from ..record.database import reading
 from ..record.recipes import RecipeBook
 from ..station.line import Line
 
@@ -25,6 +24,7 @@ class Gist(NamedTuple):
     file: Path
     view: View
     thresholds: tuple[float, ...]
+    needs_label: bool
     fit: bytes  # the same for revisions that give a part the same score
 
 
@@ -46,9 +46,7 @@ class Archive:
             return None
 
     def map(self, result_id: int) -> AnomalyMap | None:
-        with reading(self.folder) as database:
-            row = database.execute("SELECT map FROM results WHERE id = ?", (result_id,)).fetchone()
-        return maps.unpacked(row[0]) if row and row[0] else None
+        return maps.recorded_map(self.folder, result_id)
 
     def gist(self, sha: str) -> Gist | None:
         """None when the station no longer holds that recipe."""
@@ -66,4 +64,5 @@ class Archive:
             raise InputError(f"no recipe {sha}")
         recipe = Recipe.without_weights(files[0])
         thresholds = tuple(spec.threshold for spec in recipe.checks)
-        return Gist(files[0], recipe.view, thresholds, b"".join(c.golden_scores.tobytes() for c in recipe.checks))
+        fit = b"".join(spec.golden_scores.tobytes() for spec in recipe.checks)
+        return Gist(files[0], recipe.view, thresholds, recipe.needs_label, fit)

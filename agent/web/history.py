@@ -52,8 +52,8 @@ def gathering(database: sqlite3.Connection, wanted: Filter) -> Row:
 
 
 def recent_scores(database: sqlite3.Connection, recipe: str) -> list[Row]:
-    rows = _select(database, {"score": SCORE, "reason": "reason", "sha": SHA}, Filter(recipe=recipe), RECENT)
-    return [row for row in rows if row["score"] is not None]
+    columns = {"score": SCORE, "checks": "json_extract(result, '$.checks')", "reason": "reason", "sha": SHA}
+    return [row for row in _select(database, columns, Filter(recipe=recipe), RECENT) if row["score"] is not None]
 
 
 def kept_passes(database: sqlite3.Connection, recipe: str) -> list[int]:

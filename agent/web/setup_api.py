@@ -12,7 +12,7 @@ from ..record.marks import marks
 from ..station import commands
 from ..station.line import Line
 from . import history
-from .archive import Archive
+from .archive import Archive, Gist
 from .camera import describe_frame
 from .pictures import jpeg
 
@@ -23,7 +23,7 @@ ARGUMENTS = TypeAdapter(dict[str, Any])
 def command_routes(line: Line) -> Blueprint:
     api = Blueprint("commands", __name__)
 
-    @api.post("/<any(activate, rollback, revise, mark):name>")
+    @api.post("/<any(activate, rollback, revise, mark, label):name>")
     def command(name: str) -> dict[str, Any]:
         return commands.run(line, "web", name, ARGUMENTS.validate_json(request.data), g.user) or {}
 
@@ -54,8 +54,9 @@ def setup_routes(line: Line, archive: Archive) -> Blueprint:
         with reading(archive.folder) as database:
             recent = history.recent_scores(database, serving.name)
         alike = {sha for sha in {row["sha"] for row in recent} if (own := archive.gist(sha)) and own.fit == gist.fit}
-        scores = [row | {"mark": marked.get(row["id"])} for row in recent if row.pop("sha") in alike]
+        scores = [_as_first(row, gist) | {"mark": marked.get(row["id"])} for row in recent if row.pop("sha") in alike]
         facts = {"size": gist.view.size, "region": gist.view.region, "thresholds": gist.thresholds}
+        facts |= {"needs_label": gist.needs_label}
         return {"recipe": serving.name, "recipe_sha": serving.sha, **facts, "scores": scores}
 
     @api.get("/good-part")
@@ -71,3 +72,10 @@ def setup_routes(line: Line, archive: Archive) -> Blueprint:
         return {"id": result_id, "picture": picture}
 
     return api
+
+
+def _as_first(row: history.Row, gist: Gist) -> history.Row:
+    """With the score in the first check's units, of the worst check whose threshold moves with the first's."""
+    scores = [check["score"] for check in row.pop("checks")][: max(len(gist.thresholds) - gist.needs_label, 1)]
+    scaled = (score * (gist.thresholds[0] / own) for score, own in zip(scores, gist.thresholds, strict=False))
+    return row | {"score": max(scaled)}

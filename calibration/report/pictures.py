@@ -48,8 +48,8 @@ def height_picture(height_mm: Array, span_mm: tuple[float, float] | None = None)
 
 def close_ups(view: View, frame: Frame, findings: Sequence[Finding], mask: Array | None = None) -> dict[str, str]:
     """Colour, height and map around the parts that were scored, or of the whole frame when none was."""
-    scores = frame_map((finding.map for finding in findings), frame.size)
-    thresholds = [finding.worst.threshold for finding in findings if finding.worst and finding.map]
+    scores = frame_map(findings, frame.size)
+    thresholds = [finding.checks[0].threshold for finding in findings if finding.map]
     shown = (scores != 0) if mask is None else (scores != 0) | mask
     window = _around(shown) if len(thresholds) == len(findings) and shown.any() else Window(0, 0, *frame.size)
     pictures = {}

@@ -130,7 +130,7 @@ def test_a_defect_has_its_place_area_and_modality(inspector, good, edit, seen_in
     assert (defect.x_mm, defect.y_mm) == pytest.approx((30 / PX_PER_MM, -15 / PX_PER_MM), abs=2)
     assert 17 < defect.area_mm2 < 90  # the spot has 35
     assert defect.seen_in == seen_in
-    row, column = np.unravel_index(frame_map([finding.map], good.size).argmax(), (480, 640))
+    row, column = np.unravel_index(frame_map([finding], good.size).argmax(), (480, 640))
     assert np.hypot(column - 350, row - 225) < 12
 
 

@@ -9,7 +9,7 @@ const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 const between = ([x0, y0], [x1, y1]) => [Math.min(x0, x1), Math.min(y0, y1), Math.abs(x1 - x0), Math.abs(y1 - y0)];
 
 export class Boxes {
-  kind = "region"; // one box; or "ignored": any number
+  kind = "region"; // one box; or "ignored" or "defect": any number
   editable = false;
   boxes = [];
   size = [1, 1];
@@ -49,7 +49,7 @@ export class Boxes {
       [x + width, y + height],
       [x, y + height],
     ];
-    const removes = (corner) => this.kind === "ignored" && corner === 1;
+    const removes = (corner) => this.kind !== "region" && corner === 1;
     const handles = corners.map(([cx, cy], corner) =>
       svg("circle", {
         cx,
@@ -60,7 +60,7 @@ export class Boxes {
       }),
     );
     const cross =
-      this.kind === "ignored" &&
+      this.kind !== "region" &&
       svg("path", { class: "cross", d: `M${x + width - r / 2} ${y - r / 2}l${r} ${r}m0 ${-r}l${-r} ${r}` });
     return svg(
       "g",

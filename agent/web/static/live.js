@@ -41,7 +41,7 @@ function showLamp(status, last) {
 function showPart(last) {
   const result = last?.result;
   $("last-name").textContent = result
-    ? `Part ${words.partName(result)} · ${words.clock(result.captured_at)}`
+    ? ["Part " + words.partName(result), result.label, words.clock(result.captured_at)].filter(Boolean).join(" · ")
     : "Last part";
   $("last-detail").textContent = result ? words.why(result) : "";
   showScore(result);

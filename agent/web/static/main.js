@@ -37,7 +37,7 @@ function setLink(now) {
 function showStatus(status) {
   document.title = `${status.station} · depthgate`;
   $("station").textContent = status.station;
-  $("recipe").textContent = `Recipe ${status.recipe}`;
+  $("recipe").textContent = `Recipe ${status.recipe}${status.label ? ` · label ${status.label}` : ""}`;
   $("state").textContent = words.STATES[status.state];
   $("state").className = `tag ${status.state === "ready" ? "pass" : "fault"}`;
   $("simulated").hidden = !status.simulated;

@@ -1,6 +1,7 @@
 // One recorded part: its pictures, its facts and its mark.
 
 import { get, pause } from "./api.js";
+import { drawDefects } from "./defect-boxes.js";
 import { $, empty, fill, html, notice } from "./dom.js";
 import { figure, map, outlines } from "./figure.js";
 import { change } from "./login.js";
@@ -10,6 +11,7 @@ const KINDS = ["colour", "height"];
 
 export async function openPart(id, onMark = () => {}) {
   const part = await get(`parts/${id}`);
+  const asked = get(`parts/${id}/pictures`);
   const views = html("div", { class: "views" }, empty("Loading the pictures…"));
   fill(
     $("part"),
@@ -21,16 +23,16 @@ export async function openPart(id, onMark = () => {}) {
       html("button", { click: () => $("part").close() }, "Close"),
     ),
     views,
-    html("aside", {}, facts(part), marks(part, onMark)),
+    html("aside", {}, facts(part), marks(part, asked, onMark)),
   );
   $("part").showModal();
-  await showPictures(part, views);
+  await showPictures(part, asked, views);
 }
 
-async function showPictures(part, views) {
+async function showPictures(part, asked, views) {
   let pictures;
   try {
-    pictures = await get(`parts/${part.id}/pictures`);
+    pictures = await asked;
   } catch (refusal) {
     return fill(views, empty(refusal.message));
   }
@@ -65,7 +67,9 @@ function facts(part) {
   const rows = [
     ["Reason", words.reason(part.reason)],
     ["Detail", part.reason !== "anomaly" && words.sentence(part.detail)],
-    ["Score", part.score != null && `${words.score(part.score)}, threshold ${words.score(part.threshold)}`],
+    ["Label", part.label],
+    ["Checks", part.checks.length > 1 && part.checks.map((one) => html("div", {}, words.check(one)))],
+    ["Score", part.checks.length === 1 && `${words.score(part.score)}, threshold ${words.score(part.threshold)}`],
     ["Found after the deadline", late],
     ["Defects", part.defects.length > 0 && part.defects.map((found) => html("div", {}, words.defect(found)))],
     ["Known part", part.verification && "Run to verify the station, and left out of the yield"],
@@ -82,8 +86,14 @@ function facts(part) {
 }
 
 /** Pressing the mark that a part has takes it off again. */
-function marks(part, onMark) {
+function marks(part, asked, onMark) {
   const box = html("div", { class: "buttons" });
+  const boxing = html("button", { hidden: "", click: boxDefects }, "Box the defect");
+  asked.then((pictures) => (boxing.hidden = !pictures.map)).catch(() => {});
+  async function boxDefects() {
+    const boxes = await drawDefects(await asked);
+    if (boxes) await press("bad", boxes);
+  }
   const draw = () =>
     fill(
       box,
@@ -95,8 +105,8 @@ function marks(part, onMark) {
         ),
       ),
     );
-  async function press(mark) {
-    const reply = await change("mark", { id: part.id, truth: mark });
+  async function press(mark, boxes = []) {
+    const reply = await change("mark", { id: part.id, truth: mark, boxes });
     if (!reply) return;
     part.mark = mark;
     const use = reply.kept ? "New recipes are checked against it." : "It has no picture, so nothing can learn from it.";
@@ -105,5 +115,5 @@ function marks(part, onMark) {
     draw();
   }
   draw();
-  return box;
+  return [boxing, box];
 }

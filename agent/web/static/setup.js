@@ -2,7 +2,8 @@
 
 import { get, pause } from "./api.js";
 import { followCamera, showAreas } from "./areas.js";
-import { $, confirmed, html, refill } from "./dom.js";
+import { $, confirmed, html, notice, refill } from "./dom.js";
+import { change } from "./login.js";
 import { changeRecipe } from "./revise.js";
 import { showThreshold } from "./threshold.js";
 import * as words from "./words.js";
@@ -17,7 +18,8 @@ export function openSetup() {
 }
 
 /** Called twice a second. A change of recipe, by anyone, shows at once. */
-export async function followSetup({ recipe, recipe_sha: sha }) {
+export async function followSetup({ recipe, recipe_sha: sha, label }) {
+  $("label").defaultValue = label ?? "";
   const serving = `${recipe} ${sha}`;
   const changed = serving !== read.serving;
   if (sha && (changed || Date.now() - read.at > REREAD_MS)) {
@@ -35,7 +37,9 @@ async function reread() {
   );
   const setup = await get("setup");
   showAreas(setup);
-  showThreshold(setup);
+  $("batch").hidden = !setup.needs_label;
+  $("tuning").hidden = !setup.thresholds.length;
+  if (setup.thresholds.length) showThreshold(setup);
 }
 
 const two = (first, second) => html("div", {}, first, html("span", { class: "muted" }, second));
@@ -75,6 +79,15 @@ function auditRow({ at, who, action, before, after, detail }) {
     ),
   );
 }
+
+$("label-form").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const reply = await change("label", { label: $("label").value });
+  if (!reply) return;
+  notice(reply.label ? `Parts are checked against ${reply.label}.` : "The batch has no label now.", "pass");
+  $("label").defaultValue = reply.label ?? "";
+  $("label-form").reset(); // so that it follows the station again
+});
 
 $("roll-back").addEventListener("click", async () => {
   if (

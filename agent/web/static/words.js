@@ -9,6 +9,10 @@ export const REASONS = {
   wrong_height: "Wrong height",
   wrong_volume: "Wrong volume",
   badly_seated: "Badly seated",
+  wrong_label: "Wrong part for its label",
+  unknown_part: "Unknown part",
+  unknown_label: "Unknown label",
+  unknown_part_and_label: "Unknown part and label",
   part_missing: "No part in view",
   part_cut_off: "Part cut off",
   depth_missing: "Depth is missing",
@@ -25,6 +29,7 @@ export const REASONS = {
   busy: "Parts came too fast",
   not_ready: "Station not ready",
   error: "Inspection failed",
+  no_label: "No label was given",
 };
 
 export const ALARMS = {
@@ -41,6 +46,7 @@ export const ALARMS = {
   disk: "Parts are not being recorded. Check the disk.",
   config: "A change to the station file was refused.",
   recipe: "The product that the PLC asked for is not loaded, so every part is a fault.",
+  process: "The line is not moving as it should. Look for a jam, a pile-up or debris.",
   scores_rising: "Good parts are scoring higher than they did.",
   brightness: "The light has changed.",
   colour: "The colour of the light has changed.",
@@ -78,6 +84,9 @@ export function defect(found) {
   const area = found.area_mm2 == null ? `${found.area_px.toFixed(0)} px` : `${found.area_mm2.toFixed(1)} mm²`;
   return `${area}, seen in ${SEEN_IN[found.seen_in] ?? found.seen_in}`;
 }
+
+export const check = (one) =>
+  `${one.method} ${score(one.score)}, threshold ${score(one.threshold)}${one.score > one.threshold ? ": objects" : ""}`;
 
 /** Why a part got its verdict, in one line. */
 export function why(result) {

@@ -37,7 +37,7 @@ class StandIn:
         view.scene = SimpleNamespace(kind="belt", conclude=list)
         view.at_the_spot = lambda part: part.x_px == 320
         view.size, view.lens = (16, 16), None
-        self.recipe = SimpleNamespace(name="stand-in", sha="00", view=view)
+        self.recipe = SimpleNamespace(name="stand-in", sha="00", view=view, checks=["stand-in"], watches=())
         self.takes_s, self.going = takes_s, threading.Event()
         self.going.set()
 
