@@ -112,9 +112,7 @@ def bind(inspector: Inspector, samples: Samples, progress: Progress = silent, **
 
 def require_good_parts_to_teach(recipe: Recipe) -> None:
     if len(recipe.checks) == recipe.needs_label:
-        raise InputError(
-            f"{recipe.name} learns from labelled folders or clips; make it anew with `depthgate calibrate`"
-        )
+        raise InputError(f"{recipe.name} learns from labelled folders or clips; use `depthgate calibrate`")
 
 
 def options_of(recipe: Recipe, spec: CheckSpec | None = None) -> Options:

@@ -20,7 +20,7 @@ app = typer.Typer()
 
 RecipeFile = Annotated[Path, typer.Argument(metavar="RECIPE", help="A file that calibrate wrote.")]
 Frames = Annotated[Path, typer.Argument(metavar="PATH", help="A frames folder, a recording or one image.")]
-RuntimeName = Annotated[str, typer.Option(help="auto, tensorrt, cuda or cpu. Only auto falls back.")]
+RuntimeName = Annotated[str, typer.Option(help="auto, tensorrt, cuda, cpu or cpu32. Only auto falls back.")]
 Label = Annotated[str | None, typer.Option(metavar="TEXT", help="What the parts are said to be, for a label check.")]
 
 

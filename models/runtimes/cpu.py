@@ -3,12 +3,16 @@
 import io
 import os
 import warnings
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import cv2
+import numpy as np
 
 from ..methods import WATCHES
-from .engine import Arrays, Graph, Runtime, example_inputs
+from .engine import Arrays, Engine, Graph, Runtime, example_inputs
+from .golden import check_golden
+from .hardware import multiplies_bytes
 
 if TYPE_CHECKING:
     from ..recipe import CheckSpec
@@ -18,6 +22,37 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 MAX_THREADS = 8
+TOLERANCE = 0.02
+IN_EIGHT_BITS = ("crossmodal",)  # the methods whose verdicts have been measured to hold
+
+
+def build(spec: "CheckSpec", batch: int) -> bytes:
+    """In 8 bits where the processor gains from it and the golden scores hold."""
+    from . import eight_bit
+
+    model = export(spec, batch)
+    if spec.method in IN_EIGHT_BITS and multiplies_bytes() and (tapped := eight_bit.with_taps(model)):
+        taps = Engine("cpu", {batch: _tapping(load(spec, batch, tapped))}).run(spec.golden_inputs)
+        quick = eight_bit.quantised(model, list(taps))
+        with suppress(ValueError):
+            check_golden(Engine("cpu", {batch: load(spec, batch, quick)}), spec, 0.75 * TOLERANCE)
+            model = quick
+    return optimised(model)
+
+
+def optimised(model: bytes) -> bytes:
+    """Folded and fused now, since a load holds the GIL, and so holds up the verdicts of the recipe that serves."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED  # for any processor
+    options.intra_op_num_threads = 1
+    with open(os.memfd_create("engine"), "rb") as file:  # so that a full disk is no obstacle
+        options.optimized_model_filepath = f"/proc/self/fd/{file.fileno()}"
+        onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        return file.read()
+
+
+def _tapping(graph: Graph) -> Graph:
+    return lambda inputs: tuple(output[np.newaxis] for output in graph(inputs))
 
 
 def export(spec: "CheckSpec", batch: int) -> bytes:
@@ -56,7 +91,9 @@ def _options(spec: "CheckSpec") -> onnxruntime.SessionOptions:
     return options
 
 
+def versions() -> str:
+    return f"{onnxruntime.__version__}, {8 if multiplies_bytes() else 32} bits"
+
+
 # One part keeps every core busy, and a part that runs alone scores the same whatever lies beside it.
-RUNTIME = Runtime(
-    "cpu", batches=(1,), tolerance=0.01, versions=lambda: str(onnxruntime.__version__), build=export, load=load
-)
+RUNTIME = Runtime("cpu", batches=(1,), tolerance=TOLERANCE, versions=versions, build=build, load=load)

@@ -2,6 +2,7 @@
 
 import ctypes
 from importlib.util import find_spec
+from pathlib import Path
 
 RUNTIMES = ("tensorrt", "cuda", "cpu")  # best first
 
@@ -16,10 +17,16 @@ def has_gpu() -> bool:
     return bool(driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value)
 
 
+def multiplies_bytes() -> bool:
+    """Whether the processor has VNNI. Without it 8 bits are no quicker, and their sums can saturate."""
+    with Path("/proc/cpuinfo").open() as facts:
+        return "_vnni" in next((line for line in facts if line.startswith("flags")), "")
+
+
 def why_absent(runtime: str) -> str | None:
-    if runtime not in RUNTIMES:
-        return f"unknown; choose auto, {', '.join(RUNTIMES)}"
-    if runtime != "cpu" and not has_gpu():
+    if runtime not in (*RUNTIMES, "cpu32"):
+        return f"unknown; choose auto, {', '.join(RUNTIMES)}, cpu32"
+    if not runtime.startswith("cpu") and not has_gpu():
         return "no NVIDIA GPU with a working driver was found"
     if runtime == "tensorrt" and not find_spec("torch_tensorrt"):
         return "torch-tensorrt is missing; in the checkout, run: pip install '.[tensorrt]'"
