@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..progress import Progress, counted
+
+LEADERS, AT_ONCE = 768, 2048  # points, in a coreset's inner steps
 
 
 @contextmanager
@@ -53,12 +56,40 @@ def descend(network: nn.Module, loss: Callable[[], Tensor], steps: int, rate: fl
 
 def coreset(vectors: Tensor, count: int, width: int = 48) -> Tensor:
     """Indices of `count` vectors, each the farthest from those before it, judged in a random projection."""
-    points = vectors.float() @ torch.randn(vectors.shape[1], width, generator=seeded())
+    return farthest_first(vectors.float() @ torch.randn(vectors.shape[1], width, generator=seeded()), count)
+
+
+def farthest_first(points: Tensor, count: int) -> Tensor:
+    """The greedy coreset, from the first point on. Once all distinct points are picked, some are picked again.
+
+    A point's gap to the picks only shrinks. So picks can be made among the few farthest points, for as long as
+    one of them beats every other's last known gap, and only then must the rest be measured, in one product.
+    """
     lengths = points.square().sum(1)
-    across = points.T.contiguous()
-    nearest, picked = torch.full_like(lengths, torch.inf), [0]
+    gaps, picked, fresh = torch.full_like(lengths, torch.inf), [0], [0]  # squared
     while len(picked) < count:
-        last = picked[-1]
-        nearest = torch.minimum(nearest, (lengths + lengths[last]).sub_(points[last] @ across, alpha=2))
-        picked.append(int(nearest.numpy().argmax()))
+        centres, offsets = -2 * points[fresh], lengths[fresh, None]
+        for start in range(0, len(points), AT_ONCE):
+            some = slice(start, start + AT_ONCE)
+            gaps[some] = gaps[some].minimum(torch.addmm(offsets, centres, points[some].T).amin(0) + lengths[some])
+        gaps[fresh] = 0
+        known, leaders = gaps.topk(min(LEADERS, len(points)))
+        fresh = leaders[_leading(points[leaders], known, count - len(picked))].tolist()
+        picked += fresh
     return torch.tensor(picked)
+
+
+def _leading(points: Tensor, known: Tensor, most: int) -> list[int]:
+    """Greedy picks among these, whose `known` gaps are in falling order, until a point outside them may be farther."""
+    if not known[0] > 0:
+        return [0] * most
+    lengths = points.square().sum(1)
+    apart, gaps = torch.addmm(lengths + lengths[:, None], points, points.T, alpha=-2).numpy(), known.numpy().copy()
+    bar, picked = max(gaps[-1], 0), [0]
+    while len(picked) < most:
+        np.minimum(gaps, apart[picked[-1]], out=gaps)
+        gaps[picked[-1]] = 0
+        if not gaps[best := int(gaps.argmax())] > bar:
+            break
+        picked.append(best)
+    return picked
