@@ -1,4 +1,4 @@
-"""Frames on disk, in our own layout and in those of MVTec 3D-AD, Eyecandies and MVTec AD."""
+"""Frames on disk, in our own layout and in those of the public data sets."""
 
 from collections.abc import Sequence
 from pathlib import Path

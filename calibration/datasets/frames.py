@@ -12,6 +12,7 @@ from depthgate.models.lens import Lens
 from .camera import CAMERA_FILE, CameraFile
 from .cloud import fit_lens, read_cloud_depth_mm
 from .eyecandies import candies
+from .flat import KOLEKTOR_SIZE, Shot, shots
 from .images import encoded, read_colour, read_depth
 from .listing import Lazy, pictures, subfolder
 
@@ -84,6 +85,8 @@ def frames_in(folder: Path | None) -> Lazy[Frame]:
         return Lazy(())
     if found := candies(folder):
         return Lazy(candy.read for candy in found)
+    if flat := shots(folder):
+        return Lazy(shot.read for shot in flat)
     frames = FrameFolder.at(_holder(folder))
     return Lazy(partial(frames.read, name) for name in frames.names())
 
@@ -92,6 +95,8 @@ def frame_at(file: Path) -> Lazy[Frame]:
     """The one frame that this file belongs to, with its partner."""
     if found := [candy.read for candy in candies(file.parent) if file.name.startswith(f"{candy.name}_")]:
         return Lazy(found)
+    if (mask := file.with_stem(f"{file.stem}_GT")).is_file():
+        return Lazy([Shot(file, mask, KOLEKTOR_SIZE).read])
     folder = _holder(file.parent)
     frames = FrameFolder.at(folder) if folder != file.parent else None
     if frames is None or file.stem not in frames.colours | frames.depths:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar, overload
 
@@ -30,6 +31,17 @@ class Lazy(Sequence[T]):
     def __getitem__(self, index: slice) -> "Lazy[T]": ...
     def __getitem__(self, index: int | slice) -> "T | Lazy[T]":
         return Lazy(self.readers[index]) if isinstance(index, slice) else self.readers[index]()
+
+
+class Unlisted(Lazy[T]):
+    """Not even listed until it is used, so its folders cannot slow or stop a caller that has no need of them."""
+
+    def __init__(self, listing: Callable[[], Iterable[Callable[[], T]]]) -> None:
+        self._listing = listing
+
+    @cached_property
+    def readers(self) -> tuple[Callable[[], T], ...]:  # type: ignore[override]
+        return tuple(self._listing())
 
 
 def entries(folder: Path) -> list[Path]:
