@@ -9,6 +9,7 @@ from .section import Section, beside_file
 
 Pixels = Annotated[int, Field(ge=16, le=8192)]
 FamilyName = Literal["cookie", "housing", "blister"]
+EventName = Literal["jam", "pile_up", "tumble", "debris", "stop"]  # a stop is ordinary, and no anomaly
 
 
 class SimulatedSettings(Section):
@@ -22,11 +23,16 @@ class SimulatedSettings(Section):
     degrees: float = Field(0, ge=-360, le=360, description="lanes and web: the travel's direction in the picture")
     skew_ms: float = Field(0, ge=-50, le=50, description="lanes and web: by which colour is exposed after depth")
     exposure_ms: float = Field(0, ge=0, le=33, description="lanes and web: the colour exposure, which blurs")
+    events: tuple[EventName, ...] = Field((), description="belt: what happens on it now and then, each in its turn")
+    event_every: int = Field(150, ge=10, le=1_000_000, description="belt: about so many quiet frames between events")
+    shrink: int = Field(1, ge=1, le=4, description="belt: the same view in so many times fewer pixels each way")
 
     @model_validator(mode="after")
     def _moves(self) -> "SimulatedSettings":
         if self.cell in ("belt", "fixture") and (self.degrees or self.skew_ms or self.exposure_ms):
             raise ValueError("degrees, skew_ms and exposure_ms are for the cells lanes and web")
+        if self.cell != "belt" and (self.events or self.shrink > 1):
+            raise ValueError("events and shrink are for the cell belt")
         return self
 
 

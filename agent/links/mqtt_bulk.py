@@ -1,5 +1,6 @@
-"""Maps and history, on a connection of their own, so that no verdict waits behind them."""
+"""Maps, history and process events, on a connection of their own, so that no verdict waits behind them."""
 
+import json
 import logging
 import queue
 import struct
@@ -8,6 +9,7 @@ import time
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from functools import partial
 from typing import Protocol
 
@@ -18,6 +20,7 @@ from depthgate.models.result import Result
 from depthgate.models.verdict import Verdict
 
 from ..config import MqttSettings
+from ..record.process import ProcessEvent
 from ..station.events import Answered, Event
 from ..station.line import Line
 from .mqtt_connection import CONNECT_S, Connection, Message
@@ -64,6 +67,7 @@ class Bulk:
         self.connection = Connection(settings, client_id, on_change=self._connection_changed)
         self._look_s, self._was_lost, self._batch = 0.0, False, BATCH
         self._maps = line.events.subscribe("maps", MAPS_WAITING, self._wants_map)
+        line.events.on_process = self._send_process
         self._lock = threading.Lock()
         self._held: set[int] = set()  # results that may yet be delivered in time
         self._newest_id = ANY_ID
@@ -87,6 +91,7 @@ class Bulk:
 
     def close(self) -> None:
         self._events.forget("maps")
+        self._events.on_process = None
         self._close_by_s = time.monotonic() + LAST_WORDS_S
         self._thread.join(LAST_WORDS_S)
         self.connection.close()
@@ -121,6 +126,12 @@ class Bulk:
             log.exception("the map of result %s cannot be drawn", result.id)
             sent = False
         self._events.count_drop("maps", not sent)
+
+    def _send_process(self, event: ProcessEvent) -> None:
+        """One that cannot go now is not sent later: the retained status says how things stand, and the record why."""
+        payload = json.dumps({"state": "cleared" if event.ended_at else "raised", **asdict(event)})
+        message = Message(self._root + "process", payload, 1, send_by_s=time.monotonic() + CONNECT_S)
+        self._events.count_drop("process", not self.connection.send(message))
 
     def _settled_id(self) -> int:
         with self._lock:

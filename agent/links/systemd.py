@@ -6,7 +6,9 @@ import socket
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+from ..station.background import alongside
 
 EXTEND_S = 60
 LONGEST_START_S = 3600  # past this a start-up is hung, and systemd may end it
@@ -28,24 +30,16 @@ class Systemd:
         self._feed_every_s = float(environ.get("WATCHDOG_USEC", math.inf)) / 1e7 if watched else math.inf
         self._fed_s = 0.0
 
-    @contextmanager
-    def starting(self, every_s: float = EXTEND_S / 4) -> Iterator[None]:
+    def starting(self, every_s: float = EXTEND_S / 4) -> AbstractContextManager[None]:
         """Keep putting off the start-up time-out, since building an engine can take many minutes."""
-        done = threading.Event()
 
-        def extend() -> None:
+        def extend(done: threading.Event) -> None:
             for _ in range(int(LONGEST_START_S / every_s)):
                 self._send(f"EXTEND_TIMEOUT_USEC={EXTEND_S * 1_000_000}")
                 if done.wait(every_s):
                     return
 
-        thread = threading.Thread(target=extend, name="systemd", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            done.set()
-            thread.join()
+        return alongside("systemd", extend)
 
     def ready(self) -> None:
         self._send("READY=1")

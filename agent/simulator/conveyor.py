@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from depthgate.models.frame import Frame
 from depthgate.models.lens import Window
 
 from ..config.camera import CameraSettings
 from .canvas import Rng
-from .render import Grain, SimulatedCamera, Surface, expose, flicker, shade
+from .mishaps import Laid, Mishaps
+from .render import Grain, Placed, SimulatedCamera, Surface, expose, flicker, shade
 from .scenes import CAMERA, GAP_MM, STOP_FRAMES, Truth, draw_kind, place_on_belt, seeded
 
 TILE_MM = 88  # holds any part with its shadow, and is narrower than the smallest gap
@@ -33,10 +36,11 @@ class Conveyor:
 
     def __init__(self, settings: CameraSettings) -> None:
         self._settings = settings.simulated
-        self.camera = SimulatedCamera(settings.width or CAMERA.width, settings.height or CAMERA.height)
+        width, height, shrink = settings.width or CAMERA.width, settings.height or CAMERA.height, self._settings.shrink
+        self.camera = SimulatedCamera(width // shrink, height // shrink, CAMERA.focal / shrink)
 
     def truth(self) -> Iterator[Truth]:
-        """What each part is, in the order in which they pass."""
+        """What each part is, in the order in which they pass. Events put the frames out."""
         return (Truth(entry.kind, first) for entry, first, _ in self._timetable())
 
     def part_in(self, frame: int) -> int:
@@ -49,17 +53,27 @@ class Conveyor:
         return index
 
     def __iter__(self) -> Iterator[Frame]:
+        return (frame for frame, _ in self.with_events())
+
+    def with_events(self) -> Iterator[tuple[Frame, str | None]]:
+        """Each frame, and the kind of anomaly that it shows, if any."""
         camera, rng = self.camera, seeded(self._settings.seed, self._settings.family, "conveyor noise")
         wide = replace(camera, width=camera.width + SLACK_PX, height=camera.height + SLACK_PX)
         bare, grain = shade([], wide, rng), Grain.draw(rng, (wide.height, wide.width), camera.noise_mm)
-        for number, tiles in enumerate(self._tiles_in_view()):
+        for number, (tiles, event) in enumerate(self._scenes()):
             x, y = rng.integers(SLACK_PX, size=2).tolist()
             piece = Window(x, y, camera.width, camera.height).slices()
             surface = Surface(*(layer[piece].copy() for layer in bare))
             for tile, x_mm, y_mm in tiles:
                 self._paste(tile, x_mm, y_mm, surface)
             frame = expose(surface, camera, flicker(rng), Grain(*(layer[piece] for layer in grain)))
-            yield replace(frame, name=f"{number:06}", origin="the simulated belt")
+            yield replace(frame, name=f"{number:06}", origin="the simulated belt"), event
+
+    def _scenes(self) -> Iterator[tuple[list[Laid], str | None]]:
+        if not self._settings.events:
+            return ((tiles, None) for tiles in self._tiles_in_view())
+        row = ((entry.behind_mm, self._place(entry)) for entry in self._row())
+        return iter(Mishaps(self._settings, self.camera, row, self._lit))
 
     def _row(self) -> Iterator[Entry]:
         settings, behind_mm = self._settings, self.camera.out_of_sight_mm - GAP_MM[0]
@@ -80,7 +94,7 @@ class Conveyor:
         """The step of the belt that brings a part nearest to the centre."""
         return round(entry.behind_mm / self._settings.step_mm)
 
-    def _tiles_in_view(self) -> Iterator[list[tuple[Surface, float, float]]]:
+    def _tiles_in_view(self) -> Iterator[list[Laid]]:
         """For each frame, the tiles with their x and y in mm."""
         row, reach = self._row(), self.camera.out_of_sight_mm
         coming = next(row, None)
@@ -100,14 +114,23 @@ class Conveyor:
 
     def _light(self, entry: Entry) -> tuple[Surface, float]:
         """A part's tile, and its y in mm."""
-        part = place_on_belt(self._settings.family, entry.kind, self._settings.turn, entry.rng)
+        part = self._place(entry)
+        return self._lit(part, entry.rng), part.y_mm
+
+    def _place(self, entry: Entry) -> Placed:
+        return place_on_belt(self._settings.family, entry.kind, self._settings.turn, entry.rng)
+
+    def _lit(self, part: Placed, rng: Rng) -> Surface:
         side = int(TILE_MM * self.camera.px_per_mm)
-        return shade([part._replace(y_mm=0)], replace(self.camera, width=side, height=side), entry.rng), part.y_mm
+        return shade([part._replace(x_mm=0, y_mm=0)], replace(self.camera, width=side, height=side), rng)
 
     def _paste(self, tile: Surface, x_mm: float, y_mm: float, surface: Surface) -> None:
         camera, side = self.camera, len(tile.defect)
         x = round(x_mm * camera.px_per_mm + (camera.width - side) / 2)
         y = round(y_mm * camera.px_per_mm + (camera.height - side) / 2)
         seen = Window(x, y, side, side).inside(camera.width, camera.height)
+        there, own = seen.slices(), seen._replace(x=seen.x - x, y=seen.y - y).slices()
+        # Only events bring tiles together, and then the higher one shows.
+        shown = tile.height_mm[own] >= surface.height_mm[there] if self._settings.events else np.s_[:]
         for whole, layer in zip(surface, tile, strict=True):
-            whole[seen.slices()] = layer[seen._replace(x=seen.x - x, y=seen.y - y).slices()]
+            whole[there][shown] = layer[own][shown]

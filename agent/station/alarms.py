@@ -21,6 +21,8 @@ class Alarm(str, Enum):
     DISK = "disk"
     CONFIG = "config"  # a reload was refused
     RECIPE = "recipe"  # the product that the PLC asked for does not serve yet
+    PROCESS = "process"  # the watch sees the line move wrongly
+    WATCH = "watch"  # the recipe has a watch, which cannot score these frames
     # Drift
     SCORES_RISING = "scores_rising"
     BRIGHTNESS = "brightness"

@@ -7,10 +7,13 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from depthgate.models.frame import Frame
 from depthgate.models.result import Result
+
+if TYPE_CHECKING:
+    from ..record.process import ProcessEvent
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -53,6 +56,7 @@ class Events:
         self._listeners: dict[str, Callable[[Event], None]] = {}  # replaced, never changed, so it needs no lock
         self._lock = threading.Lock()
         self._drops: Counter[str] = Counter()
+        self.on_process: Callable[[ProcessEvent], None] | None = None  # called on the watch's thread
 
     def listen(self, name: str, listener: Callable[[Event], None], first: bool = False) -> None:
         """Call `listener` on the verdict's own thread. It must not block. It replaces any of the same name."""
@@ -83,6 +87,11 @@ class Events:
             except Exception:  # one broken link must not cost the others their verdict
                 log.exception("%s failed on result %s", name, event.result.id)
                 self.count_drop(name)
+
+    def tell_of(self, event: "ProcessEvent") -> None:
+        """A process alarm that has been raised, or has ended."""
+        if listener := self.on_process:
+            listener(event)
 
     def count_drop(self, name: str, count: int = 1) -> None:
         with self._lock:

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 
 from depthgate.models.frame import Frame
 
@@ -15,6 +16,8 @@ class Newest:
         self._frames: deque[tuple[int, Frame]] = deque(maxlen=FOLLOWED_FRAMES)
         self._came = threading.Condition()
         self._count, self._followed_until_s = 0, 0.0
+        # Given each frame and its count on the loop's thread, so it must not block.
+        self.on_frame: Callable[[Frame, int], None] = lambda frame, count: None
 
     def put(self, frame: Frame, dropped: int = 0) -> None:
         with self._came:
@@ -23,6 +26,7 @@ class Newest:
             self._count += 1 + dropped
             self._frames.append((self._count, frame))
             self._came.notify_all()
+        self.on_frame(frame, self._count)
 
     def get(self) -> Frame | None:
         """The newest frame, or None before the first. Its `exposed_s` tells its age. Do not write to its pixels."""

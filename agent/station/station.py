@@ -4,9 +4,9 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 from depthgate.models.errors import InputError
@@ -23,13 +23,14 @@ from ..links.systemd import Systemd
 from ..record.recipes import RecipeBook
 from ..record.recorder import Recorder, open_ids
 from .alarms import Alarm
-from .background import in_background
+from .background import alongside, in_background
 from .changeover import Changeover
 from .drift import DriftWatch
 from .judge import LEAST_STUCK_S, Inspects
 from .line import Line, Serving
 from .loop import TURN_S, Loop
 from .modes import check_mode
+from .watch import watching
 from .wiring import Links, check_broker, sole_use
 
 log = logging.getLogger(__name__)
@@ -82,7 +83,7 @@ class Station:
                         return
                 self._serve(loading.result())
             stack.callback(lambda: self._loop.close())
-            stack.enter_context(_keeping_time(self.line))
+            stack.enter_context(alongside("deadlines", partial(_keep_time, self.line)))
             stack.callback(self._pay_what_is_owed)
             stack.enter_context(self._reload_notice)
             self._systemd.ready()
@@ -97,6 +98,7 @@ class Station:
         self._drift = stack.enter_context(closing(DriftWatch(self.line)))
         recorder = stack.enter_context(closing(Recorder(self.line, ids, self._count_parts)))
         self._links = stack.enter_context(closing(Links(self.line, recorder.backlog)))
+        self._watch = stack.enter_context(watching(self.line))
         stack.callback(setattr, self.line, "phase", "stopped")
         stack.callback(self._changeover.close)
         self._links.match_config()
@@ -130,6 +132,7 @@ class Station:
         name = self._recipe.name
         if isinstance(self._recipe, Recipe):  # a stand-in inspector has nothing to drift from
             self._drift.watch(self._recipe)
+        self._watch.serve(inspector)
         # A caller's own inspector stands for the station file's recipe, whatever its name.
         number = config.number_of(config.recipe.stem if inspector is self._given else name)
         self.line.serving = Serving(name, number, self._recipe.sha, inspector.runtime)
@@ -139,7 +142,9 @@ class Station:
         state = None
         try:
             while not self._stopping:
-                if self._loop.turn():
+                # A source that waits for its reader waits for the watch too, before any deadline has begun.
+                behind = not (self._camera.paced or self._watch.has_room(TURN_S))
+                if behind or self._loop.turn():
                     self.line.handshake.beat()
                     self._systemd.feed()
                 self._tend_reload()
@@ -217,25 +222,13 @@ class Station:
                 self._restart(inspector, camera, settings)
 
 
-@contextmanager
-def _keeping_time(line: Line) -> Iterator[None]:
+def _keep_time(line: Line, done: threading.Event) -> None:
     """Deadlines have a thread of their own, so they hold while the camera or the inspector hangs."""
-    done = threading.Event()
-
-    def keep() -> None:
-        beat, beat_s = -1, time.monotonic()
-        while not done.is_set():
-            line.handshake.enforce_deadlines(2 * TURN_S)
-            if beat != (beat := line.handshake.signals().heartbeat):
-                beat_s = time.monotonic()
-                line.alarms.clear(Alarm.INSPECTOR_STUCK)
-            elif time.monotonic() - beat_s > LEAST_STUCK_S and line.phase != "stopped":
-                line.alarms.set(Alarm.INSPECTOR_STUCK, "the camera or the inspector does not return")
-
-    thread = threading.Thread(target=keep, name="deadlines", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    beat, beat_s = -1, time.monotonic()
+    while not done.is_set():
+        line.handshake.enforce_deadlines(2 * TURN_S)
+        if beat != (beat := line.handshake.signals().heartbeat):
+            beat_s = time.monotonic()
+            line.alarms.clear(Alarm.INSPECTOR_STUCK)
+        elif time.monotonic() - beat_s > LEAST_STUCK_S and line.phase != "stopped":
+            line.alarms.set(Alarm.INSPECTOR_STUCK, "the camera or the inspector does not return")

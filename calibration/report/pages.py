@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from depthgate.models.checks.stead import Settings
 from depthgate.models.errors import InputError
 
 from ..evaluate import Evaluation, ranks
@@ -38,7 +39,11 @@ def write_evaluation_report(evaluations: Mapping[str, Evaluation], path: Path) -
 
 def write_calibration_report(calibration: "Calibration", path: Path) -> None:
     """The belt, region and crop that were found, the good parts' scores, and the parts that were left out."""
-    _write("calibration.html", path, title="Calibration", calibration=calibration)
+    if calibration.crops or not calibration.recipe.watches:
+        return _write("calibration.html", path, title="Calibration", calibration=calibration)
+    settings, frame = Settings.of(calibration.recipe.watches[0].settings), calibration.frame
+    picture = None if settings.mismatch(frame) else pictures.inline(settings.picture_of(settings.seen(frame)), 520)
+    return _write("watch.html", path, title="Calibration of a watch", calibration=calibration, picture=picture)
 
 
 def _write(template: str, path: Path, **facts: Any) -> None:
