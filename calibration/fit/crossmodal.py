@@ -14,10 +14,11 @@ from depthgate.models.arrays import Array
 from depthgate.models.checks.crossmodal import BLOCKS, CELL, TOKEN, CrossmodalCheck, Settings
 from depthgate.models.crop import Crop
 from depthgate.models.errors import InputError
-from depthgate.models.networks.crossmodal import Crossmodal, Head
+from depthgate.models.networks.crossmodal import Crossmodal, Features, Head
 from depthgate.models.networks.encoder import PRETRAINED, WIDTH
 from depthgate.models.networks.local import COLOUR, GAIN, MISSING, SHAPE
 from depthgate.models.networks.mappings import LocalMapping, Mapping, Memory, unit
+from depthgate.models.view import View
 
 from .copies import turned_copies
 from .lesson import Fitted, Lesson
@@ -31,35 +32,20 @@ LEAST_PEAK = {"memory": 0.03, "product": 0.01, "shape": 0.5, "detail": 0.5, "tin
 
 
 class CrossmodalFit:
-    def __init__(self, lesson: Lesson) -> None:
+    def __init__(self, lesson: Lesson, known: Sequence[Features] = ()) -> None:
+        """A study has the features of the first crops, or of them all and their copies, and gives them as `known`."""
         view, crops, progress = lesson.view, lesson.crops, lesson.progress
-        torch.manual_seed(0)
-        cutter, self._progress = view.cutter, progress
-        tokens, cells = _squares(cutter.outline, TOKEN) > 0.1, _squares(cutter.outline, CELL) > 0.5
-        settings = Settings(
-            blocks=BLOCKS[lesson.options.size],
-            size=cutter.size,
-            colour=view.uses_colour,
-            depth=view.uses_depth,
-            top_mm=cutter.top_mm,
-            noise=cutter.noise_mm / cutter.top_mm,
-            tokens=int(tokens.sum()),
-            cells=int(cells.sum()),
-            prototypes=PROTOTYPES * (1 if view.uses_colour and view.uses_depth else 2),
-        )
-        self.check = CrossmodalCheck(settings, np.flatnonzero(tokens), np.flatnonzero(cells))
-        self._graph = Crossmodal(settings).eval()
-        self._graph.extractor.descriptors.picked.copy_(torch.from_numpy(self.check.cells))
-        try:
-            self._graph.extractor.encoder.load_pretrained(tokens)
-        except (OSError, RuntimeError) as error:
-            cause = str(error).splitlines()[0]
-            raise InputError(f"calibration needs timm/{PRETRAINED} from huggingface.co once: {cause}") from None
-        self._parts, crops = len(crops), [*crops, *turned_copies(cutter, crops)]
+        self.check, self._progress = check_for(view, lesson.options.size), progress
+        settings, self._graph = self.check.settings, untaught(self.check)
+        self._parts, crops = len(crops), [*crops, *turned_copies(view.cutter, crops)]
         shape = len(crops), settings.colour + settings.depth, settings.tokens, WIDTH
         self._tokens = torch.empty(shape, dtype=torch.half)
         self._cells = torch.empty(len(crops), settings.cells, len(COLOUR + SHAPE))
-        side_by_side([partial(self._encode, *each) for each in enumerate(crops)], "Encoding parts", progress)
+        for index, features in enumerate(known):
+            self._tokens[index], self._cells[index] = features
+        side_by_side(
+            [partial(self._encode, *each) for each in enumerate(crops)][len(known) :], "Encoding parts", progress
+        )
 
     def unseen_scores(self, folds: Sequence[Array]) -> Array:
         """Score each fold's parts by a fit on all the others, and scale the terms by what those parts showed."""
@@ -79,6 +65,15 @@ class CrossmodalFit:
     def final(self, kept: Array) -> Fitted:
         [self._graph.head] = self._fitted([kept], "Final fit")
         return Fitted(self.check, asdict(self.check.settings), self._graph)
+
+    def same_modality(self) -> list[Mapping]:
+        """For a study: mappings of the same make that reconstruct colour from colour, and shape from shape."""
+        torch.manual_seed(0)
+        head, parts = Head(self.check.settings), torch.arange(len(self._tokens))
+        mappings = [head.to_colour, head.to_shape]
+        jobs = [partial(self._fit_mapping, mapping, parts, own, own) for own, mapping in enumerate(mappings)]
+        side_by_side(jobs, "Fitting each modality to itself", self._progress)
+        return mappings
 
     @torch.no_grad()
     def _encode(self, index: int, crop: Crop) -> None:
@@ -106,10 +101,9 @@ class CrossmodalFit:
         return heads
 
     def _jobs(self, head: Head, parts: Tensor) -> Iterator[Callable[[], None]]:
-        effort = min(0.4 + len(parts) / 100, 1)  # few parts are learned in fewer steps, and overfitted in more
         if "product" in self.check.settings.token_terms:
-            yield partial(self._fit_mapping, head.to_shape, parts, 0, round(200 * effort))
-            yield partial(self._fit_mapping, head.to_colour, parts, 1, round(200 * effort))
+            yield partial(self._fit_mapping, head.to_shape, parts, 0, 1)
+            yield partial(self._fit_mapping, head.to_colour, parts, 1, 0)
         yield partial(self._fit_memory, head.memory, parts)
         cells = self._cells[parts[torch.randperm(len(parts), generator=seeded())[:MOST_PARTS]]]
         head.middle.copy_(cells.mean((0, 1)))
@@ -118,7 +112,7 @@ class CrossmodalFit:
         head.usual_missing.copy_(head.missing(cells).amax(0))
         standard = head.standard(cells)
         for mapping in head.local.children():
-            yield partial(_fit_local, cast(LocalMapping, mapping), standard, round(450 * effort))
+            yield partial(_fit_local, cast(LocalMapping, mapping), standard, _steps(450, parts))
 
     def _picked(self, parts: Tensor, picks: Tensor) -> Tensor:
         """Tokens (picks, modalities, WIDTH), counted through these parts."""
@@ -131,17 +125,54 @@ class CrossmodalFit:
         candidates = self._picked(parts, picks)[:, 0]
         memory.prototypes.copy_(unit(candidates[coreset(candidates, count)].float()))
 
-    def _fit_mapping(self, mapping: Mapping, parts: Tensor, given: int, steps: int) -> None:
+    def _fit_mapping(self, mapping: Mapping, parts: Tensor, given: int, predicted: int) -> None:
         draw = partial(torch.randint, len(parts) * self._tokens.shape[2], (256,), generator=seeded())
 
         def loss() -> Tensor:
             pairs = self._picked(parts, draw()).float()
-            return -mapping.cosine(pairs[:, given], pairs[:, 1 - given]).mean()
+            return -mapping.cosine(pairs[:, given], pairs[:, predicted]).mean()
 
-        descend(mapping, loss, steps, 5e-3)
+        descend(mapping, loss, _steps(200, parts), 5e-3)
 
 
 fit_for = CrossmodalFit
+
+
+def check_for(view: View, size: str) -> CrossmodalCheck:
+    """Its terms have no scales yet."""
+    cutter = view.cutter
+    tokens, cells = _squares(cutter.outline, TOKEN) > 0.1, _squares(cutter.outline, CELL) > 0.5
+    settings = Settings(
+        blocks=BLOCKS[size],
+        size=cutter.size,
+        colour=view.uses_colour,
+        depth=view.uses_depth,
+        top_mm=cutter.top_mm,
+        noise=cutter.noise_mm / cutter.top_mm,
+        tokens=int(tokens.sum()),
+        cells=int(cells.sum()),
+        prototypes=PROTOTYPES * (1 if view.uses_colour and view.uses_depth else 2),
+    )
+    return CrossmodalCheck(settings, np.flatnonzero(tokens), np.flatnonzero(cells))
+
+
+def untaught(check: CrossmodalCheck) -> Crossmodal:
+    """The graph with its pretrained encoder, and a head that has learned nothing."""
+    torch.manual_seed(0)
+    graph, tokens = Crossmodal(check.settings).eval(), torch.zeros(check.settings.grid(TOKEN), dtype=torch.bool)
+    graph.extractor.descriptors.picked.copy_(torch.from_numpy(check.cells))
+    tokens.view(-1)[check.tokens] = True
+    try:
+        graph.extractor.encoder.load_pretrained(tokens)
+    except (OSError, RuntimeError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"calibration needs timm/{PRETRAINED} from huggingface.co once: {cause}") from None
+    return graph
+
+
+def _steps(most: int, parts: Tensor) -> int:
+    """Few parts are learned in fewer steps, and overfitted in more."""
+    return round(most * min(0.4 + len(parts) / 100, 1))
 
 
 def _fit_local(mapping: LocalMapping, cells: Tensor, steps: int) -> None:

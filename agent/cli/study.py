@@ -1,0 +1,80 @@
+"""The study command."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from depthgate.calibration.options import Options
+from depthgate.calibration.progress import Progress
+from depthgate.models.errors import InputError
+
+from .calibrate import BOX, box, progress_bars
+from .evaluate import aligned
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from depthgate.calibration.samples import Case, Samples
+
+app = typer.Typer()
+
+
+@app.command()
+def study(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A tree with train/ and test/, or a root of such.")],
+    method: Annotated[str, typer.Option(help="crossmodal or cfm.")] = "crossmodal",
+    only: Annotated[
+        list[str] | None, typer.Option(help="fusion, mapping, sizes or shots. [default: all]", metavar="STUDY")
+    ] = None,
+    size: Annotated[str, typer.Option(help="For every study but that of the sizes.")] = "small",
+    as_json: Annotated[bool, typer.Option("--json", help="One JSON object.")] = False,
+    pictures: Annotated[
+        Path | None,
+        typer.Option(help="Draw the features of a part of each kind, before and after mapping.", metavar="DIR"),
+    ] = None,
+    roi: Annotated[str | None, typer.Option(help="Look only here, in pixels.", metavar=BOX)] = None,
+    scene: Annotated[str | None, typer.Option(help="belt, fixture or surface. [default: by the frames]")] = None,
+    encoder: Annotated[str | None, typer.Option(help="cfm: a timm ViT's name.")] = None,
+    weights: Annotated[Path | None, typer.Option(help="cfm: Point-MAE's pretrain.pth.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="cfm: how long to train.")] = None,
+) -> None:
+    """Run the CFM paper's studies on a data set, and print their tables."""
+    from depthgate.calibration.datasets import categories
+    from depthgate.calibration.study.plan import STUDIES, vet
+
+    studies = [name.strip() for text in only or STUDIES for name in text.split(",")]
+    file, window = str(weights) if weights else None, box("--roi", roi) if roi else None
+    options = Options(size, roi=window, method=method, scene=scene, encoder=encoder, weights=file, epochs=epochs)
+    vet(options, studies)
+    named = {folder.name: folder for folder in categories(data)}
+    sets = {name: _read(folder) for name, folder in (named or {"": data}).items()}
+    if pictures:
+        pictures.mkdir(parents=True, exist_ok=True)
+
+    from depthgate.calibration.study.run import study as run
+    from depthgate.calibration.study.tables import tables, with_mean
+
+    each: dict[str, dict[str, Any]] = {}
+    with progress_bars() as progress:
+        for name, (samples, cases) in sets.items():
+            each[name] = run(samples, cases, options, studies, pictures and pictures / name, _of(name, progress))
+    figures = with_mean(each) if named else each[""]
+    lines = [line for title, rows in tables(figures) for line in (title, *aligned(rows), "")]
+    typer.echo(json.dumps(figures, allow_nan=False) if as_json else "\n".join(lines[:-1]))
+
+
+def _read(tree: Path) -> tuple["Samples", "Sequence[Case]"]:
+    from depthgate.calibration.datasets import read_cases, read_samples
+    from depthgate.calibration.datasets.listing import subfolder
+    from depthgate.calibration.datasets.trees import TEST_SPLITS
+
+    samples = read_samples(tree)
+    if not subfolder(tree, *TEST_SPLITS):
+        raise InputError(f"{tree}: a study needs test/good/ and test/<kind>/ to measure on")
+    return samples, read_cases(tree)
+
+
+def _of(category: str, progress: Progress) -> Progress:
+    return lambda stage, done, total: progress(f"{category}: {stage}".removeprefix(": "), done, total)
