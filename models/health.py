@@ -22,10 +22,11 @@ class Health:
     level_mm: float  # how far the belt may lie from that plane
     distance_mm: float
     tint: tuple[float, float]  # of the belt: red and blue, each over green
+    any_light: bool = False  # unlike products fill the picture, so its brightness says nothing of the lamp
 
     def trouble(self, glance: Glance, rise_mm: Array | None, bare: Array | None, occupied: bool) -> Finding | None:
         """`rise_mm` is height over the empty belt, and `bare` the cells that show no part."""
-        light = brightness(glance, bare)
+        light = self.brightness if self.any_light else brightness(glance, bare)
         dark = glance.colour is not None and light < 0.4 * self.brightness
         if glance.height_mm is not None:
             heights = glance.height_mm[SPARSE]

@@ -36,13 +36,15 @@ def fit_view(
     ignore: Sequence[Window] = (),
     resolution: int | None = None,
     cell: Cell = Cell(),  # noqa: B008
+    mixed: bool = False,
 ) -> View:
+    """`mixed` frames show several products. Their view holds the largest, and has no gross limits yet."""
     frames = evenly(good, MOST_FRAMES)
-    staging = find_scene(frames, evenly(empty, MOST_FRAMES), roi, kind, cell.nests)
+    staging = find_scene(frames, evenly(empty, MOST_FRAMES), roi, kind, cell.nests, mixed)
     if len(staging.largest) < MOST_FRAMES / 3 < len(good) / 3:  # a long recording of few parts: look where they are
         frames = evenly([frame for frame in good if _shows_one(staging, frame)], MOST_FRAMES)
-        staging = find_scene(frames, evenly(empty, MOST_FRAMES), roi, staging.scene.kind, cell.nests)
-    limits = fit_limits(staging.typical) if staging.scene.kind == "belt" else None
+        staging = find_scene(frames, evenly(empty, MOST_FRAMES), roi, staging.scene.kind, cell.nests, mixed)
+    limits = fit_limits(staging.typical) if staging.scene.kind == "belt" and not mixed else None
     seen = [
         (frame, part)
         for frame, parts in zip(frames, staging.parts, strict=True)
@@ -59,7 +61,7 @@ def fit_view(
         health=_health(staging, frames),
         limits=limits,
         spot_px=(0, 0),
-        cutter=fit_cutter(staging, seen[: 2 * MOST_FRAMES], ignore, resolution),
+        cutter=fit_cutter(staging, seen[: 2 * MOST_FRAMES], ignore, resolution, mixed),
         step_mm=None if step is None else float(np.hypot(*step)),
     ).seen_at([part for _, part in seen])
 

@@ -22,14 +22,19 @@ from .staging import Staging, spread
 TOKENS = 190  # that a crop of both modalities spends on the part, unless it needs more
 MOST_TOKENS = 1400
 MOST_STRETCH = 0.15
+MIXED_ROOM = 1.05  # the spread between products says nothing of how the largest one varies
 
 
 def fit_cutter(
-    staging: Staging, seen: Sequence[tuple[Frame, Part]], ignore: Sequence[Window], resolution: int | None
+    staging: Staging,
+    seen: Sequence[tuple[Frame, Part]],
+    ignore: Sequence[Window],
+    resolution: int | None,
+    mixed: bool = False,
 ) -> Cutter:
     """`ignore` is in the pixels of the first frame, and follows its part from there."""
     optics, parts = staging.optics, [part for _, part in seen]
-    reach = _reach(staging, parts)
+    reach = _reach(staging, parts, mixed)
     patches = [patch_of(optics, staging.scene, frame, part, reach, np.zeros(2)) for frame, part in seen]
     slip_mm = np.zeros(2) if staging.scene.kind == "fixture" else steady_slip_mm(optics, seen, reach)
     if slip_mm.any():
@@ -39,12 +44,13 @@ def fit_cutter(
         (0, 0), 0, reach, top_mm, noise_mm, np.zeros((0, 0), bool), slip_mm=(float(slip_mm[0]), float(slip_mm[1]))
     )
     if staging.has_parts:
-        cutter = replace(cutter, template=_template(cutter, patches, parts))
+        cutter = replace(cutter, template=_template(cutter, patches, parts, mixed))
     if staging.scene.kind == "belt" and optics.uses_colour and optics.uses_depth:
         cutter = replace(cutter, steady_mm=_steady_mm(cutter, patches))
     poses = [cutter.pose_and_slip(patch)[0] for patch in patches]
     hulls = [_in_part(_corners(part), patch, pose) for part, patch, pose in zip(parts, patches, poses, strict=True)]
-    hulls = [hull * _room([np.sqrt(part.area) for part in parts]) for hull in hulls]
+    room = MIXED_ROOM if mixed else _room([np.sqrt(part.area) for part in parts])
+    hulls = [hull * room for hull in hulls]
     native = 1 / np.sqrt(abs(np.linalg.det(patches[0].from_part)))  # mm a frame pixel
     cutter = _sized(cutter, hulls, native, staging, patches[0], resolution)
     crops = [patch.cut(pose, cutter.size, cutter.pixel) for patch, pose in zip(patches, poses, strict=True)]
@@ -103,12 +109,12 @@ def _drawn(polygons: Sequence[Array], to_picture: Array, size: tuple[int, int]) 
     return picture.view(bool)
 
 
-def _reach(staging: Staging, parts: Sequence[Part]) -> float:
+def _reach(staging: Staging, parts: Sequence[Part], mixed: bool) -> float:
     radii = []
     for part in parts:
         around = (_corners(part) - (part.x_px, part.y_px)) @ staging.optics.locate(part.x_px, part.y_px)[1].T
         radii.append(np.hypot(*around.T).max())
-    return max(1.15 * float(np.quantile(radii, 0.9)), max(radii) * _room(radii))
+    return max(1.15 * float(np.quantile(radii, 0.9)), max(radii) * (MIXED_ROOM if mixed else _room(radii)))
 
 
 def _room(sizes: Sequence[float]) -> float:
@@ -135,7 +141,7 @@ def _scales(staging: Staging, patches: Sequence[Patch], parts: Sequence[Part]) -
     return noise_mm, max(top_mm, 10 * noise_mm)
 
 
-def _template(cutter: Cutter, patches: Sequence[Patch], parts: Sequence[Part]) -> Template:
+def _template(cutter: Cutter, patches: Sequence[Patch], parts: Sequence[Part], mixed: bool) -> Template:
     """The mean of the parts in one pose, with their long side along its rows."""
     thumbnails = [patch.thumbnail(cutter.reach, cutter.top_mm) for patch in patches]
     to_thumbnail = np.linalg.inv(centred(SIDE, SIDE, 2 * cutter.reach / SIDE))
@@ -149,6 +155,8 @@ def _template(cutter: Cutter, patches: Sequence[Patch], parts: Sequence[Part]) -
     near = cv2.dilate(_drawn([hull], to_thumbnail, (SIDE, SIDE)).view(np.uint8), np.ones((5, 5), np.uint8))
     template = Template(posed(thumbnails[first], start), near.astype(np.float32)[..., None], turns=True)
     template, aligned = _settled(template, thumbnails)
+    if mixed:  # some of the products may have a pose, and their size tells them apart, so none is stretched
+        return template
     if not _has_pose(template, aligned):
         return _settled(replace(template, picture=np.mean(thumbnails, axis=0), turns=False), thumbnails)[0]
     stretched, closer = _settled(replace(template, stretch=MOST_STRETCH), thumbnails)

@@ -28,8 +28,12 @@ def find_scene(
     roi: Window | None,
     kind: str | None,
     nests: Sequence[NestChoice] = (),
+    mixed: bool = False,
 ) -> Staging:
-    """`kind` is "belt", "fixture", "surface", or None to tell a belt from a surface by the frames."""
+    """`kind` is "belt", "fixture", "surface", or None to tell a belt from a surface by the frames.
+
+    `mixed` frames show several products, which may be of any size.
+    """
     optics = _optics(good[0], roi)
     for frame in (*good, *empty):
         if frame.size != optics.size or (frame.depth is None, frame.colour is None) != (
@@ -47,7 +51,7 @@ def find_scene(
     if kind == "fixture":
         return find_fixture(candidates[0], good, empty, nests)
     if kind != "surface":
-        if staging := _belt(candidates, good, empty, kind == "belt"):
+        if staging := _belt(candidates, good, empty, kind == "belt", mixed):
             return staging
         if kind == "belt" or empty:
             raise InputError(
@@ -87,21 +91,23 @@ def _optics(frame: Frame, roi: Window | None) -> Optics:
     return Optics(frame.size, region, max(round(max(region[2:]) / CELLS), 1), frame.colour is not None, lens)
 
 
-def _belt(candidates: list[Optics], good: Sequence[Frame], empty: Sequence[Frame], sure: bool) -> Staging | None:
+def _belt(
+    candidates: list[Optics], good: Sequence[Frame], empty: Sequence[Frame], sure: bool, mixed: bool
+) -> Staging | None:
     def read(finder: Callable[[Optics, list[Glance], list[Glance]], Staging], optics: Optics) -> Staging:
         staging = finder(optics, [optics.glance(frame) for frame in good], [optics.glance(frame) for frame in empty])
         finer = max(int(staging.part_px**0.5 / 16), 1)  # a small part still needs some cells across it
         return read(finder, replace(optics, step=finer)) if staging.part_px and finer < optics.step - 1 else staging
 
     stagings = [read(by_height, optics) for optics in candidates if optics.uses_depth]
-    stagings = [staging for staging in stagings if _shows_parts(staging)]
+    stagings = [staging for staging in stagings if _shows_parts(staging, mixed)]
     # Over a part's flat top only its ribs stand out, so the plane with the largest parts is the belt.
     largest = max((staging.part_px for staging in stagings), default=0)
     raised = next((staging for staging in stagings if staging.part_px > largest / 1.5), None)
     if not candidates[0].uses_colour or (raised and raised.scene.kind == "belt" and raised.scene.crowded):
         return raised
     coloured = read(by_colour, raised.optics if raised else candidates[0])
-    if not _shows_parts(coloured):
+    if not _shows_parts(coloured, mixed):
         return raised
     credible = sure or bool(empty) or _wanders(coloured)
     if raised:  # what stands out may be only a chip on a thin board; a shadow adds less than this
@@ -109,17 +115,20 @@ def _belt(candidates: list[Optics], good: Sequence[Frame], empty: Sequence[Frame
     return coloured if credible else None
 
 
-def _shows_parts(staging: Staging) -> bool:
+def _shows_parts(staging: Staging, mixed: bool) -> bool:
     """Things of about one size, in enough frames: a recording may show mostly the empty belt."""
     areas = np.array([part.area_px for part in staging.largest])
     if len(areas) < np.clip(0.15 * len(staging.parts), 1, 3):
         return False
-    return spread(areas) < 0.5 * staging.part_px and np.median([len(parts) for parts in staging.parts]) <= MOST_PARTS
+    alike = mixed or spread(areas) < 0.5 * staging.part_px
+    return bool(alike and np.median([len(parts) for parts in staging.parts]) <= MOST_PARTS)
 
 
 def _wanders(staging: Staging) -> bool:
     """A coloured thing that stays put, nearly fills the region, or comes and goes in any size may be only a mark."""
     places, areas = np.hsplit(np.array([(part.x_px, part.y_px, part.area_px) for part in staging.largest]), [2])
     share = staging.part_px / (staging.optics.region.width * staging.optics.region.height)
-    steady = len(areas) >= 0.9 * len(staging.parts) or (share > 0.01 and spread(areas) < 0.15 * staging.part_px)
+    alike = spread(areas) < 0.15 * staging.part_px
+    # The specks of a grain are in nearly every frame too, but they are tiny, and of any size.
+    steady = (len(areas) >= 0.9 * len(staging.parts) and (share > 0.002 or alike)) or (share > 0.01 and alike)
     return bool(places.std(0).max() > 0.08 * staging.part_px**0.5 and share < 0.4 and steady)

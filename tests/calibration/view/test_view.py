@@ -134,3 +134,7 @@ def test_the_real_clamp_is_the_only_part_among_its_fixtures(shared_data, roi):
     for frame in read_frames(shared_data / "clamp/test/good"):
         [part] = [part for part in view.look(frame).parts if part.whole]
         assert (part.x_px, part.y_px) == pytest.approx((320, 205), abs=12)
+
+
+def test_the_grain_of_a_real_surface_is_not_taken_for_parts(shared_data):
+    assert fit_view(read_frames(shared_data / "kolektor/train/good")).scene.kind == "surface"
