@@ -1,12 +1,14 @@
 """The kinds of part. Published figures rest on their exact pixels, so the order of random draws must not change."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from .canvas import Model, Rng, U, V, box, disc, mottled, noise, paint, ramp
 
 Family = Callable[[Rng, bool], Model]  # the flag builds in a mismatch: colour and shape that do not go together
+Colour = tuple[float, float, float]
 
 
 def cookie(rng: Rng, mismatch: bool) -> Model:
@@ -32,26 +34,34 @@ def cookie(rng: Rng, mismatch: bool) -> Model:
     return Model(height, albedo, 0.03, defect)
 
 
-def housing(rng: Rng, mismatch: bool) -> Model:
+def housing(
+    rng: Rng,
+    mismatch: bool,
+    ribs: tuple[float, ...] = (3, 9, 15),
+    print_rows: int = 4,
+    metal: Colour = (0.75, 0.6, 0.22),
+    half_length: float = 30,
+    floor_mm: float = 8,
+) -> Model:
     """A moulding with ribs, print and four brass inserts; a mismatch is an insert pressed in too far."""
-    body = box(0, 0, 30, 20, 5)
-    height = ramp(body, 1.2) * (8 + 3 * ramp(2.4 - body, 0.8) + 0.08 * noise(rng, 30))
+    body = box(0, 0, half_length, 20, 5)
+    height = ramp(body, 1.2) * (floor_mm + 3 * ramp(2.4 - body, 0.8) + 0.08 * noise(rng, 30))
     albedo = mottled(rng, (0.55, 0.57, 0.6), 0.012, 1.2)
-    for u in (3, 9, 15):
+    for u in ribs:
         height += 2.2 * ramp(box(u, 0, 1.1, 9), 0.7)
-    for row in range(4):
+    for row in range(print_rows):
         stripe = box(-12 + rng.normal(0, 0.15), -6 + 4 * row, 8 - 1.5 * (row % 2), 0.7, 0.3)
         albedo = paint(albedo, ramp(stripe), (0.08, 0.1, 0.3))
     sunk, defect = rng.integers(4) if mismatch else -1, np.zeros_like(U, bool)
     for index, (u, v) in enumerate([(-23, -13), (23, -13), (-23, 13), (23, 13)]):
         insert = disc(u, v, 3.4)
         height += (0.3 if index == sunk else 3.0) * ramp(insert, 0.7) - 2 * ramp(disc(u, v, 1.3))
-        albedo = paint(paint(albedo, ramp(insert), (0.75, 0.6, 0.22)), ramp(disc(u, v, 1.3)), (0.1, 0.08, 0.04))
+        albedo = paint(paint(albedo, ramp(insert), metal), ramp(disc(u, v, 1.3)), (0.1, 0.08, 0.04))
         defect |= (insert > 0) & (index == sunk)
     return Model(height, albedo, 0.15, defect)
 
 
-def blister(rng: Rng, mismatch: bool) -> Model:
+def blister(rng: Rng, mismatch: bool, tablet: Colour = (0.85, 0.42, 0.4)) -> Model:
     """Eight tablets under clear domes; a mismatch is an empty dome or a flattened one."""
     card = box(0, 0, 33, 19, 4)
     height = ramp(card, 0.6) * (5 + 0.25 * noise(rng, 40))
@@ -63,9 +73,21 @@ def blister(rng: Rng, mismatch: bool) -> Model:
         height += (0.8 if lacks == "relief" else 4.2) * np.sqrt(ramp(disc(u, v, 5.8), 3.5))
         if lacks != "colour":
             du, dv = rng.normal(0, 0.4, 2)
-            albedo = paint(albedo, ramp(disc(u + du, v + dv, 4.3), 0.8), (0.85, 0.42, 0.4))
+            albedo = paint(albedo, ramp(disc(u + du, v + dv, 4.3), 0.8), tablet)
         defect |= (disc(u, v, 5.8) > 0) & (index == wrong)
     return Model(height, albedo, 0.45, defect)
 
 
 FAMILIES: dict[str, Family] = {"cookie": cookie, "housing": housing, "blister": blister}
+# By part number. Each differs from the first of its family in one thing.
+LOOK_ALIKES: dict[str, Family] = {
+    "AX-10401": housing,
+    "AX-10402": partial(housing, ribs=(3, 15)),
+    "AX-10403": partial(housing, print_rows=3),
+    "AX-10404": partial(housing, metal=(0.7, 0.7, 0.72)),
+    "AX-10405": partial(housing, half_length=33),
+    "AX-10406": partial(housing, floor_mm=9),
+    "BL-200": blister,
+    "BL-201": partial(blister, tablet=(0.85, 0.52, 0.4)),
+    "CK-7": cookie,
+}
