@@ -55,7 +55,7 @@ def _graph(
     """From the cache if what it holds still proves itself, else built anew."""
     spec = recipe.graphs[index]
 
-    def proven(built: bytes) -> Graph:
+    def proven(built: bytes | Path) -> Graph:
         graph = runtime.load(spec, batch, built)
         check_golden(Engine(runtime.name, {batch: graph}), spec, runtime.tolerance)
         return graph
@@ -64,7 +64,7 @@ def _graph(
     if runtime.build is None:
         return proven(b"")
     try:
-        if cached := cache.read(key):
+        if cached := cache.find(key):
             return proven(cached)
     except Exception as error:
         log.warning("The cached %s engine of %s is unfit: %s", runtime.name, recipe.name, first_line(error))

@@ -6,6 +6,7 @@ import logging
 import os
 import time
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -21,7 +22,9 @@ log = logging.getLogger(__name__)
 
 LIMIT_BYTES = 2 << 30
 ABANDONED_S = 3600  # a half-written file this old has lost its writer
-_SEAL_BYTES = hashlib.sha256().digest_size
+# The seal is spelt as the doc string of an ONNX model, so that ONNX Runtime can open the file itself. Handed
+# bytes, it copies them before it parses them, and a large model then stands in memory three times over.
+_SEAL_TAG, _SEAL_BYTES = b"\x32\x40", 66
 _OURS = "[0-9a-f]" * 32  # the folder may be shared with the user's own files
 
 
@@ -59,21 +62,21 @@ class EngineCache:
     def at(cls, folder: Path | None) -> "EngineCache":
         return cls(Path(folder) if folder else default_folder())
 
-    def read(self, key: str) -> bytes | None:
+    def find(self, key: str) -> Path | None:
         """None if absent; raises if the file is not what was written under this key."""
         if self.folder is None:
             return None
         path = self.folder / f"{key}.engine"
         try:
             with path.open("rb") as file:
-                seal, engine = file.read(_SEAL_BYTES), file.read()
+                sound = file.read(_SEAL_BYTES) == _seal(key, iter(lambda: file.read(1 << 20), b""))
         except OSError:
             return None
-        if seal != _seal(key, engine):
+        if not sound:
             raise ValueError(f"{path} is damaged, or was built for something else")
         with suppress(OSError):
             os.utime(path)  # marks it as recently used
-        return engine
+        return path
 
     def write(self, key: str, engine: bytes) -> None:
         try:
@@ -81,15 +84,21 @@ class EngineCache:
                 raise OSError("there is no home folder")
             self.folder.mkdir(parents=True, exist_ok=True)
             _trim(self.folder, self.limit_bytes - len(engine) - _SEAL_BYTES)
-            _write_whole(self.folder / f"{key}.engine", _seal(key, engine), engine)
+            _write_whole(self.folder / f"{key}.engine", _seal(key, [engine]), engine)
         except OSError as error:
             log.warning("Each start will build the engine again, as it cannot be kept (%s). Set DEPTHGATE_CACHE", error)
 
 
-def _seal(key: str, engine: bytes) -> bytes:
+def unsealed(built: bytes | Path) -> bytes:
+    """An engine's own bytes, whether it was just built or was found in the cache."""
+    return built.read_bytes()[_SEAL_BYTES:] if isinstance(built, Path) else built
+
+
+def _seal(key: str, pieces: Iterable[bytes]) -> bytes:
     digest = hashlib.sha256(key.encode())
-    digest.update(engine)
-    return digest.digest()
+    for piece in pieces:
+        digest.update(piece)
+    return _SEAL_TAG + digest.hexdigest().encode()
 
 
 def _write_whole(path: Path, *pieces: bytes) -> None:

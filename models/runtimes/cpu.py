@@ -4,6 +4,7 @@ import io
 import os
 import warnings
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import cv2
@@ -45,7 +46,7 @@ def optimised(model: bytes) -> bytes:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED  # for any processor
     options.intra_op_num_threads = 1
-    with open(os.memfd_create("engine"), "rb") as file:  # so that a full disk is no obstacle
+    with os.fdopen(os.memfd_create("engine"), "rb") as file:  # so that a full disk is no obstacle
         options.optimized_model_filepath = f"/proc/self/fd/{file.fileno()}"
         onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         return file.read()
@@ -69,7 +70,7 @@ def export(spec: "CheckSpec", batch: int) -> bytes:
     return file.getvalue()
 
 
-def load(spec: "CheckSpec", batch: int, model: bytes) -> Graph:
+def load(spec: "CheckSpec", batch: int, model: bytes | Path) -> Graph:
     session = onnxruntime.InferenceSession(model, _options(spec), providers=["CPUExecutionProvider"])
     session.disable_fallback()
     session._model_bytes = None  # a second copy of the weights, kept only for that fallback

@@ -41,7 +41,7 @@ def serving(buffers: Sequence[torch.Tensor], compute: Callable[[], Sequence[torc
     return graph
 
 
-def load(spec: "CheckSpec", batch: int, _: bytes) -> Graph:
+def load(spec: "CheckSpec", batch: int, _: object) -> Graph:
     module = graph_of(spec)
     with _GPU, torch.no_grad():
         module, buffers = module.cuda(), on_gpu(example_inputs(spec, batch))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,7 +26,7 @@ class Runtime:
     tolerance: float  # how far a golden score may move, as a share of the threshold
     versions: Callable[[], str]  # all that a built engine depends on; raises if the runtime cannot work here
     build: Callable[["CheckSpec", int], bytes] | None  # the slow step, if there is one
-    load: Callable[["CheckSpec", int, bytes], Graph]
+    load: Callable[["CheckSpec", int, bytes | Path], Graph]  # as just built, or as a file of the cache
 
 
 @dataclass(frozen=True)

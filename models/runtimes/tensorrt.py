@@ -12,6 +12,7 @@ import tensorrt  # after torch_tensorrt, which decides whether this name means T
 
 from ..networks import graph_of
 from . import cuda
+from .cache import unsealed
 from .engine import Graph, Runtime, example_inputs
 
 if TYPE_CHECKING:
@@ -56,10 +57,10 @@ def build(spec: "CheckSpec", batch: int) -> bytes:
         return path.read_bytes()
 
 
-def load(spec: "CheckSpec", batch: int, engine: bytes) -> Graph:
+def load(spec: "CheckSpec", batch: int, engine: bytes | Path) -> Graph:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "engine.pt2")
-        path.write_bytes(engine)
+        path.write_bytes(unsealed(engine))
         module = torch_tensorrt.load(str(path)).module()
     torch_tensorrt.runtime.set_cudagraphs_mode(True)  # captured on the first run, which is the golden check
     buffers = cuda.on_gpu(example_inputs(spec, batch))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from depthgate.models.runtimes.cache import EngineCache, default_folder, engine_key
+from depthgate.models.runtimes.cache import EngineCache, default_folder, engine_key, unsealed
 
 A, B, C = map(engine_key, "abc")
 
@@ -14,10 +14,10 @@ A, B, C = map(engine_key, "abc")
 def test_an_engine_comes_back_only_under_its_own_key(tmp_path):
     cache = EngineCache(tmp_path / "new" / "folder")
     cache.write(A, b"engine")
-    assert (cache.read(A), cache.read(B)) == (b"engine", None)
+    assert (unsealed(cache.find(A)), cache.find(B)) == (b"engine", None)
     (cache.folder / f"{A}.engine").rename(cache.folder / f"{B}.engine")
     with pytest.raises(ValueError, match="built for something else"):
-        cache.read(B)
+        cache.find(B)
 
 
 def test_every_cut_and_every_changed_byte_is_noticed(tmp_path):
@@ -28,7 +28,7 @@ def test_every_cut_and_every_changed_byte_is_noticed(tmp_path):
         for damaged in (whole[:place], whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :]):
             path.write_bytes(damaged)
             with pytest.raises(ValueError, match="damaged"):
-                cache.read(A)
+                cache.find(A)
 
 
 def test_the_least_recently_used_engine_goes_and_the_users_files_stay(tmp_path):
@@ -39,7 +39,7 @@ def test_the_least_recently_used_engine_goes_and_the_users_files_stay(tmp_path):
         (tmp_path / name).write_bytes(bytes(5000))
     for age, path in enumerate(tmp_path.iterdir()):
         os.utime(path, (age, age))
-    cache.read(A)
+    cache.find(A)
     cache.write(C, bytes(1000))
     assert {path.name for path in tmp_path.iterdir()} == {f"{A}.engine", f"{C}.engine", "mine.engine", "mine.draft"}
 
@@ -53,14 +53,14 @@ def test_a_write_that_fails_halfway_leaves_the_old_engine_and_no_litter(tmp_path
         cache.write(A, bytes(21 << 20))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert cache.read(A) == b"old"
+    assert unsealed(cache.find(A)) == b"old"
     assert len(list(tmp_path.iterdir())) == 1
 
 
 def test_stations_that_share_a_cache_never_read_half_an_engine(tmp_path):
     def write_then_read(number):
         EngineCache(tmp_path).write(A, bytes([number]) * 200_000)
-        return len(EngineCache(tmp_path).read(A))
+        return len(unsealed(EngineCache(tmp_path).find(A)))
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(write_then_read, range(40))) == {200_000}
@@ -76,5 +76,5 @@ def test_the_folder_follows_the_environment_and_may_be_missing(monkeypatch, capl
     monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
     cache = EngineCache.at(None)
     cache.write(A, b"engine")
-    assert cache.read(A) is None
+    assert cache.find(A) is None
     assert "DEPTHGATE_CACHE" in caplog.text

@@ -12,7 +12,7 @@ from depthgate.models import runtimes
 from depthgate.models.errors import InputError
 from depthgate.models.recipe import Recipe
 from depthgate.models.runtimes import Engine, cpu, hardware, open_engine, prime_cache
-from depthgate.models.runtimes.cache import EngineCache
+from depthgate.models.runtimes.cache import EngineCache, unsealed
 from depthgate.models.runtimes.golden import check_golden
 
 
@@ -89,7 +89,7 @@ def test_an_unfit_cached_engine_is_rebuilt(recipe, tmp_path, builds, exported, c
     for _ in range(2):
         open_engine(recipe, 0, "cpu", tmp_path)
     assert len(builds) == 2
-    assert EngineCache(tmp_path).read(path.stem) == exported
+    assert unsealed(EngineCache(tmp_path).find(path.stem)) == exported
     assert "unfit" in caplog.text
 
 

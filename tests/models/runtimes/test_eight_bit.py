@@ -1,0 +1,50 @@
+import onnx
+import pytest
+
+from depthgate.calibration.datasets import read_cases
+from depthgate.models.inspector import Inspector
+from depthgate.models.recipe import Recipe
+from depthgate.models.runtimes import cpu, eight_bit
+from depthgate.models.runtimes.cache import EngineCache, unsealed
+
+
+@pytest.fixture(scope="module")
+def recipe(cookie_recipe):
+    return Recipe.read(cookie_recipe)
+
+
+@pytest.fixture(scope="module")
+def exported(recipe):
+    return cpu.export(recipe.checks[0], 1)
+
+
+@pytest.fixture(autouse=True)
+def _one_export(monkeypatch, exported):
+    monkeypatch.setattr(cpu, "export", lambda *_: exported)
+    monkeypatch.setattr("depthgate.models.runtimes.call_in_child", lambda build, *arguments: build(*arguments))
+
+
+def layers_in_8_bits(model):
+    return sum(node.op_type == "DynamicQuantizeMatMul" for node in onnx.load_from_string(model).graph.node)
+
+
+@pytest.mark.skipif(not cpu.multiplies_bytes(), reason="the processor has no VNNI")
+def test_8_bits_move_no_score_by_over_3_percent_of_the_threshold(recipe, cookie_set, tmp_path):
+    quick, exact = (Inspector(recipe, runtime, tmp_path / runtime) for runtime in ("cpu", "cpu32"))
+    [engine] = (tmp_path / "cpu").iterdir()
+    assert layers_in_8_bits(unsealed(EngineCache(tmp_path / "cpu").find(engine.stem))) == 4
+    for case in read_cases(cookie_set):
+        one, other = (inspector.inspect(case.frame)[0].worst for inspector in (quick, exact))
+        assert one.share == pytest.approx(other.share, rel=0.03, abs=0.03)
+
+
+def test_a_processor_without_vnni_keeps_floats(recipe, monkeypatch):
+    monkeypatch.setattr(cpu, "multiplies_bytes", lambda: False)
+    assert not layers_in_8_bits(cpu.build(recipe.checks[0], 1))
+
+
+def test_an_engine_whose_golden_scores_do_not_hold_in_8_bits_keeps_floats(recipe, monkeypatch):
+    layer = eight_bit._layer
+    monkeypatch.setattr(cpu, "multiplies_bytes", lambda: True)
+    monkeypatch.setattr(eight_bit, "_layer", lambda weights, *rest: layer(weights * 1.5, *rest))
+    assert not layers_in_8_bits(cpu.build(recipe.checks[0], 1))
