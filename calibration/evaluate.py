@@ -6,7 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
+import cv2
+import numpy as np
+
 from depthgate.models.errors import InputError
+from depthgate.models.lens import Window
 from depthgate.models.maps import frame_map
 from depthgate.models.verdict import Finding, Reason
 
@@ -122,7 +126,7 @@ def evaluate(inspector: "Inspector", cases: Iterable[Case]) -> Evaluation:
         example = _inspect(inspector, case)
         (good if case.kind == GOOD else bad).add(example)
         if case.kind == GOOD or case.mask is not None:
-            tallies[case.kind].add(frame_map(example.findings, case.frame.size), case.mask)
+            _tally(tallies[case.kind], example)
         else:
             unmasked += 1
     by_kind = {
@@ -174,6 +178,22 @@ def _inspect(inspector: "Inspector", case: Case) -> Example:
         raise InputError(f"{case.frame.origin}: {why}")
     findings = inspector.inspect(case.frame)
     return Example(case, findings, Outcome.of(case, findings))
+
+
+def _tally(tally: PixelTally, example: Example) -> None:
+    """Only the window around the maps and the mask is drawn. The rest of the frame is sound, and scores 0."""
+    mask, size = example.case.mask, example.case.frame.size
+    corners = [one.map.corners_px for one in example.findings if one.map]
+    if mask is not None:
+        x, y, width, height = cv2.boundingRect(np.asarray(mask, bool).view(np.uint8))
+        corners += [np.array([(x, y), (x + width, y + height)])] * bool(width)
+    points = np.concatenate(corners or [np.zeros((1, 2))])
+    least = np.clip(np.floor(points.min(0)), 0, np.subtract(size, 1)).astype(int)
+    window = Window(
+        *least.tolist(), *(np.clip(np.ceil(points.max(0)) + 1, least + 1, size) - least).astype(int).tolist()
+    )
+    scores = frame_map(example.findings, window[2:], window[:2])
+    tally.add(scores, None if mask is None else mask[window.slices()], elsewhere=size[0] * size[1] - scores.size)
 
 
 def _read_ahead(cases: Iterable[Case]) -> Iterator[Case]:

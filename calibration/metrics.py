@@ -9,7 +9,7 @@ import numpy as np
 from depthgate.models.arrays import Array
 
 DROPPED_BITS = 8  # of a float32's 23: pixel scores within 1 part in 32,768 can tie, which bounds the memory
-PENDING_SCORES = 1_000_000
+PENDING_SCORES = 2_000_000
 SAMPLED_THRESHOLDS = 100
 
 
@@ -46,8 +46,9 @@ class PixelTally:
     def __init__(self) -> None:
         self.sound, self.defective, self.regions = _Histogram(), _Histogram(), _Histogram()
 
-    def add(self, scores: Array, mask: Array | None = None) -> None:
-        """One frame's map, and its mask: non-zero on a defect, or None for a good part."""
+    def add(self, scores: Array, mask: Array | None = None, elsewhere: int = 0) -> None:
+        """One frame's map, its mask (None for a good part), and how many sound pixels of score 0 lie around them."""
+        self.sound.at_zero += elsewhere
         scores = np.asarray(scores, np.float32)
         if mask is None or not (mask := np.asarray(mask, bool)).any():
             self.sound.add(scores)
@@ -115,13 +116,17 @@ class _Histogram:
         self.sums: Array = np.zeros(0)
         self.unsummed = 0
         self.pending: list[tuple[Array, Array]] = []
+        self.once: list[Array] = []  # levels that each weigh 1
 
     def add(self, scores: Array, weights: Array | None = None) -> None:
         scored = scores != 0
         bits = scores[scored].view(np.int32)
         # Positive floats sort like their bits, and negative ones like their bits inverted.
         levels = (bits ^ ((bits >> 31) & 0x7FFFFFFF)) >> DROPPED_BITS
-        self.pending.append((levels, np.broadcast_to(1.0, levels.shape) if weights is None else weights[scored]))
+        if weights is None:
+            self.once.append(levels)
+        else:
+            self.pending.append((levels, weights[scored]))
         self.at_zero += scores.size - len(levels) if weights is None else weights[~scored].sum()
         self.unsummed += len(levels)
         if self.unsummed > PENDING_SCORES:
@@ -139,7 +144,12 @@ class _Histogram:
         return levels[sums > 0], sums[sums > 0]
 
     def _sum(self) -> None:
-        pending, self.pending, self.unsummed = self.pending, [], 0
+        pending, once = self.pending, np.concatenate([self.levels[:0], *self.once])
+        self.pending, self.once, self.unsummed = [], [], 0
+        if len(once):  # a vectorised sort is quicker than a weighted count
+            once.sort()
+            ends = np.flatnonzero(np.append(once[1:] != once[:-1], True))
+            pending.append((once[ends], np.diff(ends, prepend=-1)))
         if any(len(some) for some, _ in pending):
             levels, weights = map(np.concatenate, zip((self.levels, self.sums), *pending, strict=True))
             sums = np.bincount(levels - (lowest := levels.min()), weights)

@@ -24,14 +24,21 @@ class AnomalyMap:
         """The map at the frame's own width and height; 0 away from the part."""
         return cv2.warpAffine(self.values, self.to_frame, size)
 
+    @property
+    def corners_px(self) -> Array:
+        """(4, 2): the frame's pixels outside which it is 0."""
+        rows, columns = self.values.shape
+        return np.asarray(np.array([(x, y, 1) for x in (-1, columns) for y in (-1, rows)]) @ self.to_frame.T)
 
-def frame_map(findings: Iterable["Finding"], size: tuple[int, int]) -> Array:
-    """All the parts of one frame in one map, in the units of their first check."""
+
+def frame_map(findings: Iterable["Finding"], size: tuple[int, int], corner: tuple[int, int] = (0, 0)) -> Array:
+    """All the parts of one frame in one map, in the units of their first check. It may start at any pixel."""
     whole = np.zeros(size[::-1], np.float32)
     for one in findings:
         if one.map and one.worst:
             values = one.map.values * (one.checks[0].threshold / one.worst.threshold)
-            np.maximum(whole, AnomalyMap(values, one.map.to_frame).on_frame(size), out=whole)
+            to_window = one.map.to_frame - np.column_stack([np.zeros((2, 2)), corner])
+            np.maximum(whole, AnomalyMap(values, to_window).on_frame(size), out=whole)
     return whole
 
 
