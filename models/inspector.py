@@ -10,9 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from .arrays import Array
 from .checks import Reading, open_check
 from .crop import Crop
 from .defects import defects_of, score_of
+from .errors import InputError
 from .frame import Frame
 from .maps import AnomalyMap
 from .parts import Part
@@ -41,7 +43,7 @@ class Laps(dict[str, float]):
 
 
 class Inspector:
-    """A recipe, ready to judge frames. `runtime` is auto, tensorrt, cuda or cpu; `cache` holds built engines."""
+    """A recipe, ready to judge. `runtime` is auto, tensorrt, cuda, cpu or cpu32; `cache` holds built engines."""
 
     def __init__(self, recipe: Recipe, runtime: str = "auto", cache: Path | None = None) -> None:
         self.recipe = recipe
@@ -62,6 +64,22 @@ class Inspector:
         twin.recipe = replace(self.recipe, checks=self.recipe.checks[:-1])
         twin._checks, twin._engines = self._checks[:-1], self._engines[:-1]
         return twin
+
+    def inspect_arrays(
+        self, colour: Array | None, depth: Array | None = None, depth_unit_mm: float = 1.0, label: str | None = None
+    ) -> list[Finding]:
+        """`inspect` for RGB uint8 (H, W, 3) and depth (H, W) that is aligned to it, from the recipe's own camera."""
+        if colour is not None and (colour.dtype != np.uint8 or colour.shape[2:] != (3,)):
+            raise InputError(f"colour must be uint8 RGB of shape (H, W, 3), not {colour.dtype} of {colour.shape}")
+        if depth is not None and (depth.ndim != 2 or not (depth.dtype == np.uint16 or depth.dtype.kind == "f")):
+            raise InputError(f"depth must be uint16 or float of shape (H, W), not {depth.dtype} of {depth.shape}")
+        if colour is not None and depth is not None and depth.shape != colour.shape[:2]:
+            raise InputError(f"depth of shape {depth.shape} is not aligned to colour of shape {colour.shape}")
+        colour, depth = (None if one is None else np.ascontiguousarray(one) for one in (colour, depth))
+        frame = Frame(colour, depth, self.recipe.view.lens, depth_unit_mm, label=label)
+        if why := self.recipe.view.mismatch(frame):
+            raise InputError(why)
+        return self.inspect(frame)
 
     def inspect(self, frame: Frame) -> list[Finding]:
         """As if triggered: what the scene reports of its whole parts, from left to right, or else one fault."""

@@ -114,6 +114,10 @@ class Finding:
         return max(self.checks, key=lambda check: check.share, default=None)
 
     @property
+    def passed(self) -> bool:
+        return self.reason is Reason.OK
+
+    @property
     def severity(self) -> float:
         """The score over its threshold; infinite for a fault or a gross limit."""
         worst = self.worst

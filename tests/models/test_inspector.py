@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from depthgate.calibration.datasets import read_frames
+from depthgate.models.errors import InputError
 from depthgate.models.inspector import Inspector
 from depthgate.models.maps import frame_map
 from depthgate.models.verdict import Reason, Verdict
@@ -163,3 +164,24 @@ def test_inspecting_leaves_the_frame_as_it_was(inspector, photo):
     inspector.inspect(frame)
     assert np.array_equal(frame.colour, colour)
     assert np.array_equal(frame.depth, depth)
+
+
+def test_plain_arrays_get_the_findings_of_their_frame(inspector, good):
+    [expected] = inspector.inspect(good)
+    as_opencv_gives_it = good.colour[..., ::-1].copy()
+    for depth, unit_mm in (good.depth, 0.1), (good.depth / 10_000, 1000):
+        [finding] = inspector.inspect_arrays(as_opencv_gives_it[..., ::-1], depth, unit_mm)
+        assert finding.passed
+        assert finding.worst.score == pytest.approx(expected.worst.score, rel=0.02)
+
+
+def test_arrays_that_cannot_be_the_cameras_are_refused_by_name(inspector, good):
+    for colour, depth, cause in (
+        (good.colour / 255, good.depth, "must be uint8"),
+        (good.colour, good.depth.astype(np.uint8), "must be uint16 or float"),
+        (good.colour, good.depth[::2, ::2], "not aligned"),
+        (good.colour, None, "has no depth"),
+        (good.colour[:240], good.depth[:240], "made for 640x480"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            inspector.inspect_arrays(colour, depth)
