@@ -94,6 +94,10 @@ class Options(Cell):
             (self.scene == "fixture" or not self.nests, "--nest needs --scene fixture"),
             (self.scene in (None, "belt") or not self.lanes_mm, "--lanes are for a belt"),
         )
+        if self.method == "bank" and self.features is not None:
+            from depthgate.models.checks.bank_features import features_named
+
+            features_named(self.features)
 
 
 def _require(*rules: tuple[bool, str]) -> None:

@@ -83,6 +83,27 @@ def simulate_belt(
     typer.echo(f"Wrote a simulated belt of {parts} {family} parts to {out}")
 
 
+@simulate.command("clips")
+def simulate_clips(
+    family: Family,
+    out: Out,
+    seed: Seed = 0,
+    train: Annotated[int, typer.Option(min=0, max=500, help="Clips to train on")] = 16,
+    test: Annotated[int, typer.Option(min=0, max=500, help="Clips to test on")] = 4,
+    frames: Annotated[int, typer.Option(min=60, max=100_000, help="In each clip, at 30 a second")] = 600,
+    shrink: Annotated[int, typer.Option(min=1, max=4, help="So many times fewer pixels each way than 640x480")] = 2,
+) -> None:
+    """Videos of a belt with jams, pile-ups, tumbling parts, debris and ordinary stops, for --method stead."""
+    from ..config.camera import SimulatedSettings
+    from ..simulator.clips import write_clips
+
+    _check(family, out)
+    settings = SimulatedSettings.model_validate({"family": family, "seed": seed, "shrink": shrink})
+    with progress_bars() as progress:
+        write_clips(settings, out, train, test, frames, progress)
+    typer.echo(f"Wrote simulated clips of a {family} belt to {out}")
+
+
 @simulate.command("cell")
 def simulate_cell(
     cell: Annotated[str, typer.Argument(help="lanes, fixture or web")],

@@ -59,7 +59,7 @@ def evaluate(
         one = _evaluate(Recipe.read(recipe), _cases(data), runtime)
         evaluations = {data.resolve().name: one}
         figures, rows, lines = one.to_dict(), kind_rows(one) if one.bad else [], plain_words(one)
-    typer.echo(json.dumps(figures, allow_nan=False) if as_json else "\n".join([*_aligned(rows), *lines]))
+    typer.echo(json.dumps(figures, allow_nan=False) if as_json else "\n".join([*aligned(rows), *lines]))
     if report:
         write_evaluation_report(evaluations, report)
 
@@ -72,8 +72,9 @@ def _evaluate_other(path: Path, data: Path, runtime: str, report: Path | None) -
     from depthgate.models.recipe import Recipe
 
     held = Recipe.without_weights(path)
-    of_parts = data.is_dir() and subfolder(subfolder(data, "test") or data, GOOD)
-    of_clips = held.watches and (not held.checks or (data / "anomalies.csv").exists())
+    tests = (subfolder(data, "test") or data) if data.is_dir() else None
+    of_parts, marked = subfolder(tests, GOOD), subfolder(tests, "anomalous") or (data / "anomalies.csv").exists()
+    of_clips = held.watches and (marked or not held.checks)
     if not (of_clips or (held.needs_label and not (of_parts and len(held.checks) > 1))):
         return None
     if report:
@@ -125,7 +126,7 @@ def _cases(data: Path) -> Iterable["Case"]:
     return read_cases(data) if data.is_dir() else map(Case, frames_of(data))
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
+def aligned(rows: list[list[str]]) -> list[str]:
     rows = [[typer.format_filename(cell) for cell in row] for row in rows]
     first, *widths = [max(map(len, column)) for column in zip(*rows, strict=True)] or [0]
     return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]

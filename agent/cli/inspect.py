@@ -62,9 +62,17 @@ def bench(
     label: Label = None,
 ) -> None:
     """Build the engine, check it against the golden scores, and time frame to verdict."""
+    from depthgate.models.inspector import Inspector
+    from depthgate.models.recipe import Recipe
+
     from .. import bench as stopwatch
 
-    timing = stopwatch.bench(*_open(recipe, path, runtime, label), count)
+    if Recipe.without_weights(recipe).checks:
+        timing = stopwatch.bench(*_open(recipe, path, runtime, label), count)
+    else:
+        from ..bench_watch import bench_watch
+
+        timing = bench_watch(Inspector.open(recipe, runtime), path, count)
     typer.echo(json.dumps(asdict(timing)) if as_json else _table(timing))
 
 

@@ -18,6 +18,7 @@ from .camera import describe_camera
 from .door import Door
 from .history_api import part_routes, search_routes
 from .live import Live
+from .process_api import process_routes
 from .setup_api import command_routes, setup_routes
 from .shared import SharedAnswer
 
@@ -31,6 +32,7 @@ def make_app(line: Line) -> Flask:
         search_routes(line, archive),
         part_routes(line, archive),
         setup_routes(line, archive),
+        process_routes(line),
         command_routes(line),
     ):
         app.register_blueprint(api, url_prefix="/api")

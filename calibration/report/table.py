@@ -39,8 +39,8 @@ def with_mean(evaluations: Mapping[str, Evaluation]) -> dict[str, Any]:
     kinds = sorted({kind for one in each.values() for kind in one["by_kind"]})
     of_kind = {kind: [one["by_kind"][kind] for one in each.values() if kind in one["by_kind"]] for kind in kinds}
     return {
-        **_means(list(each.values()), "false_reject_rate", "escape_rate", *AREAS),
-        "by_kind": {kind: _means(figures, "escape_rate", *AREAS) for kind, figures in of_kind.items()},
+        **means(list(each.values()), "false_reject_rate", "escape_rate", *AREAS),
+        "by_kind": {kind: means(figures, "escape_rate", *AREAS) for kind, figures in of_kind.items()},
         "categories": each,
     }
 
@@ -73,7 +73,7 @@ def _areas(figures: Mapping[str, Any]) -> list[str]:
     return [area(figures[key]) for key in AREAS]
 
 
-def _means(figures: Sequence[Mapping[str, Any]], *keys: str) -> dict[str, float | None]:
+def means(figures: Sequence[Mapping[str, Any]], *keys: str) -> dict[str, float | None]:
     """A mean over only some of them would pass for the mean over all, so it is None."""
     columns = {key: [one[key] for one in figures] for key in keys}
     return {key: None if None in column else fmean(column) for key, column in columns.items()}

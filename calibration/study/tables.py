@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..report.table import AREAS, Rows, means, area
+from ..report.table import AREAS, Rows, area, means
 from .plan import STUDIES
 
 COUNTS = ("good_parts", "test_frames", "frames_without_part")

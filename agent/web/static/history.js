@@ -4,6 +4,7 @@ import { get } from "./api.js";
 import { $, empty, fill, html, svg } from "./dom.js";
 import { chart, figure, layer, level, percent } from "./figure.js";
 import { openPart } from "./part.js";
+import { offerEvents } from "./process.js";
 import * as words from "./words.js";
 
 const HOUR_MS = 3600e3;
@@ -15,6 +16,7 @@ let next = null;
 
 export async function openHistory() {
   search();
+  offerEvents();
   const known = await get("choices");
   offer(fields.reason, known.reasons, words.reason);
   offer(fields.recipe, known.recipes, (name) => name);

@@ -23,7 +23,7 @@ function arrange() {
   for (const name of ["offline", "locked"]) $(name).hidden = link !== name;
   for (const name of ["alarms", "state"]) $(name).hidden = link !== "online";
   if (link === "online") VIEWS[wanted()]();
-  else if (link !== "unknown") $("part").close();
+  else if (link !== "unknown") for (const name of ["part", "boxing", "events"]) $(name).close();
 }
 
 function setLink(now) {

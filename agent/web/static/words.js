@@ -47,6 +47,7 @@ export const ALARMS = {
   config: "A change to the station file was refused.",
   recipe: "The product that the PLC asked for is not loaded, so every part is a fault.",
   process: "The line is not moving as it should. Look for a jam, a pile-up or debris.",
+  watch: "The line's movement is not being watched.",
   scores_rising: "Good parts are scoring higher than they did.",
   brightness: "The light has changed.",
   colour: "The colour of the light has changed.",

@@ -154,3 +154,11 @@ def test_a_plc_gets_a_scored_verdict_from_the_real_loop(whole_station, modbus, p
     words = until(lambda: (words := plc.read())[100] & VALID and words)
     assert (words[106], words[103] in (1, 2), words[114] < 32768) == (4711, True, True)
     assert words[101] != before[101]
+
+
+def test_a_label_goes_with_the_trigger_or_is_set_for_the_batch(serve, plc):
+    line = serve()
+    assert not plc.write(0, 4, 0, 0, 0, 0x4158, 0x2D31)
+    assert line.status().label == "AX-1"
+    assert not plc.write(0, 1, 0, 9, 0, 0x4258, 0x0031)
+    assert (line.handshake.claim(Frame(None)).label, line.status().label) == ("BX", "AX-1")

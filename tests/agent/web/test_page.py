@@ -1,8 +1,14 @@
 """In Chromium, over a line that the test feeds."""
 
+from contextlib import closing
+
+import cv2
+import numpy as np
+import pytest
 from playwright.sync_api import expect
 
-from depthgate.agent.record import audit
+from depthgate.agent.record import audit, marks
+from depthgate.agent.record.process import ProcessEvent, ProcessRecord
 from depthgate.agent.station.alarms import Alarm
 from depthgate.models.verdict import Reason
 
@@ -128,3 +134,51 @@ def test_a_page_on_another_port_cannot_use_the_browsers_login(site, page, log_in
     page.get_by_role("button").click()
     expect(page.get_by_text("Requests from another site are refused")).to_be_visible()
     assert site.line.changes.pending is None
+
+
+def test_a_box_on_a_part_that_passed_becomes_its_mask_in_the_frame(site, page, log_in):
+    site.bare().serve().part(0.5)
+    site.add_user()
+    site.until(lambda: page.request.get(f"{site.url}api/parts/1").json().get("picture"))
+    page.goto(f"{site.url}#history")
+    page.locator("#rows tr").click()
+    page.get_by_role("button", name="Box the defect").click()
+    layer = page.locator("#boxing .boxes")
+    expect(layer).to_be_visible()
+    box = layer.bounding_box()
+    for (x, y), press in ((0.1, 0.5), page.mouse.down), ((0.3, 0.9), page.mouse.up):
+        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"], steps=2)
+        press()
+    page.get_by_role("button", name="Mark really bad").click()
+    log_in()
+    expect(page.locator("#rows")).to_contain_text("Really bad")
+    [case] = marks.marked_bad(site.config.state_dir, "cookie")
+    # The map has cells of 2 pixels, and is turned a quarter about its corner at (61, 9).
+    assert cv2.boundingRect(case.mask.astype("u1")) == pytest.approx((25, 13, 16, 8), abs=1)
+
+
+def test_without_a_box_a_bad_parts_mask_is_the_outline_that_the_station_found(site):
+    site.bare()
+    for score in (2.0, 0.5):
+        site.part(score)
+    client = site.client()
+    site.until(lambda: client.get("/api/parts/2", base_url=site.url).json.get("picture"))
+    assert [marks.mark(site.config.state_dir, result_id, "bad", "ana") for result_id in (1, 2)] == [True, True]
+    [case] = marks.marked_bad(site.config.state_dir, "cookie")  # nothing shows where the second one's defect is
+    assert cv2.boundingRect(case.mask.astype("u1")) == pytest.approx((49, 17, 4, 4), abs=1)
+
+
+def test_a_process_alarm_is_in_plain_words_and_its_clip_plays(site, page):
+    site.bare().serve().line.alarms.set(Alarm.PROCESS, "it scores 3.1")
+    times = "2026-03-01T08:15:00.250+00:00", "2026-03-01T08:15:07.250+00:00"
+    event = ProcessEvent("20260301T081500.250Z", "line1", *times, "7", 3.1, 2.0, "cookie", "00", True)
+    jpegs = [cv2.imencode(".jpg", np.full((48, 64, 3), grey, "u1"))[1].tobytes() for grey in (40, 200)]
+    with closing(ProcessRecord(site.config.state_dir, site.config.record, pytest.fail)) as record:
+        record.keep(event, jpegs, 7.5)
+    page.goto(f"{site.url}#history")
+    expect(page.locator("#alarms")).to_contain_text("Look for a jam")
+    page.get_by_role("button", name="Line events (1)").click()
+    expect(page.locator("#events aside")).to_contain_text("7 s · score 3.10, threshold 2.00")
+    for picture in page.request.get(f"{site.url}api/process/{event.id}/clip").json()["pictures"]:
+        page.wait_for_selector(f'#events img[src="{picture}"]')
+    assert page.request.get(f"{site.url}api/process/..%2Fresults/clip").status == 404
