@@ -81,9 +81,8 @@ def sdk(work):
     arrived_s = {int(payload.partition(",")[0]): at_s for at_s, topic, payload in heard if topic == "verdict"}
     results = [json.loads(payload) for _, topic, payload in heard if topic == "result"]
     exposed_s = {one["id"]: datetime.fromisoformat(one["captured_at"]).timestamp() for one in results if one["checks"]}
-    print(
-        f"SDK to subscriber, {len(exposed_s)} parts:", spread([1000 * (arrived_s[n] - exposed_s[n]) for n in exposed_s])
-    )
+    took_ms = [1000 * (arrived_s[number] - at_s) for number, at_s in exposed_s.items()]
+    print(f"SDK to subscriber, {len(took_ms)} parts:", spread(took_ms))
     timing = bench(Inspector.open(recipe), aligned, 300)
     print(f"bench: p50 {timing.p50_ms:.1f} ms, p99 {timing.p99_ms:.1f} ms")
 
@@ -139,7 +138,8 @@ def triggers(work):
 
     def by_web(path):
         web.request("GET", path)
-        assert (response := web.getresponse()).status == 200, path
+        response = web.getresponse()
+        assert response.status == 200, path
         response.read()
 
     camera, port, page = {"source": str(work.tree("640x480") / "test/good"), "loop": True}, free_port(), free_port()

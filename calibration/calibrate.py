@@ -95,7 +95,7 @@ def view_for(good: Sequence[Frame], empty: Sequence[Frame], options: Options) ->
     return view
 
 
-def _asked_for(example: Example, names: Sequence[str]) -> bool:
+def asked_for(example: Example, names: Sequence[str]) -> bool:
     path = PurePath(example.origin)
     return any(
         name in (path.stem, "all") or path.parts[-len(PurePath(name).parts) :] == PurePath(name).parts for name in names
@@ -108,7 +108,7 @@ def _within_limits(
     """Set the gross limits and the spot from all the parts, and leave out those that break the limits."""
     if view.limits is None:
         return view, examples, []
-    vouched = [one.part for one in examples if _asked_for(one, keep)]
+    vouched = [one.part for one in examples if asked_for(one, keep)]
     limits = fit_limits([one.part for one in examples], vouched) if refit else view.limits
     breaches = [(one, limits.breach(one.part)) for one in examples]
     sound = [one for one, breach in breaches if not breach]
@@ -129,7 +129,7 @@ def _fit_check(
     by_part = np.array([scores[part_of == part].max() for part in range(count)])
     scored, odd = ~np.isnan(by_part), np.zeros(count, bool)
     odd[scored] = far_out(by_part[scored])
-    odd[part_of[[_asked_for(example, options.keep) for example in examples]]] = False
+    odd[part_of[[asked_for(example, options.keep) for example in examples]]] = False
     kept, unseen = np.flatnonzero(~odd[part_of]), by_part[scored & ~odd]
     fitted = fit.final(kept)
     golden = [fitted.check.prepare(crop) for crop in _golden(examples, scores)]

@@ -189,9 +189,8 @@ def _tally(tally: PixelTally, example: Example) -> None:
         corners += [np.array([(x, y), (x + width, y + height)])] * bool(width)
     points = np.concatenate(corners or [np.zeros((1, 2))])
     least = np.clip(np.floor(points.min(0)), 0, np.subtract(size, 1)).astype(int)
-    window = Window(
-        *least.tolist(), *(np.clip(np.ceil(points.max(0)) + 1, least + 1, size) - least).astype(int).tolist()
-    )
+    most = np.clip(np.ceil(points.max(0)) + 1, least + 1, size).astype(int)
+    window = Window(*least.tolist(), *(most - least).tolist())
     scores = frame_map(example.findings, window[2:], window[:2])
     tally.add(scores, None if mask is None else mask[window.slices()], elsewhere=size[0] * size[1] - scores.size)
 

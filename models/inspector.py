@@ -20,7 +20,7 @@ from .maps import AnomalyMap
 from .parts import Part
 from .recipe import Recipe
 from .runtimes import open_engine
-from .verdict import CheckScore, Finding, Reason
+from .verdict import CheckScore, Finding, Reason, Verdict
 from .view import Sight
 
 log = logging.getLogger(__name__)
@@ -152,12 +152,8 @@ class Inspector:
         if not all(math.isfinite(check.score) for check in checks):
             return part.placed(Finding(Reason.ERROR, "the model gave no finite score"))
         ranked = sorted(zip(checks, readings, least_cells, strict=True), key=lambda own: -own[0].share)
-        worst, objection = ranked[0][0], ranked[0][1].objection
-        finding = Finding(Reason.OK, checks=checks)
-        if worst.score > worst.threshold:
-            over = f"{worst.method} scores {worst.score:.2f}, over its threshold of {worst.threshold:.2f}"
-            reason, detail = objection or (Reason.ANOMALY, over)
-            finding = Finding(reason, f"labelled {crop.label}: {detail}" if objection else detail, checks=checks)
+        worst = ranked[0][0]
+        finding = Finding(*_cause([own[:2] for own in ranked], flaw, crop.label), checks=checks)
         if mapped := next((own for own in ranked if not own[1].objection), None):
             check, reading, least = mapped
             to_frame = crop.cells_to_frame(reading.cell_px)
@@ -165,7 +161,19 @@ class Inspector:
             if check.score > check.threshold:
                 defects = defects_of(reading, check.threshold, least, to_frame, view, part.height_mm)
                 finding = replace(finding, defects=defects)
-        return part.placed(replace(finding, reason=flaw[0], detail=flaw[1]) if flaw else finding)
+        return part.placed(finding)
+
+
+def _cause(
+    ranked: list[tuple[CheckScore, Reading]], flaw: tuple[Reason, str] | None, label: str | None
+) -> tuple[Reason, str]:
+    """A fault comes first. Then a wrong label, which explains a wrong size or an odd look better than they do."""
+    over = [(check, reading) for check, reading in ranked if check.score > check.threshold]
+    objection = next((reading.objection for _, reading in over if reading.objection), None)
+    if objection and not (flaw and flaw[0].verdict is Verdict.FAULT):
+        return objection[0], f"labelled {label}: {objection[1]}" + (f"; {flaw[1]}" if flaw else "")
+    said = [f"{one.method} scores {one.score:.2f}, over its threshold of {one.threshold:.2f}" for one, _ in over]
+    return flaw or (Reason.ANOMALY if said else Reason.OK, "; ".join(said))
 
 
 def nothing_whole(sight: Sight) -> Finding:

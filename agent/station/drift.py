@@ -75,7 +75,7 @@ class Drift:
 
     def _of_pictures(self, now: Conditions, limits: DriftSettings) -> Iterator[Reading]:
         usual, view = self._usual, self.recipe.view
-        if view.uses_colour:
+        if view.uses_colour and not view.health.any_light:
             change = (now.brightness - usual.brightness) / max(usual.brightness, 20)  # a black belt is mostly noise
             way, cause = ("lighter", "daylight or a new lamp") if change > 0 else ("darker", "a failing or dusty lamp")
             detail = f"the belt looks {abs(change):.0%} {way} than at calibration: {cause}, or a soiled belt"

@@ -15,7 +15,7 @@ from depthgate.models.networks.label import Extractor, LabelNetwork
 from depthgate.models.recipe import CheckSpec, Recipe
 from depthgate.models.view import View
 
-from ..calibrate import LEAST_DISTINCT, Calibration, _asked_for
+from ..calibrate import LEAST_DISTINCT, Calibration, asked_for
 from ..datasets.listing import Lazy
 from ..fit.label import LabelFit, encoded, pretrained
 from ..fit.label_loss import WITHIN
@@ -133,7 +133,7 @@ def _sorted_out(
     """One part in the wrong folder would lift the threshold over every mix-up. Also gives the rows that are kept."""
     rows, names = shelf.rows, fit.settings.labels
     unseen = cross_fitted(fit, rows, np.ones(len(rows.labels), bool), progress)
-    vouched = [one.same_as for one in shelf.examples if options.keep and _asked_for(one, options.keep)]
+    vouched = [one.same_as for one in shelf.examples if options.keep and asked_for(one, options.keep)]
     kept = ~np.isin(rows.parts, np.setdiff1d(unseen.misfiled(), vouched))
     for label in range(len(names)):  # a label is not given up, however poorly it is told from another
         kept[rows.labels == label] |= len(np.unique(rows.parts[kept & (rows.labels == label)])) < LEAST_PARTS

@@ -22,7 +22,7 @@ HERE = Path(__file__).parent
 
 @pytest.fixture
 def recipe_1(tmp_path):
-    """Its large weights were seeded numbers when it was written, so they need not be stored. Its checksum covers them."""
+    """Its large weights were seeded numbers, so they need not be stored. Its checksum covers them."""
     with safe_open(HERE / "recipe-1.safetensors", "numpy") as file:
         header, tensors = file.metadata(), {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
     for key, shape in json.loads(header.pop("seeded")).items():
