@@ -16,15 +16,16 @@ from depthgate.models.errors import InputError
 from depthgate.models.networks.label import GRAIN, NEIGHBOURS, STRIDES, Extractor, Head, Neighbours
 from depthgate.models.runtimes.engine import first_line
 
+from ..options import Options
 from ..progress import Progress, silent
-from .label_loss import BATCH, train
+from .label_loss import BATCH, WITHIN, train
 from .training import coreset, seeded, side_by_side
 
 AXES = 64  # along which the parts of a label vary most; the labels' own directions are added to them
 PROTOTYPES = 1280  # for all labels together
 GRAIN_WEIGHT = 3.0
 LEAST_GRAIN, LIGHT = 0.04, 0.1  # shares by which one band, and all of them together, may always vary
-EPOCHS, LEAST_STEPS = 20, 300
+EPOCHS, LEAST_STEPS = 12, 250
 CHUNK = 16  # crops through a network at once
 
 
@@ -55,22 +56,18 @@ class LabelFit:
     """Rows of features, each with its label. Heads are fitted to any choice of the rows."""
 
     def __init__(
-        self,
-        settings: Settings,
-        groups: Sequence[Tensor],
-        labels: Array,
-        texts: Array,
-        epochs: int | None,
-        within: float,
+        self, settings: Settings, groups: Sequence[Tensor], labels: Array, texts: Array, options: Options
     ) -> None:
         self._features, self._widths = torch.cat(list(groups), 1), [group.shape[1] for group in groups]
-        self._labels, self._texts, self._within = torch.from_numpy(labels), torch.from_numpy(texts), within
-        self._steps = -(-epochs * len(labels) // BATCH) if epochs else max(EPOCHS * len(labels) // BATCH, LEAST_STEPS)
+        self._labels, self._texts = torch.from_numpy(labels), torch.from_numpy(texts)
+        self._within = 0 if "within" in options.without else WITHIN
+        steps = -(-(options.epochs or EPOCHS) * len(labels) // BATCH)
+        self._steps = steps if options.epochs else max(steps, LEAST_STEPS)
         self.settings = replace(
             settings,
             width=sum(self._widths),
             axes=min(AXES, len(labels) // 6) + len(texts),
-            prototypes=int(np.clip(PROTOTYPES // len(texts), 4 * NEIGHBOURS, max(np.bincount(labels).max(), 12))),
+            prototypes=max(min(PROTOTYPES // len(texts), int(np.bincount(labels).max())), 4 * NEIGHBOURS),
         )
         torch.manual_seed(0)
         self._blank = Head(self.settings)

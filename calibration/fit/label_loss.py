@@ -12,7 +12,8 @@ from .training import seeded
 BATCH = 128
 RATE, MOMENTUM, DECAY = 0.2, 0.9, 5e-4
 WITHIN = 0.2  # the weight of the terms within a modality, against 1 for those across
-JITTER = 1.5  # added to the parts' places, whose spread within a label is 1
+BLEND = 0.4  # the most by which a part is moved towards another, so that only the middle ground stays doubtful
+JITTER = 1.2  # added to the parts' places, whose spread within a label is 1
 
 
 def triplets(cosines: Tensor, same: Tensor) -> Tensor:
@@ -45,7 +46,8 @@ def train(branches: Branches, places: Tensor, labels: Tensor, texts: Tensor, ste
     for step, picks in enumerate(batches):
         optimiser.param_groups[0]["lr"] = RATE * min(10 * (step + 1) / steps, (1 - step / steps) / 0.9)
         optimiser.zero_grad()
-        jittered = places[picks] + JITTER * torch.randn(BATCH, places.shape[1], generator=generator)
+        blended = places[picks].lerp(places[picks.roll(1)], BLEND * torch.rand(BATCH, 1, generator=generator))
+        jittered = blended + JITTER * torch.randn(BATCH, places.shape[1], generator=generator)
         loss = quintuple_loss(branches.of_parts(jittered), branches.of_labels(texts), labels[picks], within)
         loss.backward()  # type: ignore[no-untyped-call]
         optimiser.step()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ ATTRIBUTE, CLASS, MIXED, POOLED = "attribute", "class", "attribute_class", "pool
 PROPORTIONS = (0.02, 0.05, 0.1, 0.2)  # of the test frames, for each kind
 HEADLINE = 0.05
 MOST_FRAMES = 10_000
-MOST_MIX_UPS = 2000  # that are tried for the escape rate, beyond those that the proportions need
+MOST_MIX_UPS = 2000  # as many as the largest proportion of the most frames
 FOREIGN = ("lantern", "violin", "harbour", "pepper", "glacier", "thimble", "ZZ-00000")
 
 
@@ -107,23 +108,17 @@ def evaluate_labels(inspector: Inspector, root: Path) -> LabelEvaluation:
     if len(ours) < 4:
         raise InputError(f"{root}: needs 4 frames under the recipe's labels, such as {labels[0]}, and has {len(ours)}")
     bench = _Bench(inspector, labels, rng)
-    right: list[Trial] = []
-    mix_ups: list[Trial] = []
-    outliers: dict[str, list[Trial]] = {ATTRIBUTE: [], CLASS: [], MIXED: []}
-    for index, (label, read) in enumerate(ours):
-        frame, wanted = read(), index < 3 * _count(max(PROPORTIONS), len(ours))
-        kind = list(outliers)[index % 3] if wanted else None
-        right.append(bench.trial(frame, label, Reason.OK))
-        if len(labels) > 1 and (kind == CLASS or index < MOST_MIX_UPS):
-            mix_ups.append(bench.trial(frame, bench.other_label(label), Reason.WRONG_LABEL))
-            outliers[CLASS] += mix_ups[-1:] * (kind == CLASS)
-        if kind in (ATTRIBUTE, MIXED):
-            outliers[kind].append(
-                bench.odd(frame, label, kind == ATTRIBUTE or index % 2 == 0, kind == ATTRIBUTE or index % 2 == 1)
-            )
-    strangers = [
-        bench.trial(read(), bench.other_label(""), Reason.UNKNOWN_PART) for key, read in cases if key not in known
-    ]
+    made = ours[: 3 * _count(max(PROPORTIONS), len(ours))]
+    swapped = made[1::3] + made[::3] + made[2::3] + ours[len(made) :] if len(labels) > 1 else []
+    mix_ups = [bench.mixed_up(read(), label) for label, read in swapped[:MOST_MIX_UPS]]
+    one_view = zip(cycle((bench.odd_part, bench.odd_label)), made[2::3])
+    outliers = {
+        ATTRIBUTE: [bench.odd_in_both(read()) for _, read in made[::3]],
+        CLASS: mix_ups[: len(made) // 3],
+        MIXED: [odd(read(), label) for odd, (label, read) in one_view],
+    }
+    right = [bench.trial(read(), label, Reason.OK) for label, read in ours]
+    strangers = [bench.mixed_up(read(), "", Reason.UNKNOWN_PART) for key, read in cases if key not in known]
     return LabelEvaluation(right, outliers, mix_ups, strangers)
 
 
@@ -140,15 +135,17 @@ class _Bench:
         worst = max(self.inspector.inspect(replace(frame, label=label)), key=self._severity)
         return Trial(self._severity(worst), worst.reason is expected)
 
-    def odd(self, frame: Frame, label: str, in_part: bool, in_label: bool) -> Trial:
-        """With random pixels for the part, a foreign word for the label, or both."""
-        reason = (
-            Reason.UNKNOWN_LABEL if not in_part else Reason.UNKNOWN_PART_AND_LABEL if in_label else Reason.UNKNOWN_PART
-        )
-        return self.trial(self._randomised(frame) if in_part else frame, self._foreign() if in_label else label, reason)
+    def mixed_up(self, frame: Frame, label: str, expected: Reason = Reason.WRONG_LABEL) -> Trial:
+        return self.trial(frame, str(self.rng.choice([other for other in self.labels if other != label])), expected)
 
-    def other_label(self, label: str) -> str:
-        return str(self.rng.choice([other for other in self.labels if other != label]))
+    def odd_part(self, frame: Frame, label: str) -> Trial:
+        return self.trial(self._randomised(frame), label, Reason.UNKNOWN_PART)
+
+    def odd_label(self, frame: Frame, label: str) -> Trial:
+        return self.trial(frame, self._foreign(), Reason.UNKNOWN_LABEL)
+
+    def odd_in_both(self, frame: Frame) -> Trial:
+        return self.trial(self._randomised(frame), self._foreign(), Reason.UNKNOWN_PART_AND_LABEL)
 
     def _foreign(self) -> str:
         word = str(self.rng.choice(FOREIGN))
@@ -159,6 +156,8 @@ class _Bench:
     def _randomised(self, frame: Frame) -> Frame:
         """Only where the parts are: a belt of noise would be a fault of the picture, and never reach the check."""
         view = self.inspector.recipe.view
+        if view.mismatch(frame):  # which its trial reports
+            return frame
         picture = np.array(frame.colour if view.uses_colour else frame.depth)
         for part in view.look(frame).parts:
             box = picture[part.box.slices()]

@@ -12,21 +12,13 @@ from depthgate.models.checks.label import Scales, mismatch_of
 from ..fit.label import LabelFit
 from ..progress import Progress
 from ..threshold import far_out
+from .shelf import Rows
 
-FOLDS = 3
+FEW_PARTS = 25  # of a label, under which a fit on two thirds of them would be much worse than the final one
 REACH = 3.0  # a part is unknown at this many times the excess distance that one good part in twenty has
 LEAST_LIMIT = 1.3
-LEAST_MISMATCH = 0.4  # about where the threshold falls when every part clearly matches
-GAP = 2.0  # between the scores of misfiled parts and all the others
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """What each row of features is."""
-
-    labels: Array
-    parts: Array  # numbered label by label; shared by the crops and copies of one part
-    real: Array  # bool: not a copy
+LEAST_MISMATCH = 0.55  # about where the threshold falls when every part clearly matches
+GAP, LEAST_MISFILED = 2.0, 4.0  # a misfiled part scores this many times as much as the others, and like a mix-up
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +61,8 @@ class Unseen:
         """The numbers of parts that stand apart from the rest. Where labels shade into each other, none does."""
         scores = self.by_part
         ranked = np.sort(scores)[-1 - int(far_out(scores).sum()) :]
-        beyond = ranked[1:][ranked[1:] > GAP * ranked[:-1]]
-        return np.asarray(np.unique(self.parts)[scores >= beyond.min(initial=np.inf)])
+        beyond = ranked[1:][ranked[1:] > np.maximum(GAP * ranked[:-1], LEAST_MISFILED)]
+        return np.asarray(np.unique(self.parts)[scores >= (beyond[-1] if len(beyond) else np.inf)])
 
     def doubt(self, at: int, names: Sequence[str]) -> str:
         """What is wrong with a part that scored far from the rest."""
@@ -98,10 +90,12 @@ class Unseen:
 
 def cross_fitted(fit: LabelFit, rows: Rows, kept: Array, progress: Progress) -> Unseen:
     """Of the `kept` (bool) rows. Each fold holds a share of every label."""
+    parts, first, numbers = np.unique(rows.parts[kept], return_index=True, return_inverse=True)
+    folds = range(min(len(parts), 5 if np.bincount(rows.labels[kept][first]).min() < FEW_PARTS else 3))
     fold_of = np.zeros(len(kept), int)
-    fold_of[kept] = np.unique(rows.parts[kept], return_inverse=True)[1] % FOLDS
-    heads = fit.heads([np.flatnonzero(kept & (fold_of != fold)) for fold in range(FOLDS)], "Fitting", progress)
-    held = [np.flatnonzero(kept & rows.real & (fold_of == fold)) for fold in range(FOLDS)]
+    fold_of[kept] = numbers % len(folds)
+    heads = fit.heads([np.flatnonzero(kept & (fold_of != fold)) for fold in folds], "Fitting", progress)
+    held = [np.flatnonzero(kept & rows.real & (fold_of == fold)) for fold in folds]
     cosines, distances = map(np.concatenate, zip(*map(fit.read, heads, held), strict=True))
     scored = np.concatenate(held)
     return Unseen(scored, rows.labels[scored], rows.parts[scored], cosines, distances)

@@ -77,7 +77,7 @@ def _read_vectors(path: Path, wanted: set[str]) -> tuple[dict[str, Array], int]:
 
 def _goes_on(line: str, width: int) -> bool:
     fields = line.split()
-    return len(fields) > width + 1 and not re.fullmatch(r"[-+]?\d*\.\d+(e[-+]?\d+)?", fields[1])
+    return len(fields) > width + 1 and not re.fullmatch(r"[-+.\de]*\d", fields[1])
 
 
 def _numbers(rest: list[str], where: str, width: int = 0) -> Array:

@@ -54,7 +54,7 @@ class Scales:
     def score(self, cosine: Array, distances: Array) -> Array:
         """Flat at 1 for parts that clearly match, so that the threshold falls between them and the mix-ups, at 5."""
         worse = np.maximum(np.maximum(mismatch_of(cosine), self.mismatch * self.strangeness(distances)), 0)
-        return np.asarray(np.minimum(1 + 4 * np.minimum(worse**4, worse), MOST_SCORE))
+        return np.asarray(np.minimum(1 + 4 * np.minimum(worse**6, worse), MOST_SCORE))
 
 
 def mismatch_of(cosine: Array) -> Array:
