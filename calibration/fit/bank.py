@@ -29,6 +29,8 @@ SKETCH = 64  # the width of the random projection in which the coreset is picked
 SAMPLE_PARTS, SAMPLE_PATCHES = 12, 4096  # that set the features' scales
 LEAST_MISSING = 0.2  # of a patch, as its unit where good parts miss less than that
 USUAL_SCORE = 1.5
+LEAST_PEAK = 0.1  # in those units, as repeated frames have no distance to scale by
+MOST_LEVEL = 0.8  # of the usual peak
 
 
 class BankFit:
@@ -109,9 +111,11 @@ class BankFit:
 
     def _set_scale(self, unseen: Sequence[tuple[Array, ...]]) -> None:
         """Count distances from their usual level, which gives the scores the tail that the threshold expects."""
-        peak = max(float(np.median([distances.max() * weight[0] for distances, _, weight in unseen])), 0.1)
-        level = min(float(np.median([np.median(distances) * weight[0] for distances, _, weight in unseen])), 0.8 * peak)
-        settings = replace(self.check.settings, level=level, gain=USUAL_SCORE / (peak - level))
+        plain = replace(self.check, settings=replace(self.check.settings, level=0.0, gain=1.0))
+        peak = max(float(np.median([plain.finish(own).score for own in unseen])), LEAST_PEAK)
+        usual = float(np.median([np.median(distances) * weight[0] for distances, _, weight in unseen]))
+        level = min(usual, MOST_LEVEL * peak)
+        settings = replace(plain.settings, level=level, gain=USUAL_SCORE / (peak - level))
         self.check = replace(self.check, settings=settings)
 
 
@@ -166,9 +170,9 @@ def _scale(bank: Bank, settings: Settings, sample: Tensor) -> None:
 
 
 def _usual_gap(sample: Tensor) -> float:
-    """How far the odder patches of good parts lie from the nearest patch of other parts."""
+    """How far a usual part's oddest patch lies from other parts. In this unit a noisy feature drowns no other."""
     centred = sample - sample.mean((0, 1))
     half = len(sample) // 2
-    gaps = torch.cdist(centred[:half].flatten(0, 1), centred[half:].flatten(0, 1)).amin(1)
+    gaps = torch.cdist(centred[:half].flatten(0, 1), centred[half:].flatten(0, 1)).amin(1).reshape(half, -1)
     # Repeated frames have no gap, and half precision cannot tell one that is a small part of the whole spread.
-    return max(float(gaps.quantile(0.95)), 0.1 * float(centred.square().sum(2).mean().sqrt()))
+    return max(float(gaps.amax(1).median()), 0.1 * float(centred.square().sum(2).mean().sqrt()))

@@ -70,13 +70,11 @@ class BankCheck:
         return tuple(inputs)
 
     def finish(self, outputs: tuple[Array, ...]) -> Reading:
-        """The blurred map, scaled so that its peak is the paper's score: the worst patch's distance, reweighted."""
+        """The worst patch's weight is put on the whole map, as a score is a map's peak."""
         distances, of_colour, weight = outputs
-        settings = self.settings
-        blurred = self._spread(distances)
-        scaled = blurred * (distances.max() * weight[0] / np.maximum(blurred.max(), 1e-12))
+        weighted = self._spread(distances) * weight[0]
         # Under the level the order is kept, so that a score is never 0 and faint defects still rank.
-        total = np.maximum(scaled - settings.level, scaled / 100) * settings.gain
+        total = np.maximum(weighted - self.settings.level, weighted / 100) * self.settings.gain
         colour = total * self._spread(of_colour)
         return Reading(total, CELL, colour, total - colour)
 
@@ -93,5 +91,8 @@ class BankCheck:
 
 def check_of(spec: CheckSpec) -> BankCheck:
     settings = Settings(**spec.settings)
-    usable(tuple(settings.features))
+    blank = Heights(np.zeros((PATCH, PATCH), np.float32), 1, np.arange(1))
+    for name in usable(tuple(settings.features)):
+        if describe := FEATURES[name].describe:
+            describe(blank)  # its library loads now, or the first part would miss its deadline
     return BankCheck(settings, spec.weights["extractor.picked"])

@@ -12,7 +12,7 @@ from ..checks.bank_features import FEATURES
 from .encoder import MEAN, STD
 
 PRETRAINED = "wide_resnet50_2.tv_in1k"
-KEY, SHORTLIST = 128, 8  # the width in which the bank is searched, and the entries then measured in full
+KEY, SHORTLIST = 64, 8  # the width in which the bank is searched, and the entries then measured in full
 SUPPORT = 9  # entries that reweight the score, as in PatchCore
 AT_ONCE = 128  # patches, which bounds the memory of a search
 FARTHEST = 6e4  # squared; half precision ends soon after
@@ -42,6 +42,7 @@ class Backbone(nn.Module):
     def load_pretrained(self) -> None:
         source = timm.create_model(PRETRAINED, pretrained=True).state_dict()
         self.net.load_state_dict({name: source[name] for name in self.net.state_dict()})
+        self.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]  # as the pictures come
 
 
 class Extractor(nn.Module):
