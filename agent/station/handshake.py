@@ -1,5 +1,6 @@
 """One part, one verdict, in time. MQTT, Modbus and Sparkplug are views of this."""
 
+import math
 import threading
 import time
 from collections import Counter, deque
@@ -17,6 +18,7 @@ from .events import Answered, Events, LateScore
 
 MARGIN_S = 0.02  # inspection is given up this long before the deadline, so that the fault still arrives by it
 FAULT_GRACE_S = 0.1  # a busy machine may be this late with the fault; any later and it is only recorded
+STILL_S = 1.0  # without a verdict
 MOST_HELD = 256
 REDELIVERY_S = 10.0
 REDELIVERY_DEPTH = 8  # triggers; fewer than any PLC counter takes to wrap
@@ -66,7 +68,9 @@ class Handshake:
         self._batch_label = batch_label
         self._events, self._stamp, self._ready, self._clock = events, stamp, ready, clock
         self.configure(settings)
-        self._changed = threading.Condition()
+        lock = threading.RLock()
+        self._changed, self._gap = threading.Condition(lock), threading.Condition(lock)
+        self._sent_s = -math.inf
         self._owed: deque[Ticket] = deque()
         self._recent: deque[tuple[str | None, int | None, float]] = deque(maxlen=REDELIVERY_DEPTH)
         self._unable: Finding | None = Finding(Reason.NOT_READY, "the station is starting")
@@ -185,11 +189,12 @@ class Handshake:
         with self._changed:
             return self._changed.wait_for(lambda: not self._owed, timeout_s)
 
-    def gap_begins(self, timeout_s: float) -> None:
-        """Wait until a verdict has gone out and none is owed, which is when the next part is farthest off."""
+    def gap_begins(self, timeout_s: float) -> bool:
+        """Wait until a verdict has gone out and none is owed, when the next is farthest off. Not on a still line."""
         with self._changed:
-            sent = self._counts.total()
-            self._changed.wait_for(lambda: self._counts.total() > sent and not self._owed, timeout_s)
+            if not self._owed and self._clock() - self._sent_s > STILL_S:
+                return False
+            return self._gap.wait(timeout_s)
 
     def fail_all(self, fault: Finding) -> None:
         with self._changed:
@@ -239,3 +244,6 @@ class Handshake:
         if self._clock() <= send_by_s and not finding.nest:  # a nest's pass must not be read as its fixture's
             self._held.append(ticket.result)
         self._events.publish(Answered(ticket.result, ticket.frame, send_by_s))
+        self._sent_s = self._clock()
+        if not self._owed:
+            self._gap.notify_all()

@@ -13,7 +13,7 @@ from ..station.line import Line
 from .app import make_app
 
 LIMITS: dict[str, Any] = {
-    "threads": 4,  # one may be waiting for the model to explain a part
+    "threads": 10,  # most only wait: for a gap between parts, or for the model to explain one
     "max_request_body_size": 1 << 16,
     "max_request_header_size": 1 << 15,
     "channel_timeout": 30,

@@ -120,5 +120,5 @@ def test_every_route_is_documented(site):
     for rule in site.bare().client().application.url_map.iter_rules():
         choices = re.search(r"<any\((.*)\):name>", rule.rule)
         for name in choices[1].split(", ") if choices else [""]:
-            path = re.sub(r"<int.*?>", "ID", re.sub(r"<any.*>", name, rule.rule))
+            path = re.sub(r"<.*?>", "ID", re.sub(r"<any.*>", name, rule.rule))
             assert rule.endpoint in ("page", "static") or f" {path}`" in manual
