@@ -36,6 +36,7 @@ def study(
     ] = None,
     roi: Annotated[str | None, typer.Option(help="Look only here, in pixels.", metavar=BOX)] = None,
     scene: Annotated[str | None, typer.Option(help="belt, fixture or surface. [default: by the frames]")] = None,
+    resolution: Annotated[int | None, typer.Option(help="Pixels along the crop. [default: by the part]")] = None,
     encoder: Annotated[str | None, typer.Option(help="cfm: a timm ViT's name.")] = None,
     weights: Annotated[Path | None, typer.Option(help="cfm: Point-MAE's pretrain.pth.")] = None,
     epochs: Annotated[int | None, typer.Option(help="cfm: how long to train.")] = None,
@@ -45,8 +46,16 @@ def study(
     from depthgate.calibration.study.plan import STUDIES, vet
 
     studies = [name.strip() for text in only or STUDIES for name in text.split(",")]
-    file, window = str(weights) if weights else None, box("--roi", roi) if roi else None
-    options = Options(size, roi=window, method=method, scene=scene, encoder=encoder, weights=file, epochs=epochs)
+    options = Options(
+        size=size,
+        method=method,
+        roi=box("--roi", roi) if roi else None,
+        scene=scene,
+        resolution=resolution,
+        encoder=encoder,
+        weights=str(weights) if weights else None,
+        epochs=epochs,
+    )
     vet(options, studies)
     named = {folder.name: folder for folder in categories(data)}
     sets = {name: _read(folder) for name, folder in (named or {"": data}).items()}

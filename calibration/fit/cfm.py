@@ -52,7 +52,7 @@ class CfmFit:
         """A study also keeps the tokens at other `cuts` of the encoders."""
         self._lesson, self._blocks = lesson, BLOCKS[lesson.options.size]
         self._cuts = sorted({self._blocks, *cuts})
-        self.check = _check_for(lesson, self._cuts[-1])
+        self.check = check_for(lesson, self._cuts[-1])
         self._extractor = pretrained(self.check.settings, lesson.options.weights)
         self.encoded: dict[int, Encoded] = {}  # the parts that have points enough
 
@@ -144,7 +144,7 @@ def batch_of(*arrays: Array) -> tuple[Tensor, ...]:
     return tuple(torch.from_numpy(array)[None] for array in arrays)
 
 
-def _check_for(lesson: Lesson, blocks: int) -> CfmCheck:
+def check_for(lesson: Lesson, blocks: int) -> CfmCheck:
     """The paper's number of pixels in the crop's proportions, with room to map as many as good parts have."""
     view, cutter = lesson.view, lesson.view.cutter
     if not (view.uses_colour and view.uses_depth):

@@ -44,7 +44,7 @@ def study(
 ) -> dict[str, Any]:
     """What `study --json` prints. `pictures` is a folder that gets one of the first test part of each kind."""
     vet(options, studies)
-    lesson, part_of = _lesson(samples, options, progress)
+    lesson, part_of = lesson_of(samples, options, progress)
     parts = int(part_of.max()) + 1
     tables = {name: list(rows_of(name, options, parts)) for name in STUDIES if name in studies}
     rows = [row for table in tables.values() for row in table]
@@ -64,7 +64,7 @@ def study(
     }
 
 
-def _lesson(samples: Samples, options: Options, progress: Progress) -> tuple[Lesson, Array]:
+def lesson_of(samples: Samples, options: Options, progress: Progress = silent) -> tuple[Lesson, Array]:
     """The crops of the good parts, and which part each shows, counted from 0 in the order of the frames."""
     view = view_for(samples.good, samples.empty, options)
     if not (view.uses_colour and view.uses_depth):
