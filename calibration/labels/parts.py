@@ -13,6 +13,7 @@ from depthgate.models.crop import Crop, Cutter
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.lens import Window
+from depthgate.models.optics import Glance
 from depthgate.models.parts import Limits, Part
 from depthgate.models.pose import centred, rigid, sample
 from depthgate.models.view import View
@@ -72,15 +73,14 @@ def _picture(view: View, index: int, frame: Frame) -> Example:
     """Pictures are not frames of a moving belt, so only copies of one file show the same part."""
     if why := view.mismatch(frame):
         raise InputError(f"{frame.origin}: unlike the other frames: {why}")
-    [part] = view.look(frame).parts
+    [part] = view.scene.survey(view, Glance(None, None)).parts
     return Example(index, frame.origin, part, view.crop(frame, part), zlib.crc32(np.asarray(frame.colour).tobytes()))
 
 
 def copies_of(cutter: Cutter, crops: Sequence[Crop], room: int) -> Iterator[Crop]:
-    """Whole rounds of copies, so far as they and the crops fit in `room`.
+    """Whole rounds of copies, so far as they and the crops fit in `room`. Parts with no pose are turned freely.
 
-    Parts with no pose are turned freely. A template of several products may lay the others end for end, and so does
-    every other round.
+    A template of several products may lay a part end for end, so every other round lies that way.
     """
     most = max(room // len(crops) - 1, 0) * len(crops)
     if most and cutter.template:
