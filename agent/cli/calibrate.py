@@ -1,5 +1,7 @@
 """The calibrate command."""
 
+import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 BOX = "X,Y,W,H"
+TELL_EVERY_S = 15.0
 OF_THE_VIEW = {
     **{name: f"--{name.replace('_', '-')}" for name in ("roi", "scene", "ignore", "resolution", "smallest_defect")},
     **{"lanes_mm": "--lanes", "origin_px": "--origin", "travel_degrees": "--travel", "nests": "--nest"},
@@ -165,19 +168,21 @@ def _nest(text: str) -> NestChoice:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """A bar for each stage, on standard error. Without a terminal, a line as each stage starts."""
+    """A bar for each stage, on standard error. Without a terminal, a line as each starts, and then now and again."""
     from rich.console import Console
     from rich.progress import Progress as Bars
     from rich.progress import TaskID
 
     console = Console(stderr=True)
     tasks: dict[str, TaskID] = {}
+    told_s: dict[str, float] = {}
 
     def advance(stage: str, done: int, total: int) -> None:
         if stage not in tasks:
             tasks[stage] = bars.add_task(stage)
-            if not console.is_terminal:
-                typer.echo(f"{stage}...", err=True)
+        if not console.is_terminal and time.monotonic() - told_s.get(stage, -math.inf) > TELL_EVERY_S:
+            typer.echo(f"{stage}: {done / max(total, 1):.0%}" if stage in told_s else f"{stage}...", err=True)
+            told_s[stage] = time.monotonic()
         bars.update(tasks[stage], completed=done, total=total)
 
     with Bars(console=console, disable=not console.is_terminal, refresh_per_second=4) as bars:

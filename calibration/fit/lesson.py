@@ -48,7 +48,7 @@ class Fitted:
             method=options.method,
             threshold=threshold,
             settings=self.settings,
-            weights={name: weight.numpy() for name, weight in self.graph.state_dict().items()},
+            weights={name: np.ascontiguousarray(one.numpy()) for name, one in self.graph.state_dict().items()},
             golden_inputs=inputs,
             golden_scores=np.array([self.check.finish(tuple(one[0].numpy() for one in own)).score for own in outputs]),
             unseen_scores=unseen_scores,
