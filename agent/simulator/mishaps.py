@@ -30,7 +30,7 @@ class Thing:
 
 
 class Mishaps:
-    """Gives the tiles of each frame, and the kind of anomaly in view. An event is a generator that yields each frame."""
+    """Gives each frame's tiles, and the kind of anomaly in view. An event is a generator that yields once a frame."""
 
     def __init__(
         self,

@@ -16,16 +16,18 @@ from depthgate.models.networks.stead import Juror, Jury
 from depthgate.models.recipe import CheckSpec
 
 from ..datasets.clips import Clip
+from ..metrics import image_auroc
 from ..options import Options
 from ..process.evaluate import Trace, WatchEvaluation
 from ..progress import Progress
 from .lesson import Fitted
-from .stead_footage import ANOMALOUS, NORMAL, SOMEWHERE, UNSURE, Footage, footage_of
+from .stead_footage import NORMAL, Footage, footage_of
 from .stead_training import Training
 from .training import side_by_side
 
 LONGEST_PIECE_S = 30.0  # a clip up to this long is left out whole
 LEAST_PIECES = 9
+PEAK_SHARE, LEAST_GAIN = 2 / 3, 0.01  # with events enough a head does better alone, so the peaks must add this AUROC
 MOST_STEPS = 2000  # to standardise the features by
 
 
@@ -52,21 +54,32 @@ def fit_jury(footage: Footage, settings: Settings, epochs: int | None, progress:
     if settings.features != "image":
         spread, jury.centre = torch.std_mean(footage.steps[:: -(-len(footage.steps) // MOST_STEPS)].float(), (0, 1, 2))
         jury.spread = spread + 0.1 * spread.mean() + 1e-3
-    training, unseen = Training(footage, jury, settings, epochs), np.full(len(footage.kinds), np.nan)
+    training, unseen = Training(footage, jury, settings, epochs), np.full((2, len(footage.kinds)), np.nan)
+    jurors = [juror for juror in jury.jurors if isinstance(juror, Juror)]
     folds = _folds(footage, settings, settings.heads if settings.heads > 1 else 5)
 
     def fit(juror: Juror, fold: int) -> None:
         allowed = folds != fold
-        for kind in (footage.kinds == NORMAL, np.isin(footage.kinds, (ANOMALOUS, SOMEWHERE))):
+        for kind in footage.sides:
             allowed |= kind & ~(allowed & kind).any()  # a kind that is all in this fold cannot be spared
         training.fit(juror, allowed, fold)
         if len(own := np.flatnonzero(folds == fold)):
-            unseen[own] = training.log_odds(juror, own)
+            unseen[:, own] = training.log_odds(juror, own)
 
-    side_by_side([partial(fit, juror, fold) for fold, juror in enumerate(jury.jurors)], "Training", progress)  # type: ignore[arg-type]
-    if np.isnan(unseen[folds < settings.heads]).any():
+    side_by_side([partial(fit, juror, fold) for fold, juror in enumerate(jurors)], "Training", progress)
+    if np.isnan(unseen[:, folds < settings.heads]).any():
         raise InputError(f"{footage.takes[0].clip.path.parent}: the training gave no finite scores")
-    return jury, unseen
+    blend = np.dot([1 - PEAK_SHARE, PEAK_SHARE], unseen)
+    share = PEAK_SHARE * (_ranking(footage, blend) > _ranking(footage, unseen[0]) + LEAST_GAIN)
+    for juror in jurors:
+        juror.share[:] = share
+    return jury, blend if share else unseen[0]
+
+
+def _ranking(footage: Footage, log_odds: Array) -> float:
+    """The AUROC of the windows that have a score."""
+    normal, anomalous = (log_odds[side & ~np.isnan(log_odds)].tolist() for side in footage.sides)
+    return image_auroc(normal, anomalous) or 0.0
 
 
 def _folds(footage: Footage, settings: Settings, count: int) -> Array:
@@ -77,7 +90,7 @@ def _folds(footage: Footage, settings: Settings, count: int) -> Array:
     by_take = np.split(np.arange(len(footage.kinds)), np.flatnonzero(np.diff(footage.take_of)) + 1)
     folds, dealt = np.zeros(len(footage.kinds), int), [0, 0]
     for piece in (piece for own in by_take for piece in np.array_split(own, math.ceil(len(own) / longest))):
-        anomalous = int(np.isin(footage.kinds[piece], (ANOMALOUS, SOMEWHERE)).any())
+        anomalous = int(footage.sides[1][piece].any())
         folds[piece] = dealt[anomalous] % count
         dealt[anomalous] += 1
     return folds
@@ -88,7 +101,7 @@ def _threshold(footage: Footage, unseen: Array, settings: Settings, false_reject
     held = unseen.copy()  # what lasts long enough to raise the alarm
     for back in range(1, in_a_row(settings)):
         held[back:] = np.minimum(held[back:], unseen[:-back])
-    known = ~np.isnan(held) & (footage.kinds != UNSURE)
+    known = ~np.isnan(held)
     normal = held[known & (footage.kinds == NORMAL)]
     floor = float(np.quantile(normal, 1 - false_reject, method="higher")) if len(normal) else 0.0
     events = np.concatenate([take.marks[take.ends] for take in footage.takes]) * len(footage.takes) + footage.take_of

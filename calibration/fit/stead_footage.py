@@ -1,10 +1,13 @@
 """The training clips as windows of features, each with its mark."""
 
-from collections.abc import Callable, Sequence
+import os
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -20,10 +23,11 @@ from ..datasets.clips import Clip
 from ..options import Options
 from ..process.reel import Reel
 from ..progress import Progress, counted
-from .stead_usual import measure_usual
-from .training import side_by_side
+from .stead_usual import looks_of, unseen_tokens
+from .training import one_thread_each, side_by_side
 
 NORMAL, ANOMALOUS, SOMEWHERE, UNSURE = range(4)  # SOMEWHERE: in a clip that is anomalous as a whole
+SAME_CAMERA = 20  # pictures
 
 
 @dataclass(eq=False)
@@ -32,20 +36,23 @@ class Take:
 
     clip: Clip
     fps: float = 1.0
-    marks: Array = field(default_factory=lambda: np.zeros(1))  # by frame
+    marks: Array = field(default_factory=lambda: np.zeros(1, int))  # by frame
     ends: list[int] = field(default_factory=list)  # the last frame of each window
     features: list[Tensor] = field(default_factory=list)
     motions: list[Array] = field(default_factory=list)
     pictures: Array = field(default_factory=lambda: np.zeros(1))  # the last that the encoder was given
 
     def kinds(self, settings: Settings) -> Array:
-        """A window is anomalous if an event shows in its newest frames, and normal if none shows in any."""
+        """Normal if no event shows. An event's first and last frames often show too little of it to learn from."""
         if self.clip.somewhere:
             return np.full(len(self.ends), SOMEWHERE)
-        step, ends = settings.step_s * self.fps, np.array(self.ends) + 1
-        before = np.append(0, np.cumsum(self.marks > 0))
-        new, old = (before[ends] > before[(ends - round(n * step)).clip(0)] for n in (settings.hop, settings.steps + 1))
-        return np.where(new, ANOMALOUS, np.where(old, UNSURE, NORMAL))
+        frames, kinds = round(settings.steps * settings.step_s * self.fps), []
+        lengths = np.bincount(self.marks)
+        for end in self.ends:
+            marks = self.marks[max(end - frames, 0) : end + 1]
+            enough = min(len(marks) / 2, lengths[marks.max()])
+            kinds.append(NORMAL if not marks.any() else ANOMALOUS if np.count_nonzero(marks) >= enough else UNSURE)
+        return np.array(kinds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +67,11 @@ class Footage:
     @cached_property
     def take_of(self) -> Array:
         return np.repeat(np.arange(len(self.takes)), [len(take.ends) for take in self.takes])
+
+    @cached_property
+    def sides(self) -> tuple[Array, Array]:
+        """Which windows to learn from as normal, and which as anomalous."""
+        return _sides(self.kinds)
 
     def at(self, windows: Array) -> Tensor:
         """(n, T, H, W, C) float32."""
@@ -82,9 +94,13 @@ def footage_of(clips: Sequence[Clip], settings: Settings, options: Options, prog
     return _of_whole_windows(takes, settings, lambda jury: nn.Sequential(x3d, jury), lambda take: take.pictures)
 
 
+def _sides(kinds: Array) -> tuple[Array, Array]:
+    return kinds == NORMAL, np.isin(kinds, (ANOMALOUS, SOMEWHERE))
+
+
 def _kinds(takes: Sequence[Take], settings: Settings) -> Array:
     kinds = np.concatenate([take.kinds(settings) for take in takes])
-    for found, what in ((kinds == NORMAL, "normal running"), (np.isin(kinds, (ANOMALOUS, SOMEWHERE)), "an anomaly")):
+    for found, what in zip(_sides(kinds), ("normal running", "an anomaly"), strict=True):
         if not found.any():
             raise InputError(f"{takes[0].clip.path.parent}: no window shows {what}; add longer clips of it")
     return kinds
@@ -115,11 +131,26 @@ def _encode_x3d(take: Take, x3d: X3D, settings: Settings) -> None:
     take.fps, take.marks = reel.fps, take.clip.marks(reel.frames)
 
 
+def _cameras(clip: Clip) -> Iterator[Callable[[Array], Array]]:
+    """For each picture, another camera's version of it. Clips are compressed, and a station's frames have grain."""
+    rng = np.random.default_rng(zlib.crc32(os.fsencode(clip.path.name)))
+
+    def retake(sharper: float, gain: float, grain: float, speckle: float, picture: Array) -> Array:
+        plain = picture.astype(np.float32)
+        noise = grain * rng.standard_normal((*plain.shape[:2], 1)) + speckle * rng.standard_normal(plain.shape)
+        retaken: Array = gain * (plain + sharper * (plain - cv2.GaussianBlur(plain, (0, 0), 1))) + noise
+        return retaken.clip(0, 255).astype(np.float32)
+
+    while True:
+        chosen = rng.uniform(-0.8, 0.8), rng.uniform(0.92, 1.08), *rng.uniform(-1, 2.5, 2).clip(0).tolist()
+        yield from [partial(retake, *chosen)] * SAME_CAMERA
+
+
 @torch.no_grad()
 def _encode_images(take: Take, tokens: ImageTokens, settings: Settings) -> None:
     reel, motion, last = Reel(take.clip, settings), Motion(), -1
-    for number, picture in reel:
-        take.features.append(tokens.encode(torch.from_numpy(picture)[None].float()).half())
+    for (number, picture), camera in zip(reel, _cameras(take.clip), strict=False):
+        take.features.append(tokens.encode(torch.from_numpy(camera(picture))[None]).half())
         if last >= 0:  # the first picture is only what the second has changed from
             take.ends.append(number)
         take.motions.append(motion.to(picture, (number - last) / reel.fps / settings.step_s))
@@ -133,12 +164,11 @@ def _of_images(takes: list[Take], settings: Settings, progress: Progress) -> Foo
     side_by_side([partial(_encode_images, take, tokens, settings) for take in takes], "Encoding clips", progress)
     kinds, counts = _kinds(takes, settings), [len(take.ends) for take in takes]
     motion = torch.from_numpy(np.concatenate([take.motions[1:] for take in takes]))
-    before, looks = measure_usual(tokens, [take.features for take in takes], motion, torch.from_numpy(kinds == NORMAL))
+    with one_thread_each():
+        before, looks = looks_of(tokens, [take.features for take in takes])
+        steps = unseen_tokens(tokens, looks, before, motion, torch.from_numpy(kinds == NORMAL))
     for take in takes:
         take.features.clear()
-    steps = torch.cat(
-        [tokens(*own).half() for own in zip(*(x.split(256) for x in (looks, before, motion)), strict=True)]
-    )
     firsts, owners = np.repeat(np.cumsum(counts) - counts, counts), [take for take in takes for _ in take.ends]
     windows = np.maximum(np.arange(len(steps))[:, None] - np.arange(settings.steps)[::-1], firsts[:, None])
 

@@ -11,13 +11,19 @@ from depthgate.models.arrays import Array
 from depthgate.models.checks.stead import LOOKS, Settings
 from depthgate.models.networks.stead import Juror, Jury, peaks_of
 
-from .stead_footage import ANOMALOUS, NORMAL, SOMEWHERE, Footage
+from .stead_footage import SOMEWHERE, Footage
 from .training import descend
 
 PAIRS = 8  # of a normal and an anomalous window, in a batch
 MARGIN, TRIPLET_WEIGHT, DECAY = 100.0, 0.01, 0.2
+EPOCHS, RATE = 30, 2e-4
+IMAGE_RATES = {
+    "fast": 3e-3,
+    "base": 5e-4,
+}  # a line's few clips make for far fewer batches than the paper's 1,610 videos
 LEAST_BATCHES = 10  # in an epoch
 SHARES = (1.0, 0.6, 0.35, 0.2)  # of a clip marked as a whole: its highest windows, which each round takes as anomalous
+LEAST_DOUBT = 0.05
 MOST_WINDOWS = 2000  # of each kind, for the peaks
 
 
@@ -47,16 +53,20 @@ class Training:
 
     def fit(self, juror: Juror, allowed: Array, seed: int) -> None:
         """On the windows that `allowed` marks."""
-        rng, kinds = np.random.default_rng(seed), self.footage.kinds
-        normal, anomalous = (np.flatnonzero(allowed & np.isin(kinds, of)) for of in (NORMAL, (ANOMALOUS, SOMEWHERE)))
+        rng = np.random.default_rng(seed)
+        normal, anomalous = (np.flatnonzero(allowed & side) for side in self.footage.sides)
         batches, rate = self._schedule(min(len(normal), len(anomalous)))
         optimiser = torch.optim.AdamW(juror.head.parameters(), rate, weight_decay=DECAY, fused=True)
         cosine = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, batches)
+        doubt = np.full(len(normal), 0.5)  # the normal windows that looked anomalous when last drawn come more often
         for share, count in zip(SHARES, map(len, np.array_split(range(batches), len(SHARES))), strict=True):
-            likely = self._likeliest(juror.head, anomalous, share)
+            likely = self._likeliest(juror, anomalous, share)
             for _ in range(count):
-                windows = self._windows(np.append(rng.choice(normal, PAIRS), rng.choice(likely, PAIRS)))
-                loss = loss_of(*juror.head(self._thinned(windows, rng)), triplet="triplet" not in self.settings.without)
+                drawn = rng.choice(len(normal), PAIRS, p=doubt / doubt.sum())
+                windows = self._windows(np.append(normal[drawn], rng.choice(likely, PAIRS)))
+                log_odds, embeddings = juror.head(self._thinned(windows, rng))
+                doubt[drawn] = LEAST_DOUBT + log_odds[:PAIRS].detach().sigmoid().nan_to_num().numpy()
+                loss = loss_of(log_odds, embeddings, triplet="triplet" not in self.settings.without)
                 optimiser.zero_grad()
                 loss.backward()  # type: ignore[no-untyped-call]
                 optimiser.step()
@@ -65,9 +75,13 @@ class Training:
             self._fit_peaks(juror.peaks, *(rng.permutation(some)[:MOST_WINDOWS] for some in (normal, likely)))
 
     @torch.no_grad()
-    def log_odds(self, juror: nn.Module, windows: Array) -> Array:
-        outputs = [juror(self._windows(some)) for some in _in_batches(windows)]
-        return torch.cat([own[0] if isinstance(own, tuple) else own for own in outputs]).numpy()
+    def log_odds(self, juror: Juror, windows: Array) -> Array:
+        """(2, n): by the head, and by the peaks; by the head again where there are none."""
+        both = []
+        for batch in map(self._windows, _in_batches(windows)):
+            own = juror.head(batch)[0]
+            both.append(torch.stack([own, juror.peaks(peaks_of(batch))[:, 0] if juror.peaks else own]))
+        return torch.cat(both, 1).numpy()
 
     def _windows(self, some: Array) -> Tensor:
         return self.jury.standardised(self.footage.at(some))
@@ -76,24 +90,24 @@ class Training:
         """Batches, and the learning rate. An epoch counts the windows of the rarer kind that do not overlap."""
         settings = self.settings
         apart = windows if settings.features == "files" else windows * settings.hop / settings.steps
-        epochs, rate = (30, 2e-4) if settings.features != "image" else (15, 3e-3 if settings.size == "fast" else 5e-4)
-        return (self.epochs or epochs) * max(math.ceil(apart / PAIRS), LEAST_BATCHES), rate
+        rate = IMAGE_RATES[settings.size] if settings.features == "image" else RATE
+        return (self.epochs or EPOCHS) * max(math.ceil(apart / PAIRS), LEAST_BATCHES), rate
 
-    def _likeliest(self, head: nn.Module, anomalous: Array, share: float) -> Array:
+    def _likeliest(self, juror: Juror, anomalous: Array, share: float) -> Array:
         """Most of a clip that is marked as a whole may be normal, so ever fewer of its windows stand for it."""
         footage, kept = self.footage, []
         for take in np.unique(footage.take_of[anomalous]):
             own = anomalous[footage.take_of[anomalous] == take]
             if footage.kinds[own[0]] == SOMEWHERE and (count := math.ceil(share * len(own))) < len(own):
-                own = own[np.argsort(-self.log_odds(head, own))[:count]]
+                own = own[np.argsort(-self.log_odds(juror, own)[0])[:count]]
             kept.append(own)
         return np.concatenate(kept)
 
     def _thinned(self, windows: Tensor, rng: np.random.Generator) -> Tensor:
         """Half of the looks are dropped, or a head would know each training event by what else was in view."""
         if self.settings.features == "image":
-            kept = rng.integers(2, size=(len(windows), 1, 1, 1, LOOKS // 2))
-            windows[..., -LOOKS // 2 :] *= 2 * torch.from_numpy(kept)
+            kept = rng.integers(2, size=(len(windows), 1, 1, 1, LOOKS))
+            windows[..., -LOOKS:] *= 2 * torch.from_numpy(kept)
         return windows
 
     def _fit_peaks(self, linear: nn.Linear, normal: Array, anomalous: Array) -> None:

@@ -9,26 +9,39 @@ from torch import Tensor
 from depthgate.models.checks.stead import LOOKS
 from depthgate.models.networks.stead_image import PROTOTYPES, ImageTokens
 
-from .training import coreset, one_thread_each, seeded
+from .training import coreset, seeded
 
-MOST_PICTURES = 1000  # tell as much as all
+MOST_PICTURES = 2000  # tell as much as all
 MOST_CELLS = 20_000
 LEAST_USUAL = torch.tensor([0.05, 0.05, 0.05, 0.02, 0.02])  # where nothing ever moves, noise must not stand out
 
 
-def measure_usual(
-    tokens: ImageTokens, clips: Sequence[Sequence[Tensor]], motion: Tensor, normal: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Fills in `tokens`. Returns the looks before and at each step, which is each picture but a clip's first."""
-    with one_thread_each():
-        pictures = [features for clip in clips for features in clip]
-        _fit_whitening(tokens, _some_cells(torch.cat(pictures[:: -(-len(pictures) // MOST_PICTURES)])).float())
-        by_clip = [torch.cat([tokens.whiten(features.float()) for features in clip]) for clip in clips]
-        before, looks = torch.cat([own[:-1] for own in by_clip]), torch.cat([own[1:] for own in by_clip])
-        some = normal.nonzero()[:: -(-int(normal.sum()) // (4 * MOST_PICTURES)), 0]
+def looks_of(tokens: ImageTokens, clips: Sequence[Sequence[Tensor]]) -> tuple[Tensor, Tensor]:
+    """Fits the whitening. Returns the looks before and at each step, which is each picture but a clip's first."""
+    pictures = [features for clip in clips for features in clip]
+    _fit_whitening(tokens, _some_cells(torch.cat(pictures[:: -(-len(pictures) // MOST_PICTURES)])).float())
+    by_clip = [torch.cat([tokens.whiten(features.float()) for features in clip]) for clip in clips]
+    return torch.cat([own[:-1] for own in by_clip]), torch.cat([own[1:] for own in by_clip])
+
+
+def unseen_tokens(tokens: ImageTokens, looks: Tensor, before: Tensor, motion: Tensor, normal: Tensor) -> Tensor:
+    """Each step's, against what the other thirds of the footage usually show, or it would seem more usual than any
+    that a station meets. Afterwards `tokens` holds what all of the footage shows."""
+
+    def measure(known: Tensor) -> None:
+        some = known.nonzero()[:: -(-int(known.sum()) // MOST_PICTURES), 0]
         tokens.prototypes = _prototypes(_some_cells(looks[some]))
         tokens.usual = _usual(tokens.amounts(looks[some], before[some], motion[some]))
-    return before, looks
+
+    steps, thirds = [], (3 * (normal.cumsum(0) - 1).clamp(min=0) // normal.sum())
+    for third in thirds.unique():  # type: ignore[no-untyped-call]
+        others = normal & (thirds != third)
+        measure(others if others.any() else normal)
+        steps += [
+            tokens(looks[at], before[at], motion[at]).half() for at in (thirds == third).nonzero()[:, 0].split(256)
+        ]
+    measure(normal)
+    return torch.cat(steps)
 
 
 def _some_cells(pictures: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ CELL = 16  # picture pixels along one token
 MOTIONS = 5  # a cell's greatest speed across, down and in all; then its mean velocity across and down
 LOOKS = 32  # directions kept of the image encoder's features
 CUES = 9  # how unusual a cell is, in ways that need no example of an anomaly
-CHANNELS = CUES + 2 + LOOKS // 2  # of an image token: the cues, its velocity, and its main looks
+CHANNELS = CUES + 2 + LOOKS  # of an image token: the cues, its velocity, and its looks
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,8 @@ class Motion:
 
 def score_of(log_odds: Any) -> Any:
     """About 1 while all is well, 1.69 at even odds, and from there on rising with the log-odds."""
-    return 1 + np.logaddexp(0, np.asarray(log_odds, np.float64))
+    with np.errstate(invalid="ignore"):  # NaN stays NaN, and each caller refuses it
+        return 1 + np.logaddexp(0, np.asarray(log_odds, np.float64))
 
 
 class Stead:

@@ -10,20 +10,24 @@ from .stead_head import Head
 from .stead_image import ImageTokens
 from .x3d import X3D
 
-HEAD_SHARE = 0.5  # a head fits its few events closely, so on unseen ones it is too sure
-
 
 class Juror(nn.Module):
-    """One STEAD. With image features it has a linear term on the cues' peaks beside it, which cannot overfit."""
+    """One STEAD. With image features it has a linear term on the cues' peaks beside it, which few events can fit."""
+
+    share: Tensor  # of that term in the log-odds
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.head = Head(settings.channels, settings.size, settings.without)
         self.peaks = nn.Linear(CUES, 1) if settings.features == "image" and "peaks" not in settings.without else None
+        self.register_buffer("share", torch.zeros(1))
 
     def forward(self, window: Tensor) -> Tensor:
         log_odds: Tensor = self.head(window)[0]
-        return log_odds if self.peaks is None else HEAD_SHARE * log_odds + self.peaks(peaks_of(window))[:, 0]
+        if self.peaks is None:
+            return log_odds
+        blend: Tensor = (1 - self.share) * log_odds + self.share * self.peaks(peaks_of(window))[:, 0]
+        return blend
 
 
 def peaks_of(window: Tensor) -> Tensor:

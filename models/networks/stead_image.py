@@ -45,11 +45,11 @@ class ImageTokens(nn.Module):
         return torch.cat([motion[..., :3], change, novelty], -1)
 
     def forward(self, looks: Tensor, before: Tensor, motion: Tensor) -> Tensor:
-        """(..., CHANNELS): the cues, which are 1 where all is as usual; the velocity; and the main looks."""
+        """(..., CHANNELS): the cues, which are 1 where all is as usual; the velocity; and the looks."""
         unusual = (self.amounts(looks, before, motion) / self.usual).clamp(max=MOST_UNUSUAL)
         strange_and_moving = (unusual[..., :4] * unusual[..., 4:]).clamp(max=MOST_UNUSUAL)
         velocity = (motion[..., 3:] / self.usual[..., 2:3]).clamp(-MOST_UNUSUAL, MOST_UNUSUAL)
-        return torch.cat([unusual, strange_and_moving, 0.5 * velocity, 0.3 * looks[..., : LOOKS // 2]], -1)
+        return torch.cat([unusual, strange_and_moving, 0.5 * velocity, 0.3 * looks], -1)
 
 
 def _encoder(settings: Settings, pretrained: bool) -> "timm.models.FeatureListNet":  # type: ignore[name-defined]
