@@ -9,6 +9,7 @@ anomalib is no dependency of depthgate, so give the two an environment of their 
 Both sides get the same seeded random weights and the same rendered biscuit, whose files are kept in FOLDER. For the
 cost, each runs in a process of its own. depthgate is timed from the whole frame to its verdict; anomalib gets the
 crop's picture and cloud ready made, with the background already dropped, and only its bare torch model is timed.
+Empty FOLDER after any change to the code, or the engine is built again inside the measured process.
 """
 
 import argparse

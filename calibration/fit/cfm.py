@@ -29,6 +29,7 @@ EPOCHS, BATCH, RATE = 50, 4, 1e-3  # and those of its code
 LEAST_STEPS = 200  # unless --epochs says otherwise; 50 epochs of five parts would leave the mappings unlearned
 DRAWN = 64  # pixels from each part of a batch
 ROOM = 1.03  # for more points than any good part had
+SHARED_ROOM, LEAST_SHARED = 1.5, 32  # and for more tokens in a run of pixels, as at the rim of a hole
 LEAST_PEAK = {"colour": 1e-4, "shape": 1e-4, "product": 1e-8, "lost": 0.15}  # for a term that good parts never raise
 
 
@@ -55,12 +56,16 @@ class CfmFit:
         self.check = check_for(lesson, self._cuts[-1])
         self._extractor = pretrained(self.check.settings, lesson.options.weights)
         self.encoded: dict[int, Encoded] = {}  # the parts that have points enough
+        needs: list[list[int]] = []
 
         def keep(index: int, crop: Crop) -> None:
             if len((encoded := self.encode(crop)).cloud.pixels):
-                self.encoded[index] = encoded
+                self.encoded[index], pixels = encoded, self.check.places(encoded.cloud)[:, :2].astype(int)
+                needs.append([blend.most_shared() for blend in self.check.blends(encoded.cloud, pixels)])
 
         side_by_side([partial(keep, *each) for each in enumerate(lesson.crops)], "Encoding parts", lesson.progress)
+        shared = tuple(max(round(SHARED_ROOM * most), LEAST_SHARED) for most in np.max(needs, axis=0).tolist())
+        self.check = replace(self.check, settings=replace(self.check.settings, shared=shared))
 
     @torch.no_grad()
     def encode(self, crop: Crop) -> Encoded:

@@ -29,6 +29,7 @@ class Settings:
     neighbours: int
     least_points: int
     runs: int  # of pixels, that the graph has room for
+    shared: tuple[int, ...] = ()  # how many colour tokens one run may draw on, and how many centres
     scales: dict[str, float] = field(default_factory=dict)  # each term's usual peak on good parts
 
     @property
@@ -77,7 +78,14 @@ class CfmCheck:
         return bilinear(pixels, self.settings.patch, self.settings.grid), cloud.blend(pixels)
 
     def mapped(self, cloud: Cloud) -> tuple[Array, ...]:
-        """The pixels to map, as (row, column, how many it stands for), and then both their blends in runs.
+        """The places, and then both their blends in runs."""
+        places, (rows, columns) = self.places(cloud), self.settings.grid
+        blends, counts = self.blends(cloud, places[:, :2].astype(int)), (rows * columns, self.settings.centres)
+        colour, shape = map(Blend.in_runs, blends, counts, self.settings.shared)
+        return places, *colour, *shape
+
+    def places(self, cloud: Cloud) -> Array:
+        """The pixels to map, as (row, column, how many it stands for).
 
         Padding stands for none. A part with more points than there is room for is thinned evenly.
         """
@@ -86,9 +94,7 @@ class CfmCheck:
         places = np.zeros((room, 3), np.float32)
         places[:kept, :2] = cloud.pixels[np.arange(kept) * count // max(kept, 1)]
         places[:kept, 2] = count / max(kept, 1)
-        colour, shape = self.blends(cloud, places[:, :2].astype(int))
-        rows, columns = self.settings.grid
-        return places, *colour.in_runs(rows * columns), *shape.in_runs(self.settings.centres)
+        return places
 
     def finish(self, outputs: tuple[Array, ...]) -> Reading:
         """The paper's map, or else the loss of points, which the paper does not score: whichever stands higher."""

@@ -13,7 +13,7 @@ try:
 except ImportError:
     raise InputError("the method cfm needs scipy: pip install 'depthgate[cfm]'") from None
 
-RUN, SHARED = 32, 48  # pixels in a run, and the tokens that one run may draw on
+RUN = 32  # pixels that are blended in one matrix product
 BAND = 8  # rows; pixels are taken along such bands, so that those of a run lie together and share their tokens
 AROUND = np.mgrid[:3, :3].reshape(2, 9)
 
@@ -24,15 +24,20 @@ class Blend(NamedTuple):
     tokens: Array  # (pixels, k) indices
     weights: Array  # (pixels, k) float32
 
-    def in_runs(self, count: int) -> tuple[Array, Array]:
-        """The same sums over `count` tokens as small dense matrices: indices (runs, SHARED), (runs, RUN, SHARED).
+    def most_shared(self) -> int:
+        """How many tokens the run that draws on most of them needs."""
+        used = np.sort(np.where(self.weights > 0, self.tokens, -1).reshape(len(self.tokens) // RUN, -1))
+        return int(np.count_nonzero(np.diff(used, prepend=-1), axis=1).max())
+
+    def in_runs(self, count: int, shared: int) -> tuple[Array, Array]:
+        """The same sums over `count` tokens as small dense matrices: indices (runs, shared), (runs, RUN, shared).
 
         A run that would need more tokens than that loses its faintest.
         """
         pixel = np.arange(len(self.tokens))[:, None]
         runs, cell = len(pixel) // RUN, pixel // RUN * count + self.tokens
         mass = np.bincount(cell.ravel(), self.weights.ravel(), runs * count).reshape(runs, count)
-        shared = min(SHARED, count)
+        shared = min(shared, count)
         picked = np.argsort(-mass.astype(np.float32), axis=1)[:, :shared]
         slots = np.full((runs, count), shared)  # one spare slot takes whatever was not picked
         np.put_along_axis(slots, picked, np.arange(shared), 1)
