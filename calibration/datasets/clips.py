@@ -40,6 +40,8 @@ class Clip:
     def frames(self) -> Iterator[Frame]:
         return iter(frames_in(self.path)) if self.path.is_dir() else _video_frames(self.path)
 
+    __iter__ = frames
+
     def features(self, like: tuple[int, ...] | None = None) -> Array:
         """(T, H, W, C) from a file of (C, T, H, W). Several windows in one file count by their maximum."""
         try:

@@ -53,16 +53,15 @@ def _settings(clips: list[Clip], options: Options, base: Recipe | None) -> tuple
 def _described(settings: Settings, clips: list[Clip], frames: int) -> list[str]:
     events, wholes = sum(len(clip.events) for clip in clips), sum(clip.somewhere for clip in clips)
     without = f" without {' or '.join(settings.without)}" if settings.without else ""
-    marked = f"{events} marked events and {wholes} clips that are anomalous as a whole"
-    lines = [f"STEAD {settings.size.title()}{without} learned from {len(clips)} clips, with {marked}."]
+    marked = f"Marked events: {events}. Clips marked as a whole: {wholes}."
+    lines = [f"STEAD {settings.size.title()}{without} learned from {len(clips)} clips. {marked}"]
     if settings.features == "files":
         return [*lines, "It reads feature files, so it is for `depthgate evaluate` and cannot run on a station."]
     window = settings.steps * settings.stride
+    pixels = "{}x{} pixels".format(*settings.picture) + " of depth" * bool(settings.depth_mm)
     return [
         *lines,
-        f"The clips have {frames} frames at {settings.fps:.4g} a second, of which {settings.encoder or 'X3D-L'} sees"
-        " one in {} at {}x{} pixels{}.".format(
-            settings.stride, *settings.picture, " of depth" * bool(settings.depth_mm)
-        ),
+        f"They have {frames} frames at {settings.fps:.4g} a second.",
+        f"{settings.encoder or 'X3D-L'} sees one in {settings.stride}, at {pixels}.",
         f"A score covers {window} frames, or {window / settings.fps:.2g} s.",
     ]

@@ -96,20 +96,18 @@ class WatchEvaluation:
         return asdict(self)
 
     def in_words(self) -> list[str]:
-        lines = [f"{self.clips} clips, with {self.frames} frames and {self.events} events."]
+        lines = [f"Clips: {self.clips}, with {self.frames} frames."]
         ranks = (("Frame AUROC", self.frame_auroc), ("AUROC of whole clips", self.clip_auroc))
         lines += [f"{name}: {value:.3f}." for name, value in ranks if value is not None]
         if self.clips_marked_whole:
-            lines.append(
-                f"{self.clips_marked_whole} clips are marked as a whole, so all their frames count as anomalous."
-            )
+            lines.append(f"Marked only as a whole, so that all their frames count: {self.clips_marked_whole}.")
         return [*lines, *self.alarms_in_words(), *self.notes]
 
     def alarms_in_words(self) -> list[str]:
-        flagged = f"At the threshold of {self.threshold:.2f}, {self.events_flagged} of {self.events} events are flagged"
-        timed = f", {self.events_flagged_in_2_s} within 2 s" if self.median_delay_s is not None else ""
+        flagged = f"Events flagged at the threshold of {self.threshold:.2f}: {self.events_flagged} of {self.events}"
+        timed = f", and {self.events_flagged_in_2_s} within 2 s" if self.median_delay_s is not None else ""
         running = f" in {self.normal_s:.0f} s of normal running" if self.frames > self.clips else ""
-        return [f"{flagged}{timed}.", f"There are {self.false_alarms} false alarms{running}."]
+        return [f"{flagged}{timed}.", f"False alarms: {self.false_alarms}{running}."]
 
 
 def evaluate_watch(inspector: Inspector, root: Path) -> WatchEvaluation:
