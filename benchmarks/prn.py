@@ -2,9 +2,9 @@
 
     python benchmarks/prn.py [--bottle FOLDER] [--kolektor FOLDER] [--rendered cookie housing] [--runs prn default ...]
 
-The bottle's first 4, 3 and 3 defects are moved from test/ to train/, in a temporary copy. A rendered family has 130 good
-parts and one defect of each kind to train on. `--runs ablation` turns off each part of the method in turn, and
-`no-real` trains on made defects alone. With `--epochs 1` a run is short, and only its inspection time means anything.
+The bottle's first 4, 3 and 3 defects are moved from test/ to train/, in a temporary copy. A rendered family has 130
+good parts and one defect of each kind to train on. `--runs ablation` turns off each part of the method in turn,
+and `no-real` trains on made defects alone. With `--epochs 1` a run is short, and only its inspection time counts.
 """
 
 import argparse
@@ -19,8 +19,8 @@ from depthgate.agent.simulator import DEFECTS, FAMILIES, sample
 from depthgate.calibration.calibrate import Options, calibrate
 from depthgate.calibration.datasets import Case, read_cases, read_samples
 from depthgate.calibration.evaluate import evaluate
-from depthgate.calibration.fit.prn.fit import MODULES
 from depthgate.calibration.fit.prn.made import WAYS
+from depthgate.calibration.fit.prn.plan import MODULES
 from depthgate.calibration.samples import Samples
 from depthgate.models.inspector import Inspector
 from depthgate.models.runtimes import prime_cache

@@ -12,7 +12,8 @@ from .check import Reading
 
 CELL = 2  # pixels
 COARSEST = 16  # pixels to a place of the third scale; the others have 8 and 4
-MEMORY_WEIGHT = 0.5
+MEMORY_WEIGHT = 0.75
+KNEE, STEEPNESS = 0.65, 6.0  # a logit counts from this share of the way from its usual level to its usual peak
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,13 @@ class PrnCheck:
     def finish(self, outputs: tuple[Array, ...]) -> Reading:
         """Logits, as probabilities would leave every good part at 0 and every bad one at 1.
 
-        The memory's distance is added, so that what looks like nothing seen in training still counts.
+        Each term is 1 at its usual peak. The memory's is added, so that a defect of a new kind still counts.
         """
         terms = {}
         for name, term in self.term_maps(outputs).items():
             level, peak = self.settings.scales[name]
             terms[name] = np.maximum(term - level, 0) * self.on_part / np.float32(peak - level)
-        total = terms.pop("logit")
+        total = _over_knee(terms.pop("logit")) / _over_knee(np.float32(1)) * self.on_part
         if terms:
             total += MEMORY_WEIGHT * np.max(list(terms.values()), axis=0)
         colour = terms.get("colour", total * self.settings.colour)
@@ -71,11 +72,18 @@ class PrnCheck:
 
     def term_maps(self, outputs: tuple[Array, ...]) -> dict[str, Array]:
         """The network's logit and each modality's distance from the memory, smoothed, on the grid of cells."""
-        maps = {"logit": outputs[0][0]}
+        maps = {"logit": self._smoothed(outputs[0][0], 1)}
         if self.settings.memory:
-            maps |= dict(zip(self.settings.modalities, outputs[1], strict=True))
-        size = self.on_part.shape[::-1]
-        return {name: cv2.GaussianBlur(cv2.resize(term, size), (7, 7), 1) for name, term in maps.items()}
+            distances = zip(self.settings.modalities, outputs[1], strict=True)
+            maps |= {name: self._smoothed(term, 2) for name, term in distances}
+        return maps
+
+    def _smoothed(self, term: Array, sigma: int) -> Array:
+        return cv2.GaussianBlur(cv2.resize(term, self.on_part.shape[::-1]), (6 * sigma + 1,) * 2, sigma)
+
+
+def _over_knee(values: Array | np.float32) -> Array:
+    return np.asarray(np.logaddexp(0, (values - KNEE) * STEEPNESS), np.float32)
 
 
 def check_of(spec: CheckSpec) -> PrnCheck:

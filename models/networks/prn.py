@@ -24,7 +24,7 @@ class Evidence(NamedTuple):
 
 
 class Fusion(nn.Module):
-    """Each scale sums all three: finer ones by a depthwise-separable convolution, coarser ones by a 1x1 and a resize."""
+    """Each scale sums all three: finer ones by a depthwise-separable convolution, others by a 1x1 and a resize."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -56,7 +56,7 @@ def _blend(
     mask = cv2.warpAffine(piece.mask, to_piece[:2], part.size, flags=BACKWARDS) * inside
     opacity = cv2.GaussianBlur(cv2.dilate(mask, np.ones((3, 3))), (7, 7), 1.2) * inside * rng.uniform(0.65, 1)
     if part.colour is not None and moved.colour is not None:
-        fill = cv2.add(moved.colour, (*level[:3].tolist(), 0))  # type: ignore[call-overload]
+        fill = cv2.add(moved.colour, (*level[:3].tolist(), 0))
         part.colour[:] = cv2.blendLinear(fill, part.colour, opacity, 1 - opacity)
     if part.shape is not None and moved.shape is not None:
         fill = moved.shape + np.array([level[-1] * cutter.top_mm / 255, 0], np.float32)
@@ -66,7 +66,7 @@ def _blend(
 
 def _looks(part: Marked, cutter: Cutter) -> Array:
     """(H, W, channels): smoothed colour, and height in like units."""
-    layers = [] if part.colour is None else [part.colour.astype(np.float32)]
+    layers: list[Array] = [] if part.colour is None else [part.colour.astype(np.float32)]
     layers += [] if part.shape is None else [part.shape[..., :1] * (255 / cutter.top_mm)]
     return np.atleast_3d(cv2.blur(np.dstack(layers), (5, 5)))
 

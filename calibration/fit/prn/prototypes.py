@@ -51,7 +51,7 @@ def _fit_prototypes(prototypes: Prototypes, maps: Tensor) -> None:
     cv2.setRNGSeed(0)
     rounds = cv2.TERM_CRITERIA_MAX_ITER, 30, 0
     _, labels, _ = cv2.kmeans(points, count, np.zeros(0, np.int32), rounds, 3, cv2.KMEANS_PP_CENTERS)
-    members = (torch.from_numpy(labels).T == torch.arange(count)[:, None]).float()
+    members = nn.functional.one_hot(torch.from_numpy(labels)[:, 0].long(), count).T.float()
     prototypes.maps.copy_(members / members.sum(1, keepdim=True).clamp(min=1) @ vectors)
     prototypes.halves.copy_(prototypes.maps.square().sum(1) / 2)
 

@@ -123,7 +123,7 @@ def _in_words(given: int, kept: int) -> str:
 def _marked_parts(view: View, case: Case) -> tuple[Sequence[tuple[Marked, bool]], str]:
     """Each crop that the mask touches and whether its part keeps the gross limits; and why, should there be none."""
     if why := view.mismatch(case.frame):
-        raise InputError(f"{case.frame.origin}: unlike the frames of good parts: {why}")
+        return (), why
     if case.mask is None or not case.mask.any():
         return (), "it has no mask" if case.mask is None else "its mask is empty"
     sight, found = view.look(case.frame), []

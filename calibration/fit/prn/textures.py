@@ -41,7 +41,7 @@ def perlin(rng: Generator, side: int, periods: tuple[float, float]) -> Array:
 
 def perlin_mask(rng: Generator, side: int) -> Array:
     """(side, side) float32: blotches, or a thin line along a contour of the noise, such as a crack or a scratch."""
-    y, x = np.ogrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]  # type: ignore[misc]
+    y, x = np.ogrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
     middle = 1 - x * x - y * y
     if side > 24 and rng.random() < 0.35:
         noise = perlin(rng, side, (1, 1)) * rng.uniform(0.1, 0.8) + perlin(rng, side, (6, 6)) * rng.uniform(0, 0.08)
@@ -64,7 +64,7 @@ def recoloured(rng: Generator, colour: Array) -> Array:
         lambda: ImageEnhance.Sharpness(image).enhance(rng.uniform(0.3, 2.5)),
         lambda: ImageEnhance.Contrast(image).enhance(between(rng, 0.7, 1.4)),
     )
-    return np.array(changes[rng.integers(len(changes))]())  # type: ignore[no-untyped-call]
+    return np.array(changes[rng.integers(len(changes))]())
 
 
 @dataclass(frozen=True, eq=False)

@@ -117,7 +117,7 @@ def train(
             if (step + 1) % STEPS == 0:
                 checkpoint.write((step + 1) // STEPS, network, optimiser)
     progress(stage, steps, steps)
-    network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    network.to(device, memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     return done
 
 
