@@ -35,6 +35,7 @@ ROWS = {
     **{f"cfm {size}": Options(method="cfm", size=size) for size in get_args(Size)},
 }
 FIGURES = {"image_auroc": "Image AUROC", "aupro_30": "AUPRO 30%", "aupro_1": "AUPRO 1%"}
+BY_FAMILY, COSTS = "Image AUROC by family", ("Frame to verdict, ms", "Peak MB")
 
 
 def arguments():
@@ -93,33 +94,31 @@ def timing(recipe, data, frames):
 
 
 def row(name, work, asked):
+    """The cells by their titles."""
     options, home, first = ROWS[name], work / name.replace(" ", "-"), asked.families[0]
     sets = {family: rendered(family, work, asked) for family in asked.families}
-    cells, frames = ["not measured"] + [""] * len(FIGURES), -(-asked.frames // 5)
+    cells = {"Method": f"`{options.method}`", "Size or features": name.partition(" ")[2]}
+    frames = -(-asked.frames // 5) if options.method == "cfm" else asked.frames
     if options.method != "cfm":
         runs = [accuracy(home / family, data, options, keep=family == first) for family, data in sets.items()]
-        cells, frames = [f"{statistics.mean(run[figure] for run in runs):.3f}" for figure in FIGURES], asked.frames
-        cells.insert(1, ", ".join(f"{run['image_auroc']:.2f}" for run in runs))
+        cells |= {title: f"{statistics.mean(run[figure] for run in runs):.3f}" for figure, title in FIGURES.items()}
+        cells[BY_FAMILY] = ", ".join(f"{run['image_auroc']:.2f}" for run in runs)
     recipe = recipe_in(home / first, sets[first], options)
-    return [
-        f"`{options.method}`",
-        name.partition(" ")[2],
-        *cells,
-        *(timing(recipe, sets[first], frames) if frames else "--"),
-    ]
+    return cells | (dict(zip(COSTS, timing(recipe, sets[first], frames), strict=True)) if frames else {})
 
 
 def main():
-    asked, (first, *others) = arguments(), FIGURES.values()
-    print(f"Rendered parts, seed {asked.seed}. Of each family, {asked.train} good parts calibrate,", end=" ")
-    print(f"and {asked.good} good and {asked.defects * len(DEFECTS)} bad ones test.\n")
-    titles = ["Method", "Size or features", first, f"By {', '.join(asked.families)}", *others, "p50, ms", "Peak MB"]
+    asked = arguments()
+    print(f"Rendered {', '.join(asked.families)}, seed {asked.seed}. Of each, {asked.train} good parts", end=" ")
+    print(f"calibrate, and {asked.good} good and {asked.defects * len(DEFECTS)} bad ones test.\n")
+    titles = ["Method", "Size or features", *FIGURES.values(), *[BY_FAMILY] * (len(asked.families) > 1), *COSTS]
     print(f"| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
     with tempfile.TemporaryDirectory() as scratch:
         work = (asked.work or Path(scratch)) / f"seed{asked.seed}-{asked.train}-{asked.good}-{asked.defects}"
         for name, options in ROWS.items():
             if not asked.only or {name, options.method} & set(asked.only):
-                print(f"| {' | '.join(row(name, work, asked))} |", flush=True)
+                cells = row(name, work, asked)
+                print(f"| {' | '.join(cells.get(title, '-') for title in titles)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -163,7 +163,8 @@ def _scale(bank: Bank, settings: Settings, sample: Tensor) -> None:
     sample = sample[:, torch.randperm(sample.shape[1], generator=seeded())[: SAMPLE_PATCHES // len(sample)]]
     bank.middle.copy_(sample.mean((0, 1)))
     widths = list(settings.widths.values())
-    for name, own, unit in zip(settings.widths, sample.split(widths, 2), bank.unit.split(widths), strict=True):
+    columns, units = torch.split(sample, widths, 2), torch.split(bank.unit, widths)
+    for name, own, unit in zip(settings.widths, columns, units, strict=True):
         unit.fill_(max(_usual_gap(own), LEAST_MISSING if name == "missing" else 1e-3))
     patches = bank.standard(sample).flatten(0, 1)
     bank.directions.copy_(torch.linalg.eigh(patches.T @ patches).eigenvectors[:, -bank.directions.shape[1] :])

@@ -53,4 +53,4 @@ def _histograms(angles: Array) -> Array:
     bins = np.clip((angles + 1) * (BINS / 2), 0, BINS - 1).astype(np.intp)
     bins += BINS * np.arange(3 * points).reshape(points, 3).T[..., None]
     counts = np.bincount(bins.ravel(), minlength=3 * BINS * points).reshape(points, -1)
-    return np.multiply(counts, 100 / neighbours, dtype=np.float32)
+    return np.asarray(counts * (100 / neighbours), np.float32)
