@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -59,9 +60,15 @@ class Maker:
         cutter.framed(Crop(part.colour, part.shape, np.eye(3)))
         return replace(part, mask=part.mask * cutter.outline)
 
+    @cached_property
+    def _widest(self) -> float:
+        """The loss goes by area, so blotches much larger than any real defect would drown what those teach."""
+        areas = (one.piece.mask.sum() * one.to_part[0, 0] ** 2 for one in self.real.cut_outs)
+        return 1.7 * float(max(areas, default=np.inf)) ** 0.5 / self.view.cutter.pixel
+
     def _simulate(self, rng: Generator, part: Marked, inside: Array, own: Marked | None) -> None:
         """Fill a Perlin mask with a foreign texture, or else with an altered piece of `own`."""
-        side = round(between(rng, 9, max(0.7 * inside.sum() ** 0.5, 10)))
+        side = round(between(rng, 9, max(min(0.7 * inside.sum() ** 0.5, self._widest), 24)))
         y, x = divmod(int(rng.choice(np.flatnonzero(inside))), part.size[0])
         left, top = max(x - side // 2, 0), max(y - side // 2, 0)
         piece = part.window(left, top, side, side)
