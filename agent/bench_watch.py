@@ -1,12 +1,11 @@
 """Times a watch, from a decoded frame to its score."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from depthgate.calibration.datasets.clips import VIDEOS, Clip
 from depthgate.models.checks.stead import Settings
 from depthgate.models.checks.stead_stream import Slide
 from depthgate.models.errors import InputError
@@ -60,9 +59,8 @@ def _laps(inspector: Inspector, settings: Settings, path: Path) -> Iterator[Laps
 
 def _again_and_again(path: Path) -> Iterator[Frame]:
     while True:
-        frames: Iterable[Frame] = Clip(path).frames() if path.suffix.lower() in VIDEOS else frames_of(path)
         frame = None
-        for frame in frames:
+        for frame in frames_of(path):
             yield frame
         if frame is None:
             raise InputError(f"{path}: holds no frames")

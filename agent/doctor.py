@@ -150,7 +150,7 @@ def _recipe(config: StationFile, frame: Frame | None) -> Diagnosis:
     except (InputError, OSError) as error:
         return Diagnosis("recipe", "failed", str(error), "copy it again, or make one with depthgate calibrate")
     mend = "set camera.width, camera.height and the exposure as they were at calibration, or recalibrate"
-    if frame and (mismatch := recipe.view.mismatch(frame) or other_camera(recipe, frame)):
+    if frame and (mismatch := recipe.mismatch(frame) or other_camera(recipe, frame)):
         return Diagnosis("recipe", "failed", mismatch, mend)
     try:
         settings_for(config.camera, recipe)

@@ -14,6 +14,7 @@ from safetensors.numpy import save
 
 from .arrays import Array, Stored
 from .errors import InputError, causes
+from .frame import Frame
 from .view import View
 
 FORMAT = 1
@@ -70,6 +71,10 @@ class Contents:
     @property
     def graphs(self) -> tuple[CheckSpec, ...]:
         return self.checks + self.watches
+
+    def mismatch(self, frame: Frame) -> str | None:
+        """Why this frame cannot be from its camera. A watch takes frames of any size."""
+        return self.view.mismatch(frame) if self.checks else None
 
     @property
     def needs_label(self) -> bool:

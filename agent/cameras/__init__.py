@@ -21,7 +21,7 @@ def open_camera(settings: CameraSettings) -> Camera:
 
 
 def frames_of(path: Path) -> Iterable[Frame]:
-    """Every frame of a recording, a frames folder or one image. It can be gone through more than once."""
+    """Every frame of a recording, a video, a frames folder or one image. It can be gone through more than once."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if is_recording(path):
@@ -30,8 +30,9 @@ def frames_of(path: Path) -> Iterable[Frame]:
 
         return Recording(path)
     from depthgate.calibration.datasets import read_frames
+    from depthgate.calibration.datasets.clips import VIDEOS, Clip
 
-    return read_frames(path)
+    return Clip(path) if path.suffix.lower() in VIDEOS and path.is_file() else read_frames(path)
 
 
 def is_recording(path: Path) -> bool:

@@ -62,4 +62,4 @@ def other_camera(recipe: Recipe, frame: Frame) -> str | None:
 
 def _of(recipe: Recipe) -> dict[str, float | None]:
     known = {key: value for key, value in asdict(recipe.camera).items() if key in KEYS} if recipe.camera else {}
-    return dict(zip(("width", "height"), recipe.view.size, strict=True)) | known
+    return dict(zip(("width", "height"), recipe.view.size, strict=True)) | known if recipe.checks else known

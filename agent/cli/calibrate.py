@@ -112,6 +112,8 @@ def calibrate(
         without=tuple(name.strip() for text in without or () for name in text.split(",")),
         epochs=epochs,
     )
+    if weights and not weights.is_file():
+        raise InputError(f"--weights {weights}: no such file")
     if out.is_dir():
         raise InputError(f"{out}: is a folder; --out names the recipe's file")
     base = _base(add_to, options) if add_to else None

@@ -57,7 +57,7 @@ def show(
         "frame": "{}x{}".format(*view.size),
         "camera": recipe.camera and asdict(recipe.camera),
         "region": ",".join(map(str, view.region)),
-        "uses": ["colour"] * view.uses_colour + ["depth"] * view.uses_depth,
+        "uses": ["colour"] * view.uses_colour + ["depth"] * view.uses_depth if recipe.checks else None,
         "checks": [{"method": spec.method, "threshold": spec.threshold} for spec in recipe.checks],
         "watches": [{"method": spec.method, "threshold": spec.threshold} for spec in recipe.watches],
         **asdict(recipe.made),

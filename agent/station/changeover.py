@@ -86,7 +86,7 @@ class Changeover:
             return serving
         recipe, camera, frame = succession.find(), succession.config.camera, self._line.newest.get()
         stays = settings_for(camera, recipe) == settings_for(camera, serving.recipe)
-        if why := frame and (other_camera(recipe, frame) or (stays and recipe.view.mismatch(frame))):
+        if why := frame and (other_camera(recipe, frame) or (stays and recipe.mismatch(frame))):
             raise InputError(f"{recipe.name}: {why}")
         return succession.prove(recipe)
 

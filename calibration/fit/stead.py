@@ -97,7 +97,10 @@ def _folds(footage: Footage, settings: Settings, count: int) -> Array:
 
 
 def _threshold(footage: Footage, unseen: Array, settings: Settings, false_reject: float) -> float:
-    """In log-odds: over all but `false_reject` of normal running, and halfway from there to the fainter events."""
+    """In log-odds: over all but `false_reject` of normal running, and a third of the way to the fainter events.
+
+    Not halfway, as these scores are by single heads, whose highest normal ones the average of heads does not reach.
+    """
     held = unseen.copy()  # what lasts long enough to raise the alarm
     for back in range(1, in_a_row(settings)):
         held[back:] = np.minimum(held[back:], unseen[:-back])
@@ -107,7 +110,7 @@ def _threshold(footage: Footage, unseen: Array, settings: Settings, false_reject
     events = np.concatenate([take.marks[take.ends] for take in footage.takes]) * len(footage.takes) + footage.take_of
     marked = known & (events >= len(footage.takes))
     peaks = [held[marked & (events == event)].max() for event in np.unique(events[marked])]
-    return max(floor, (floor + float(np.quantile(peaks, 0.25))) / 2 if peaks else 0.0, 0.0)
+    return max(floor, (2 * floor + float(np.quantile(peaks, 0.25))) / 3 if peaks else 0.0, 0.0)
 
 
 def _expected(footage: Footage, unseen: Array, settings: Settings, threshold: float) -> list[str]:

@@ -11,7 +11,7 @@ from ..errors import InputError
 try:
     from scipy.spatial import KDTree
 except ImportError:
-    raise InputError("the method cfm needs scipy: pip install 'depthgate[cfm]'") from None
+    raise InputError("cfm needs its extra; in the checkout, run: pip install '.[cfm]'") from None
 
 RUN = 32  # pixels that are blended in one matrix product
 BAND = 8  # rows; pixels are taken along such bands, so that those of a run lie together and share their tokens
