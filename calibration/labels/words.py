@@ -93,7 +93,7 @@ def _numbers(rest: list[str], where: str, width: int = 0) -> Array:
 def _by_sentences(labels: Sequence[str], source: str) -> Array:
     """The mean over each label's tokens, as sentence-transformers pools them."""
     if not find_spec("transformers"):
-        raise InputError(f"--words {source}: a sentence encoder needs an extra: pip install 'depthgate[label]'")
+        raise InputError(f"--words {source}: needs an extra; in the checkout, run: pip install '.[label]'")
     import torch
     from transformers import AutoModel, AutoTokenizer
     from transformers.utils import logging
