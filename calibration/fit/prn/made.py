@@ -64,7 +64,7 @@ class Maker:
     def _widest(self) -> float:
         """The loss goes by area, so blotches much larger than any real defect would drown what those teach."""
         areas = (one.piece.mask.sum() * one.to_part[0, 0] ** 2 for one in self.real.cut_outs)
-        return 1.7 * float(max(areas, default=np.inf)) ** 0.5 / self.view.cutter.pixel
+        return float(1.7 * max(areas, default=np.inf) ** 0.5 / self.view.cutter.pixel)
 
     def _simulate(self, rng: Generator, part: Marked, inside: Array, own: Marked | None) -> None:
         """Fill a Perlin mask with a foreign texture, or else with an altered piece of `own`."""
