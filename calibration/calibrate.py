@@ -128,7 +128,7 @@ def _fit_check(
     scores = fit.unseen_scores([np.flatnonzero(part_of % folds == fold) for fold in range(folds)])
     by_part = np.array([scores[part_of == part].max() for part in range(count)])
     scored, odd = ~np.isnan(by_part), np.zeros(count, bool)
-    odd[scored] = far_out(by_part[scored])
+    odd[scored] = far_out(by_part[scored]) & (scored.sum() > 2)  # of two, neither can be told to be the odd one
     odd[part_of[[asked_for(example, options.keep) for example in examples]]] = False
     kept, unseen = np.flatnonzero(~odd[part_of]), by_part[scored & ~odd]
     fitted = fit.final(kept)

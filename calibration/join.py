@@ -25,13 +25,14 @@ def recipe_with(spec: CheckSpec, view: View, made: Made, base: Recipe | None = N
     """
     old = base or Recipe(view, (), made)
     if spec.method in WATCHES:
-        new = replace(old, watches=_with(spec, old.watches))
+        new = replace(old, view=view, watches=_with(spec, old.watches))
     else:
         checks, rate = _with(spec, old.checks), made.options["false_reject"]
         was = old.made.options["false_reject"] / max(len(old.checks), 1)
-        shared = tuple(_moved(one, rate if one is spec else was, rate / len(checks)) for one in checks)
+        shared = tuple(at_rate(one, rate if one is spec else was, rate / len(checks)) for one in checks)
         own = old if old.checks else replace(old, made=made, smallest_defect=made.options["smallest_defect"])
-        rated = replace(own.made, options=own.made.options | {"false_reject": rate})
+        counts = made if checks[0] is spec else own.made  # the parts are the first check's, and the options the view's
+        rated = replace(counts, options=own.made.options | {"false_reject": rate})
         new = replace(own, view=view, checks=shared, made=rated)
     if base is None or not base.sha:  # one that is still being put together
         return replace(new, made=replace(new.made, at=made.at, summary=made.summary))
@@ -46,8 +47,8 @@ def _with(spec: CheckSpec, specs: tuple[CheckSpec, ...]) -> tuple[CheckSpec, ...
     return tuple(sorted(by_method.values(), key=lambda one: one.method == "label"))
 
 
-def _moved(spec: CheckSpec, was: float, rate: float) -> CheckSpec:
-    """In proportion, so that a threshold that was set by hand keeps its margin."""
+def at_rate(spec: CheckSpec, was: float, rate: float) -> CheckSpec:
+    """For another false-reject rate. In proportion, so that a threshold that was set by hand keeps its margin."""
     if rate == was:
         return spec
     factor = threshold_for(spec.unseen_scores, rate) / threshold_for(spec.unseen_scores, was)

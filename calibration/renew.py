@@ -19,6 +19,7 @@ from depthgate.models.verdict import Reason
 
 from .compare import reseated
 from .gather import gather
+from .join import at_rate
 from .options import LEAST_PARTS, READ_BY, Options
 from .progress import Progress, counted, silent
 from .samples import Samples
@@ -43,20 +44,20 @@ def with_threshold(recipe: Recipe, threshold: float) -> Recipe:
 def renew_threshold(
     inspector: Inspector, good: Sequence[Frame], false_reject: float | None = None, progress: Progress = silent
 ) -> Recipe:
-    """From good parts that the fit has not seen. A label check keeps its own."""
+    """From good parts that the fit has not seen. A label check's follows only a change of the rate."""
     recipe = inspector.recipe
     require_good_parts_to_teach(recipe)
-    rate = false_reject or recipe.made.options["false_reject"]
+    was, count = recipe.made.options["false_reject"], len(recipe.checks)
+    rate = false_reject or was
     scores = _scores(inspector.without_label(), good, progress)
     scores = scores[~np.any([far_out(column) for column in scores.T], axis=0)]
-    checks = [
-        _judged_by(spec, own, rate / len(recipe.checks)) for spec, own in zip(recipe.checks, scores.T, strict=False)
-    ]
+    checks = [_judged_by(spec, own, rate / count) for spec, own in zip(recipe.checks, scores.T, strict=False)]
+    label = [at_rate(spec, was / count, rate / count) for spec in recipe.checks[len(checks) :]]
     over = int(np.sum(np.any(scores > [spec.threshold for spec in checks], axis=1)))
     made = replace(recipe.made, options=recipe.made.options | {"false_reject": rate})
     moved = f"The threshold went from {recipe.checks[0].threshold:.3g} to {checks[0].threshold:.3g}."
     words = Expectation(rate, len(scores), over).in_words()
-    return _revision(replace(recipe, checks=(*checks, *recipe.checks[len(checks) :]), made=made), moved, *words)
+    return _revision(replace(recipe, checks=(*checks, *label), made=made), moved, *words)
 
 
 def renew_plane(recipe: Recipe, frames: Sequence[Frame]) -> Recipe:
@@ -104,8 +105,9 @@ def renew_view(recipe: Recipe, samples: Samples, **changes: Any) -> Recipe:
 
 def bind(inspector: Inspector, samples: Samples, progress: Progress = silent, **changes: Any) -> Recipe:
     """The view and the threshold, for another camera or station."""
+    rate = changes.pop("false_reject", None)
     viewed = renew_view(inspector.recipe, samples, **changes)
-    bound = renew_threshold(reseated(inspector, viewed), samples.good, None, progress)
+    bound = renew_threshold(reseated(inspector, viewed), samples.good, rate, progress)
     summary = (*viewed.made.summary, *bound.made.summary[1:])
     return replace(bound, made=replace(bound.made, summary=summary))
 

@@ -132,10 +132,14 @@ def calibrate(
     check_report_path(report)
     with progress_bars() as progress:
         calibration = fit(progress)
-        recipe = replace(calibration.recipe, camera=camera).write(out)
+        recipe = replace(calibration.recipe, camera=camera, path=out)
+        if out != add_to:
+            recipe.write(out)
         progress("Building the engine", 0, 1)
         prime_cache(recipe)
         progress("Building the engine", 1, 1)
+        if out == add_to:  # a recipe that serves gives way only to one that has proved itself
+            recipe.write(out)
     write_calibration_report(calibration, report)
     typer.echo("\n".join([*calibration.summary, f"Wrote {out}. Check the set-up in {report}."]))
 
@@ -192,12 +196,14 @@ def progress_bars() -> Iterator[Progress]:
 
 
 def _base(path: Path, options: Options) -> "Recipe":
+    from depthgate.calibration.renew import OPTIONS
     from depthgate.models.recipe import Recipe
 
     base = Recipe.read(path)
-    given = [flag for name, flag in OF_THE_VIEW.items() if getattr(options, name) != getattr(Options, name)]
-    if given and base.checks:
-        raise InputError(f"{given[0]} cannot go with --add-to, as the checks of a recipe share its view")
+    made_with = OPTIONS.validate_python(base.made.options)
+    for name, flag in OF_THE_VIEW.items() if base.checks else ():
+        if getattr(options, name) not in (getattr(Options, name), getattr(made_with, name)):
+            raise InputError(f"{flag} cannot go with --add-to, as the checks of a recipe share its view")
     return base
 
 

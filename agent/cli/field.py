@@ -94,6 +94,8 @@ def recalibrate(
     wait: Wait = 60,
 ) -> None:
     """Capture good parts, fit, compare with the recipe in use, and activate. The line runs on."""
+    from depthgate.calibration.renew import require_good_parts_to_teach
+
     from ..field.recalibrate import PARTS, Recalibration
     from ..station.succession import refusal_of
 
@@ -107,6 +109,8 @@ def recalibrate(
     desk, name, old = _product(config, product)
     if old is None and job != "whole":
         raise InputError(f"there is no recipe of {name} to renew yet; recalibrate without --only, --bind or --add")
+    if old and (job not in ("plane", "add") or not old.checks):
+        require_good_parts_to_teach(old)  # now, and not after the capture
     work, began = Recalibration(desk, name, old, job), desk.book.active().stem
     if from_record:
         lesson = work.from_record()
@@ -194,4 +198,5 @@ def _wishes(desk: "Desk", recipe: "Recipe | None", parts: int, wait_s: float, ch
     from ..field.picker import Look
 
     ask = (lambda text: input(f"{text} ")) if sys.stdin.isatty() else None
-    return Wishes(Look.of(desk.config, recipe, changes), parts, wait_s, tell, ask)
+    of_parts = recipe if recipe and recipe.checks else None  # a watch's view knows nothing of parts
+    return Wishes(Look.of(desk.config, of_parts, changes), parts, wait_s, tell, ask)

@@ -1,5 +1,6 @@
 """The frames of good parts that a station holds, and fitting a recipe to some without slowing the line."""
 
+import logging
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from depthgate.calibration.datasets.listing import Lazy
+from depthgate.calibration.datasets.listing import Unlisted
 from depthgate.calibration.ignored import carry_ignored
 from depthgate.calibration.options import READ_BY, Options
 from depthgate.calibration.progress import Progress, silent
@@ -16,11 +17,13 @@ from depthgate.calibration.renew import empty_for, options_of, renew_view, requi
 from depthgate.calibration.samples import Samples
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
-from depthgate.models.recipe import Recipe
+from depthgate.models.recipe import CheckSpec, Recipe
 from depthgate.models.view import View
 
 from ..config import StationFile
 from ..record.marks import kept_set
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -52,8 +55,8 @@ def _shows_one(view: View, frame: Frame) -> bool:
 
 
 def joined(*frames: Sequence[T]) -> Sequence[T]:
-    """Without reading any."""
-    return Lazy(partial(own.__getitem__, index) for own in frames for index in range(len(own)))
+    """Without reading or listing any."""
+    return Unlisted(lambda: (partial(own.__getitem__, index) for own in frames for index in range(len(own))))
 
 
 def refit(old: Recipe | None, samples: Samples, progress: Progress = silent, **changes: Any) -> Recipe:
@@ -72,7 +75,7 @@ def refit(old: Recipe | None, samples: Samples, progress: Progress = silent, **c
         samples, changes = replace(samples, good=good), changes | {"ignore": boxes}
     summary: list[str] = []
     for spec in old.checks[: len(old.checks) - old.needs_label]:
-        new = calibrate(samples, replace(options_of(old, spec), **changes), progress, new, old).recipe
+        new = calibrate(samples, replace(_again(old, spec), **changes), progress, new, old).recipe
         summary += new.made.summary
     assert new
     return replace(new, watches=old.watches, made=replace(new.made, summary=tuple(dict.fromkeys(summary))))
@@ -84,8 +87,17 @@ def with_check(old: Recipe, method: str, samples: Samples, progress: Progress, *
 
     same = next((spec for spec in old.checks if spec.method == method), None)
     plain = {name: getattr(Options, name) for name in READ_BY} | {"method": method}
-    options = options_of(old, same) if same else replace(options_of(old), **plain)
+    options = _again(old, same) if same else replace(options_of(old), **plain)
     return calibrate(samples, replace(options, **changes), progress, old).recipe
+
+
+def _again(old: Recipe, spec: CheckSpec) -> Options:
+    """A recipe may come from another machine, without its textures, and must still be renewed here."""
+    options = options_of(old, spec)
+    if options.textures is None or Path(options.textures).is_dir():
+        return options
+    log.warning("The folder of textures %s is not here, so procedural ones take their place", options.textures)
+    return replace(options, textures=None)
 
 
 def _in_the_old_crop(old: Recipe, samples: Samples, changes: dict[str, Any]) -> Recipe:

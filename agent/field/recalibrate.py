@@ -72,7 +72,8 @@ class Recalibration:
     def from_record(self) -> Lesson:
         marked = marked_good(self.desk.config.state_dir, self.old, None) if self.old else []
         if self.old and self.job in ("threshold", "bind"):  # which need parts that the fit did not see
-            marked = [frame for frame in marked if frame.origin not in self.old.made.options["keep"]]
+            seen = {name for spec in self.old.checks for name in (spec.options or self.old.made.options)["keep"]}
+            marked = [frame for frame in marked if frame.origin not in seen]
         if not self.old or len(marked) < LEAST_PARTS:
             needs = f"{LEAST_PARTS} parts that were marked good, alone in their frame and new to the recipe"
             raise InputError(f"--from-record needs at least {needs}, and there are {len(marked)}; see `depthgate mark`")

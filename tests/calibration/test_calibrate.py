@@ -1,10 +1,12 @@
 from dataclasses import replace
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
-from depthgate.calibration.calibrate import Options, calibrate
+from depthgate.calibration.calibrate import Options, _fit_check, calibrate
 from depthgate.calibration.datasets import read_frames, read_samples
-from depthgate.calibration.gather import gather
+from depthgate.calibration.gather import Example, gather
 from depthgate.calibration.progress import silent
 from depthgate.calibration.samples import Samples
 from depthgate.models.errors import InputError
@@ -63,6 +65,14 @@ def test_every_good_part_has_an_unseen_score_under_the_threshold(cookie_calibrat
     [spec] = cookie_calibration.recipe.checks
     assert len(spec.unseen_scores) == 40
     assert spec.unseen_scores.max() < spec.threshold < spec.golden_scores.max()
+
+
+def test_two_unseen_scores_far_apart_still_give_a_threshold(cookie_calibration):
+    examples = [Example(index, f"{index}.png", None, cookie_calibration.crops[0], index) for index in range(5)]
+    fit = Mock(**{"unseen_scores.return_value": np.array([0.1, 2, np.nan, np.nan, np.nan])})  # as prn's of five parts
+    _fit_check(fit, examples, Options())
+    _, threshold, unseen, _ = fit.final().spec.call_args.args
+    assert (len(unseen), threshold > 2) == (2, True)
 
 
 def test_too_few_parts_are_refused(cookie_set):

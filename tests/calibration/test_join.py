@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
+from depthgate.calibration import renew
 from depthgate.calibration.join import made_now, recipe_with
 from depthgate.calibration.options import Options
 from depthgate.calibration.renew import with_threshold
@@ -41,3 +44,17 @@ def test_a_threshold_set_by_hand_keeps_its_margin_and_leaves_the_label_checks_al
     one, other = (joined("prn", base=recipe).checks for recipe in (plain, eased))
     assert [spec.method for spec in other] == ["crossmodal", "prn", "label"]
     assert [b.threshold / a.threshold for a, b in zip(one, other, strict=True)] == pytest.approx([2, 1, 1])
+
+
+def test_another_rate_reaches_the_label_check_too(monkeypatch):
+    recipe = joined("crossmodal", "label")
+    monkeypatch.setattr(renew, "_scores", lambda *_: good_scores(7, 3000)[:, None])
+    renewed = renew.renew_threshold(SimpleNamespace(recipe=recipe, without_label=lambda: None), [], RATE / 8)
+    stopped = np.any([good_scores(100 + n, 200_000) > spec.threshold for n, spec in enumerate(renewed.checks)], axis=0)
+    assert stopped.mean() == pytest.approx(RATE / 8, rel=0.4)
+
+
+def test_the_count_of_parts_is_the_first_checks():
+    base = joined("crossmodal", "prn")
+    made = made_now(Options(false_reject=RATE), 9, 8, ())
+    assert [recipe_with(spec, None, made, base).made.parts for spec in base.checks] == [8, 1]
