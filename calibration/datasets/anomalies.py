@@ -3,6 +3,7 @@
 import codecs
 import csv
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,15 +11,21 @@ from depthgate.models.errors import InputError
 
 NAME = "anomalies.csv"
 COLUMNS = ("clip", "first_frame", "last_frame")
+WHOLE = r"[0-9]{1,12}([.,](?!000$)0*)?"  # 9.0 is 9, but 9.000 may be nine thousand
 SAID_OF = {"normal": False, "good": False, "0": False, "anomalous": True, "abnormal": True, "anomaly": True, "1": True}
 
 
 @dataclass(frozen=True)
 class Row:
     origin: str  # the file and the line
-    clip: str  # in lower case, with / between folders
+    clip: str  # as `name_key` spells it
     frames: tuple[int, int] | None  # from 0, both ends included; None for the clip as a whole
     anomalous: bool = True
+
+
+def name_key(path: str) -> str:
+    """What a clip's path and a row's have in common. A Mac stores an accent apart from its letter."""
+    return unicodedata.normalize("NFKC", path).lower().replace("\\", "/").removeprefix("./").rstrip("/")
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -30,6 +37,9 @@ def read_rows(path: Path) -> list[Row]:
             raise InputError(f"{path}: the columns must be {','.join(COLUMNS)}")
     else:
         header = list(COLUMNS)
+    for number, cells in lines:
+        if any(cell.isdecimal() for cell in cells[len(header) :]):  # a second event, or 1,200 without quotes
+            raise InputError(f"{path}, line {number}: has more numbers than columns; give each event its own row")
     return [_row(f"{path}, line {number}", dict(zip(header, cells, strict=False))) for number, cells in lines]
 
 
@@ -49,15 +59,16 @@ def _cells(path: Path) -> list[list[str]]:
 
 def _row(origin: str, cells: dict[str, str]) -> Row:
     clip, first, last = (cells.get(column, "") for column in COLUMNS)
-    clip, label = clip.lower().replace("\\", "/").removeprefix("./").rstrip("/"), cells.get("label", "").lower()
+    clip, label = name_key(clip), cells.get("label", "").lower()
     if not clip:
         raise InputError(f"{origin}: names no clip")
     if label and label not in SAID_OF:
         raise InputError(f"{origin}: the label must be normal or anomalous")
     if not SAID_OF.get(label, True) or not (first or last):
         return Row(origin, clip, None, SAID_OF.get(label, True))
-    if not all(re.fullmatch(r"[0-9]{1,12}([.,]0*)?", number) for number in (first, last)):
-        raise InputError(f"{origin}: expected {','.join(COLUMNS)}, with whole numbers from 0, or with neither")
+    if not all(re.fullmatch(WHOLE, number) for number in (first, last)):
+        numbers = "whole numbers from 0 and no thousands separator, or with neither number"
+        raise InputError(f"{origin}: expected {','.join(COLUMNS)}, with {numbers}")
     frames = int(re.split("[.,]", first)[0]), int(re.split("[.,]", last)[0])
     if frames[0] > frames[1]:
         raise InputError(f"{origin}: first_frame is after last_frame")

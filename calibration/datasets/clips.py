@@ -14,7 +14,7 @@ from depthgate.models.arrays import Array
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 
-from .anomalies import NAME, Row, read_rows
+from .anomalies import NAME, Row, name_key, read_rows
 from .frames import CHANNELS, frames_in
 from .listing import entries, pictures, subfolder
 
@@ -132,12 +132,12 @@ def _matched(rows: list[Row], names: list[str]) -> tuple[dict[str, list[Row]], l
 
 
 def _listed(root: Path, split: str, of_features: bool) -> dict[str, Path]:
-    """By path from the root, in lower case. The published features come with a list for each split."""
+    """By the key of the path from the root. The published features come with a list for each split."""
     if folder := subfolder(root, split):
-        return {path.relative_to(root).as_posix().lower(): path for path in _clips_in(folder, of_features)}
+        return {name_key(path.relative_to(root).as_posix()): path for path in _clips_in(folder, of_features)}
     lists = [path for path in entries(root) if of_features and path.name.lower().endswith(f"{split}.txt")]
     lines = lists[0].read_text("utf-8-sig", errors="replace").splitlines() if lists else []
-    return {line.lower(): root / line for line in (line.strip().replace("\\", "/") for line in lines) if line}
+    return {name_key(line): root / line for line in (line.strip().replace("\\", "/") for line in lines) if line}
 
 
 def _clips_in(folder: Path, of_features: bool) -> Iterator[Path]:

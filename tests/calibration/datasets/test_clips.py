@@ -31,6 +31,7 @@ def marks(root, table=None):
         "clip,first_frame,last_frame\n01.avi,2,4\nZwei ü.AVI,9,9999\n03.avi,0,1",
         '\ufeff Clip , First frame , Last frame \r\n\r\n "01.AVI", 2 , 4 \r\ntrain\\zwei ü,9.0,9\r\n,,\r\n',
         "sep=;\r\nlast_frame;note;clip;first_frame\r\n4;a, b;01;2\r\n9;;Zwei ü.avi;9\r\n".encode("cp1252"),
+        "01.avi,2,4\nZwei\u00a0u\u0308.avi,9,9",
         "01.avi\t2\t4\rZwei ü.avi\t9\t9\r".encode("utf-16"),
     ],
 )
@@ -59,6 +60,8 @@ def test_folders_may_do_the_marking_and_hold_frames(tmp_path):
         ("clip,from,to\n01.avi,2,4", "the columns must be"),
         ("\n01.avi,4,2", "line 2: first_frame is after"),
         ("01.avi,-1,2", "whole numbers from 0"),
+        ("01.avi;1.000;2.000", "no thousands separator"),
+        ("01.avi,1,2,6,8", "more numbers than columns"),
         ("01.avi,2,", "whole numbers from 0"),
         ("01.avi,10,12", "has only 10 frames"),
     ],
