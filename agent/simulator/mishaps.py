@@ -88,6 +88,7 @@ class Mishaps:
         """A part sticks while the belt runs on, and those behind it run up against it. Then all come free."""
         yield from self._until_one_comes()
         stuck, at_mm = self._things[-1], self._rng.uniform(-0.3, 0.7) * self._edge_mm
+        at_mm = min(at_mm, self._far_mm - 2.1 * self._settings.step_mm)  # or a fast belt would carry it out of sight
         while stuck.x_mm < at_mm:
             yield
         at_mm, stuck.odd = stuck.x_mm, True

@@ -56,3 +56,9 @@ def test_clips_are_written_with_their_marks(tmp_path):
     outer = [np.ptp(frame.colour[np.r_[:20, -20:0]], axis=(0, 1)).max() > 60 for frame in clip.frames()]
     assert any(outer)  # no part comes so near the belt's edges
     assert clip.marks(120)[outer].all()
+
+
+def test_on_the_fastest_belt_a_part_jams_before_it_is_out_of_sight():
+    simulated = SimulatedSettings(events=("jam",), event_every=10, step_mm=100, shrink=4, defect_rate=0)
+    conveyor = Conveyor(CameraSettings(source="simulated", width=320, height=240, simulated=simulated))
+    assert [kind for _, kind in itertools.islice(conveyor.with_events(), 70)].count("jam") > 30
