@@ -56,7 +56,7 @@ def fit_jury(footage: Footage, settings: Settings, epochs: int | None, progress:
         jury.spread = spread + 0.1 * spread.mean() + 1e-3
     training, unseen = Training(footage, jury, settings, epochs), np.full((2, len(footage.kinds)), np.nan)
     jurors = [juror for juror in jury.jurors if isinstance(juror, Juror)]
-    folds = _folds(footage, settings, settings.heads if settings.heads > 1 else 5)
+    folds = _folds(footage, settings)
 
     def fit(juror: Juror, fold: int) -> None:
         allowed = folds != fold
@@ -82,8 +82,9 @@ def _ranking(footage: Footage, log_odds: Array) -> float:
     return image_auroc(normal, anomalous) or 0.0
 
 
-def _folds(footage: Footage, settings: Settings, count: int) -> Array:
+def _folds(footage: Footage, settings: Settings) -> Array:
     """Clips, or pieces of long ones, are dealt in turn: those with an anomaly, and again those without."""
+    count = settings.heads if settings.heads > 1 else 5
     longest = LONGEST_PIECE_S / (settings.step_s * settings.hop)
     if len(footage.takes) < LEAST_PIECES:
         longest = min(longest, max(len(footage.kinds) / LEAST_PIECES, 1))
@@ -114,13 +115,15 @@ def _threshold(footage: Footage, unseen: Array, settings: Settings, false_reject
 
 
 def _expected(footage: Footage, unseen: Array, settings: Settings, threshold: float) -> list[str]:
-    traces = []
+    advice = "Try it on other clips before you rely on it: see `depthgate evaluate`."
+    folds, traces = _folds(footage, settings), []
+    if any(len(np.unique(folds[side])) < 2 for side in footage.sides):  # so every head learned from that one piece
+        return ["Events or normal running are too few to keep any back, so the threshold is a guess.", advice]
     for index, take in enumerate(footage.takes):
         own = unseen[footage.take_of == index]
         if not np.isnan(own).any():
             scored = zip(take.ends, score_of(own), strict=True)
             traces.append(Trace.of(scored, Latch(settings, threshold), take.marks, take.fps, take.clip.somewhere))
-    advice = "Try it on other clips before you rely on it: see `depthgate evaluate`."
     if not traces:
         return [advice]
     figures = WatchEvaluation.of(traces, threshold)

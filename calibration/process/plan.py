@@ -66,7 +66,8 @@ def settings_of_frames(options: Options, frame: Frame, fps: float, base: Recipe 
     stride = max(min(stride, window // 2), math.ceil(window / MOST_STEPS))
     scale = options.resolution / max(region[2:]) if options.resolution else (PICTURE_PX / math.prod(region[2:])) ** 0.5
     width, height = (CELL * max(round(side * scale / CELL), 3) for side in region[2:])
-    common = replace(common, features="image", encoder=options.encoder or ENCODER, channels=Settings.channels)
+    encoder = (options.encoder or ENCODER).removeprefix("timm/")
+    common = replace(common, features="image", encoder=encoder, channels=Settings.channels)
     return replace(common, steps=round(window / stride), stride=stride, picture=(width, height))
 
 

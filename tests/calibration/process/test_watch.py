@@ -70,6 +70,15 @@ def test_an_unseen_event_is_flagged_and_normal_running_is_not(inspector, clips):
     assert figures.to_dict()["frames"] == 2 * FRAMES
 
 
+def test_a_lone_event_that_every_head_learned_from_is_not_reported_as_unseen(calibration, tmp_path):
+    for name in ("normal", "anomalous"):
+        write_video(tmp_path / "train" / name / "a.avi", list(line(0, name == "anomalous"))[40:43], FPS)
+    lone = calibrate_watch(tmp_path, replace(OPTIONS, epochs=1, encoder="timm/resnet18.a1_in1k"))
+    assert "had not seen them" in " ".join(calibration.summary)
+    assert "had not seen them" not in " ".join(lone.summary)
+    assert "the threshold is a guess" in " ".join(lone.summary)
+
+
 def test_a_station_loses_no_frame_of_a_file_and_keeps_the_event(inspector, clips, tmp_path):
     keys = {"station": "line1", "recipe": inspector.recipe.path, "state_dir": tmp_path, "mqtt": None}
     keys |= {"camera": {"source": clips}, "trigger": {"mode": "free"}, "web": {"port": 0}, "record": {"min_free_mb": 0}}
