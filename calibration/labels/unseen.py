@@ -74,7 +74,8 @@ class Unseen:
     def in_words(self, names: Sequence[str], threshold: float) -> list[str]:
         """How well the labels are told apart."""
         if len(names) == 1:
-            return ["With one label, any other label and any unlike part is stopped."]
+            parts = "and any unlike part is stopped" if self.distances.any() else "is stopped, but no part"
+            return [f"With one label, any other label {parts}."]
         passed = np.array([(self.every_score[self.labels == own] <= threshold).mean(0) for own in range(len(names))])
         np.fill_diagonal(passed, 0)
         stopped = 1 - passed.sum() / (len(names) * (len(names) - 1))

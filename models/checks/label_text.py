@@ -30,9 +30,6 @@ class Vocabulary:
         self.vectors: Array = (np.hstack([likeness, np.eye(len(keys))]) / np.sqrt(2)).astype(np.float32)
         self._known = dict(zip(keys, self.vectors, strict=True))
 
-    def __contains__(self, label: str) -> bool:
-        return key_of(label) in self._known
-
     def vector(self, label: str) -> Array:
         """Its spelling, its meaning and which label it is. Of an unknown one there is only the spelling."""
         if (key := key_of(label)) in self._known:

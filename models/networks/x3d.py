@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from ..errors import InputError
 
 STAGES = ((24, 5), (48, 10), (96, 25), (192, 15))  # width and depth
-WIDTH = STAGES[-1][0]
 MEAN, STD = 0.45, 0.225
 
 
@@ -65,7 +64,7 @@ class X3D(nn.Module):
             given = width
 
     def forward(self, pictures: Tensor) -> Tensor:
-        """(N, T, H, W, 3) from 0 to 255 -> (N, T, H / 32, W / 32, WIDTH)."""
+        """(N, T, H, W, 3) from 0 to 255 -> (N, T, H / 32, W / 32, 192)."""
         features: Tensor = self.blocks((pictures.permute(0, 4, 1, 2, 3) / 255 - MEAN) / STD)
         return features.permute(0, 2, 3, 4, 1)
 
