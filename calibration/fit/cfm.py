@@ -154,7 +154,7 @@ def check_for(lesson: Lesson, blocks: int) -> CfmCheck:
     view, cutter = lesson.view, lesson.view.cutter
     if not (view.uses_colour and view.uses_depth):
         lacking = "depth" if view.uses_colour else "colour"
-        raise InputError(f"cfm needs both colour and depth, and these frames have no {lacking}; the default does not")
+        raise InputError(f"cfm needs both colour and depth, and these frames have no {lacking}; use the default method")
     encoder = (lesson.options.encoder or DINO).strip().removeprefix("timm/")
     patch, scale = patch_of(encoder, blocks), SIDE / math.sqrt(math.prod(cutter.size))
     width, height = (patch * max(round(side * scale / patch), 1) for side in cutter.size)
@@ -164,8 +164,10 @@ def check_for(lesson: Lesson, blocks: int) -> CfmCheck:
     check = CfmCheck(settings, outline, np.zeros(outline.shape, np.float32))
     counts = np.array([np.count_nonzero(check.points(crop)[1]) for crop in lesson.crops])
     least = max(NEIGHBOURS, int(np.median(counts)) // 4)
-    if (sparse := np.sum(counts < least)) > len(counts) / 10:
-        raise InputError(f"cfm needs {least} points of depth on a part, and {sparse} of the good ones have fewer")
+    tiles = len(view.scene.tiles) if view.scene.kind == "surface" else 1  # one sparse tile stops its whole frame
+    if (sparse := np.sum(counts.reshape(-1, tiles).min(1) < least)) > len(counts) / tiles / 10:
+        where = "a part" if tiles == 1 else "every tile of a frame"
+        raise InputError(f"cfm needs {least} points of depth on {where}, and {sparse} of the good ones have fewer")
     runs = math.ceil(min(ROOM * counts.max(), outline.sum()) / RUN)
     return replace(check, settings=replace(settings, least_points=least, runs=runs))
 

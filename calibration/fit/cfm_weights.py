@@ -40,9 +40,10 @@ def pretrained(settings: Settings, weights: str | None) -> Extractor:
 
 def patch_of(encoder: str, blocks: int) -> int:
     """The side of a timm ViT's patches. Nothing is downloaded."""
+    elsewhere = set(encoder) & set(":/\\")  # a repository or a folder
     try:
         with torch.device("meta"):
-            vit = timm.create_model(encoder, pretrained=False) if ":" not in encoder else None
+            vit = None if elsewhere else timm.create_model(encoder, pretrained=False)
     except RuntimeError as error:
         raise InputError(f"--encoder {encoder}: timm does not know it: {first_line(error)}") from None
     if not (isinstance(vit, VisionTransformer) and isinstance(vit.patch_embed, PatchEmbed)):

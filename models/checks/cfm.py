@@ -13,6 +13,7 @@ from .check import Reading
 
 SIGMA = 4  # pixels
 CELL = 2  # crop pixels
+LEAST_SHARE = 1e-3  # of pixels with a point, as in the middle of a hole 30 pixels wide
 NO_POINTS = 1e4  # the score of a part with too few points to encode, where a usual one scores 1
 
 
@@ -107,7 +108,10 @@ class CfmCheck:
     def term_maps(self, outputs: tuple[Array, ...]) -> dict[str, Array]:
         (colour, shape), places = outputs
         terms = {"colour": colour, "shape": shape, "product": colour * shape}
-        lost = np.maximum(self.covered - self.drawn(np.ones_like(colour), places), 0)
+        # For a small loss this is the share of points lost. That share ends at 1, where good parts that have
+        # drop-outs of their own may already stand, and the logarithm goes on rising with a hole's area.
+        left = self.drawn(np.ones_like(colour), places)
+        lost = np.maximum(self.covered * np.log((self.covered + LEAST_SHARE) / (left + LEAST_SHARE)), 0)
         return {name: self.drawn(term, places) for name, term in terms.items()} | {"lost": lost}
 
     def drawn(self, values: Array, places: Array) -> Array:

@@ -177,6 +177,18 @@ def test_a_drop_out_is_scored_where_it_is(recipe, calibration, read):
     assert math.dist(np.multiply(np.unravel_index(reading.map.argmax(), reading.map.shape), 2), (row, column)) < 10
 
 
+def test_a_large_hole_stands_far_above_the_small_drop_outs_of_good_parts(calibration):
+    check = replace(open_check(calibration.recipe.checks[0]), outline=np.ones((80, 80), bool))
+    check = replace(check, covered=np.ones((80, 80), np.float32))
+
+    def lost(radius):
+        pixels = np.argwhere(np.hypot(*np.mgrid[-40:40, -40:40]) > radius)
+        places = np.column_stack([pixels, np.ones(len(pixels))])
+        return check.term_maps((np.zeros((2, len(pixels)), np.float32), places))["lost"].max()
+
+    assert lost(20) > 3 * lost(8)
+
+
 @pytest.mark.parametrize("rows_left", [0, 35])
 @pytest.mark.parametrize(("height", "missing"), [(9, 1), (0, 0), (np.nan, 0)])
 def test_a_part_with_too_few_points_scores_far_over_any_threshold(calibration, read, rows_left, height, missing):
@@ -219,13 +231,22 @@ def test_good_parts_without_points_are_refused(calibration, options):
         cfm.fit_for(Lesson(calibration.recipe.view, crops, options))
 
 
+def test_a_surface_with_a_tile_that_never_has_depth_is_refused(calibration, options):
+    view, crop = replace(calibration.recipe.view, scene=Surface(((0, 0, 64, 64),) * 12)), calibration.crops[0]
+    crops = [with_depth(crop, np.s_[:], missing=1), *[crop] * 11] * 5
+    with pytest.raises(InputError, match="on every tile of a frame, and 5 of the good ones have fewer"):
+        cfm.check_for(Lesson(view, crops, options), 1)
+
+
 @pytest.mark.parametrize(("lacks", "change"), [("colour", {"uses_colour": False}), ("depth", {"plane": None})])
 def test_it_says_that_it_needs_both_modalities(calibration, options, lacks, change):
     with pytest.raises(InputError, match=f"needs both colour and depth, and these frames have no {lacks}"):
         cfm.fit_for(Lesson(replace(calibration.recipe.view, **change), calibration.crops, options))
 
 
-@pytest.mark.parametrize("encoder", ["resnet18", "vit_nothing", "vit_small_patch14_dinov2.nothing", "hf-hub:a/b"])
+@pytest.mark.parametrize(
+    "encoder", ["resnet18", "vit_nothing", "vit_small_patch14_dinov2.nothing", "hf-hub:a/b", "facebook/dino-vitb8"]
+)
 def test_an_encoder_that_is_no_vit_of_timm_is_refused(encoder):
     with pytest.raises(InputError, match=f"--encoder {encoder}: "):
         cfm_weights.patch_of(encoder, 1)
