@@ -16,6 +16,7 @@ from depthgate.models.checks.bank import BankCheck, Settings
 from depthgate.models.checks.bank_features import PATCH, features_for
 from depthgate.models.errors import InputError
 from depthgate.models.networks.bank import PRETRAINED, SUPPORT, Bank, BankGraph
+from depthgate.models.runtimes.engine import first_line
 
 from ..view import evenly
 from .lesson import Fitted, Lesson
@@ -153,7 +154,7 @@ def _pretrained(settings: Settings, patches: Array) -> BankGraph:
             if settings.deep:
                 graph.extractor.backbone.load_pretrained()
         except (OSError, RuntimeError) as error:
-            cause = str(error).splitlines()[0]
+            cause = first_line(error)
             raise InputError(f"{settings.deep[0]} needs timm/{PRETRAINED} from huggingface.co once: {cause}") from None
     return graph
 
