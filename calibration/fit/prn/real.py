@@ -10,7 +10,6 @@ import numpy as np
 from depthgate.models.arrays import Array
 from depthgate.models.crop import Crop
 from depthgate.models.errors import InputError
-from depthgate.models.frame import Frame
 from depthgate.models.inspector import nothing_whole
 from depthgate.models.pose import BACKWARDS, rigid
 from depthgate.models.view import View
@@ -89,11 +88,12 @@ class RealDefects:
 
 def real_defects(lesson: Lesson) -> RealDefects:
     """Those of the lesson's bad frames, and those of its earlier check that no frame gives again."""
-    view, real, left_out = lesson.view, RealDefects(), []
+    view, real, left_out, seen = lesson.view, RealDefects(), [], set()
     for case in counted(lesson.bad, "Cutting out defects", lesson.progress) if lesson.bad else ():
-        source = _digest(case.frame)
-        if any(one.source == source for one in real.cut_outs):
+        source = _digest(case.frame.colour if case.frame.colour is not None else case.frame.depth)
+        if (source, marks := _digest(case.mask)) in seen:  # two marked parts of one frame come as two cases
             continue
+        seen.add((source, marks))
         found, why = _marked_parts(view, case)
         real.cut_outs.extend(CutOut.of(whole, view.cutter.pixel, source) for whole, _ in found)
         real.wholes.extend(whole for whole, within_limits in found if within_limits)
@@ -108,7 +108,7 @@ def real_defects(lesson: Lesson) -> RealDefects:
         real.notes.append(f"Left out {len(left_out) - MOST_NAMED} more defects.")
     if len(usable) < len(kept):
         real.notes.append(f"Left out {len(kept) - len(usable)} earlier defects, seen with or without depth or colour.")
-    if lesson.bad and not real.cut_outs:
+    if lesson.bad and not (real.cut_outs or lesson.earlier):  # marks from an old camera must not stop a renewal
         raise InputError(f"none of the {len(lesson.bad)} bad frames can be learned from. {left_out[0]}")
     return real
 
@@ -141,9 +141,8 @@ def _marked_parts(view: View, case: Case) -> tuple[Sequence[tuple[Marked, bool]]
     return found, "its mask lies on nothing that is inspected"
 
 
-def _digest(frame: Frame) -> str:
-    pixels = frame.colour if frame.colour is not None else np.asarray(frame.depth)
-    return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:16]
+def _digest(pixels: Array | None) -> str:
+    return hashlib.sha256(b"" if pixels is None else pixels.tobytes()).hexdigest()[:16]
 
 
 def _stored(tables: dict[str, Array]) -> Iterator[CutOut]:

@@ -33,6 +33,8 @@ def test_of_several_parts_only_the_marked_one_is_taken(lesson, photo):
     box[round(right.y_px) :, round(right.x_px) :][:20, :20] = True
     [whole] = real_defects(replace(lesson, bad=[Case(frame, "marked", box)])).wholes
     assert_array_equal(whole.colour, lesson.view.crop(frame, right).colour)
+    both = [Case(frame, "marked", one) for one in (box, box[:, ::-1], box)]
+    assert len(real_defects(replace(lesson, bad=both)).wholes) == 2
 
 
 def test_a_part_past_the_gross_limits_gives_its_defect_but_no_sound_material(lesson):
@@ -50,6 +52,8 @@ def test_a_frame_without_a_useful_mask_is_named_and_with_no_other_it_is_refused(
     assert ("in 1 frame." in learned, "no mask" in unmasked, "nothing that is inspected" in astray) == (True,) * 3
     with pytest.raises(InputError, match=r"none of the 2 bad frames.*no mask"):
         real_defects(replace(lesson, bad=useless))
+    renewal = real_defects(replace(lesson, bad=useless, earlier=SimpleNamespace(tables={})))
+    assert ["made defects alone" in renewal.notes[0], len(renewal.notes)] == [True, 3]
 
 
 def test_earlier_defects_are_kept_and_none_is_doubled(lesson, real, rejects):
