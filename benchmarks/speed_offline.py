@@ -3,7 +3,7 @@
 python benchmarks/speed_offline.py WORK [verdicts] [limit] [commands] [scale] [evaluation]
 """
 
-import os
+import io
 import subprocess
 import time
 from dataclasses import replace
@@ -64,12 +64,9 @@ def limit(work):
         def forward(self, left):
             return left @ square
 
-    with os.fdopen(os.memfd_create("product"), "w+b") as file:
-        torch.onnx.export(Product(), square, file, input_names=["input0"], dynamo=False)
-        file.seek(0)
-        model = file.read()
+    torch.onnx.export(Product(), square, file := io.BytesIO(), input_names=["input0"], dynamo=False)
     recipe = Recipe.read(work.recipe("640x480", "small"))
-    spec, product = recipe.checks[0], cpu.load(recipe.checks[0], 1, model)
+    spec, product = recipe.checks[0], cpu.load(recipe.checks[0], 1, file.getvalue())
     quickest_s = min(seconds(run, 9) for run in (lambda: square @ square, lambda: product((square.numpy(),))))
     inputs, machine = example_inputs(spec, 1), 2 * len(square) ** 3 / quickest_s
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:

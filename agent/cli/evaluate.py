@@ -66,6 +66,8 @@ def evaluate(
 
 def _evaluate_other(path: Path, data: Path, runtime: str, report: Path | None) -> Figures | None:
     """A watch on clips, or a label check on folders by label. None when DATA is of good and bad parts."""
+    from depthgate.calibration.datasets.anomalies import NAME
+    from depthgate.calibration.datasets.clips import ANOMALOUS
     from depthgate.calibration.datasets.frames import CHANNELS
     from depthgate.calibration.datasets.listing import subfolder, subfolders
     from depthgate.calibration.datasets.trees import GOOD_NAMES
@@ -75,7 +77,7 @@ def _evaluate_other(path: Path, data: Path, runtime: str, report: Path | None) -
     held = Recipe.without_weights(path)
     tests = (subfolder(data, "test") or data) if data.is_dir() else None
     of_parts = not (tests and subfolders(tests)) or subfolder(tests, *GOOD_NAMES, *CHANNELS)
-    marked = subfolder(tests, "anomalous") or (data / "anomalies.csv").exists()
+    marked = tests and (subfolder(tests, *ANOMALOUS) or any(one.name.lower() == NAME for one in data.iterdir()))
     of_clips = held.watches and (marked or not held.checks)
     if not (of_clips or (held.needs_label and not (of_parts and len(held.checks) > 1))):
         return None

@@ -2,6 +2,7 @@
 
 import io
 import os
+import tempfile
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -24,17 +25,18 @@ import onnxruntime
 
 MAX_THREADS = 8
 TOLERANCE = 0.02
-IN_EIGHT_BITS = ("crossmodal",)  # the methods whose verdicts have been measured to hold
+# By method, the layers with which its verdicts have been measured to hold.
+IN_EIGHT_BITS = {"crossmodal": ("qkv", "proj", "fc1", "fc2"), "prn": ("qkv", "fc1")}
 
 
 def build(spec: "CheckSpec", batch: int) -> bytes:
     """In 8 bits where the processor gains from it and the golden scores hold."""
     from . import eight_bit
 
-    model = export(spec, batch)
-    if spec.method in IN_EIGHT_BITS and multiplies_bytes() and (tapped := eight_bit.with_taps(model)):
+    model, kinds = export(spec, batch), IN_EIGHT_BITS.get(spec.method)
+    if kinds and multiplies_bytes() and (tapped := eight_bit.with_taps(model, kinds)):
         taps = Engine("cpu", {batch: _tapping(load(spec, batch, tapped))}).run(spec.golden_inputs)
-        quick = eight_bit.quantised(model, list(taps))
+        quick = eight_bit.quantised(model, kinds, list(taps))
         with suppress(ValueError):
             check_golden(Engine("cpu", {batch: load(spec, batch, quick)}), spec, 0.75 * TOLERANCE)
             model = quick
@@ -46,10 +48,12 @@ def optimised(model: bytes) -> bytes:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED  # for any processor
     options.intra_op_num_threads = 1
-    with os.fdopen(os.memfd_create("engine"), "rb") as file:  # so that a full disk is no obstacle
-        options.optimized_model_filepath = f"/proc/self/fd/{file.fileno()}"
+    options.log_severity_level = 4
+    with suppress(Exception), tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        options.optimized_model_filepath = file.name
         onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         return file.read()
+    return model  # a full disk must not stop a station from starting, and any other fault shows when it loads
 
 
 def _tapping(graph: Graph) -> Graph:

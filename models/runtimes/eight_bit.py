@@ -6,33 +6,37 @@ from onnx import helper, numpy_helper
 
 from ..arrays import Array
 
+Kinds = tuple[str, ...]  # of layers, by their names in a block
+
 MICROSOFT = "com.microsoft"  # the domain of ONNX Runtime's own ops
 SHIFTED = 0.75  # how much of a loud channel's range moves from the activations into the weights
 
 
-def layers_of(model: onnx.ModelProto) -> list[tuple[onnx.NodeProto, onnx.NodeProto]]:
-    """Each linear layer of a block, as its MatMul and the Add of its bias."""
+def layers_of(model: onnx.ModelProto, kinds: Kinds) -> list[tuple[onnx.NodeProto, onnx.NodeProto]]:
+    """Each linear layer of these kinds in a block, as its MatMul and the Add of its bias."""
     stored = {tensor.name for tensor in model.graph.initializer}
     adds = {node.input[1]: node for node in model.graph.node if node.op_type == "Add" and node.input[0] in stored}
-    products = (node for node in model.graph.node if node.op_type == "MatMul" and "/blocks" in node.name)
+    in_blocks = (node for node in model.graph.node if node.op_type == "MatMul" and "/blocks" in node.name)
+    products = (node for node in in_blocks if node.name.split("/")[-2] in kinds)
     return [(node, adds[node.output[0]]) for node in products if node.input[1] in stored and node.output[0] in adds]
 
 
-def with_taps(model: bytes) -> bytes | None:
+def with_taps(model: bytes, kinds: Kinds) -> bytes | None:
     """The model whose outputs are what those layers are given; None if it has no such layer."""
     tapped = onnx.load_from_string(model)
     del tapped.graph.output[:]
-    tapped.graph.output.extend(helper.make_empty_tensor_value_info(node.input[0]) for node, _ in layers_of(tapped))
+    given = [node.input[0] for node, _ in layers_of(tapped, kinds)]
+    tapped.graph.output.extend(map(helper.make_empty_tensor_value_info, given))
     return bytes(tapped.SerializeToString()) if tapped.graph.output else None
 
 
-def quantised(model: bytes, taps: list[Array]) -> bytes:
+def quantised(model: bytes, kinds: Kinds, taps: list[Array]) -> bytes:
     """`taps` holds some of each layer's real inputs."""
     whole = onnx.load_from_string(model)
     graph = whole.graph
     stored = {tensor.name: tensor for tensor in graph.initializer}
     instead: dict[str, list[onnx.NodeProto]] = {}
-    for (product, add), tap in zip(layers_of(whole), taps, strict=True):
+    for (product, add), tap in zip(layers_of(whole, kinds), taps, strict=True):
         weights, bias = (numpy_helper.to_array(stored[name]) for name in (product.input[1], add.input[0]))
         tensors = {f"{product.name}.{role}": one for role, one in _layer(weights, bias, tap).items()}
         stored |= {name: numpy_helper.from_array(one, name) for name, one in tensors.items()}
