@@ -13,9 +13,10 @@ import numpy as np
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
-from depthgate.models.maps import frame_map, map_picture
+from depthgate.models.maps import map_picture
 from depthgate.models.recipe import Recipe
 from depthgate.models.result import Result
+from depthgate.models.verdict import frame_map
 
 from .bench import timed
 from .cameras import frames_of

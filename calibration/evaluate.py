@@ -11,8 +11,7 @@ import numpy as np
 
 from depthgate.models.errors import InputError
 from depthgate.models.lens import Window
-from depthgate.models.maps import frame_map
-from depthgate.models.verdict import Finding, Reason
+from depthgate.models.verdict import Finding, Reason, frame_map
 
 from .datasets import GOOD, Case
 from .metrics import Curve, PixelCurves, PixelTally, image_auroc, image_roc

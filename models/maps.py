@@ -1,16 +1,11 @@
 """Anomaly maps, and their pictures."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from .arrays import Array
-
-if TYPE_CHECKING:
-    from .verdict import Finding
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,17 +24,6 @@ class AnomalyMap:
         """(4, 2): the frame's pixels outside which it is 0."""
         rows, columns = self.values.shape
         return np.asarray(np.array([(x, y, 1) for x in (-1, columns) for y in (-1, rows)]) @ self.to_frame.T)
-
-
-def frame_map(findings: Iterable["Finding"], size: tuple[int, int], corner: tuple[int, int] = (0, 0)) -> Array:
-    """All the parts of one frame in one map, in the units of their first check. It may start at any pixel."""
-    whole = np.zeros(size[::-1], np.float32)
-    for one in findings:
-        if one.map and one.worst:
-            values = one.map.values * (one.checks[0].threshold / one.worst.threshold)
-            to_window = one.map.to_frame - np.column_stack([np.zeros((2, 2)), corner])
-            np.maximum(whole, AnomalyMap(values, to_window).on_frame(size), out=whole)
-    return whole
 
 
 def map_picture(values: Array, threshold: float) -> Array:

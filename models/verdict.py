@@ -1,9 +1,13 @@
 """What an inspection says about one part."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+import numpy as np
+
+from .arrays import Array
 from .maps import AnomalyMap
 
 MOST_DEFECTS = 16  # that a finding lists
@@ -122,3 +126,14 @@ class Finding:
         """The score over its threshold; infinite for a fault or a gross limit."""
         worst = self.worst
         return worst.share if worst and self.reason.by_score else math.inf
+
+
+def frame_map(findings: Iterable[Finding], size: tuple[int, int], corner: tuple[int, int] = (0, 0)) -> Array:
+    """All the parts of one frame in one map, in the units of their first check. It may start at any pixel."""
+    whole = np.zeros(size[::-1], np.float32)
+    for one in findings:
+        if one.map and one.worst:
+            values = one.map.values * (one.checks[0].threshold / one.worst.threshold)
+            to_window = one.map.to_frame - np.column_stack([np.zeros((2, 2)), corner])
+            np.maximum(whole, AnomalyMap(values, to_window).on_frame(size), out=whole)
+    return whole

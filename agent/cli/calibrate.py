@@ -1,9 +1,6 @@
 """The calibrate command."""
 
-import math
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,6 +12,8 @@ from depthgate.calibration.progress import Progress
 from depthgate.models.errors import InputError
 from depthgate.models.methods import METHODS
 
+from .bars import progress_bars
+
 if TYPE_CHECKING:
     from depthgate.calibration.calibrate import Calibration
     from depthgate.models.recipe import Recipe
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 BOX = "X,Y,W,H"
-TELL_EVERY_S = 15.0
 OF_THE_VIEW = {
     **{name: f"--{name.replace('_', '-')}" for name in ("roi", "scene", "ignore", "resolution", "smallest_defect")},
     **{"lanes_mm": "--lanes", "origin_px": "--origin", "travel_degrees": "--travel", "nests": "--nest"},
@@ -170,29 +168,6 @@ def _pixel(option: str, text: str) -> tuple[float, float]:
 def _nest(text: str) -> NestChoice:
     name, placed, window = text.partition("=")
     return name, box("--nest", window) if placed else None
-
-
-@contextmanager
-def progress_bars() -> Iterator[Progress]:
-    """A bar for each stage, on standard error. Without a terminal, a line as each starts, and then now and again."""
-    from rich.console import Console
-    from rich.progress import Progress as Bars
-    from rich.progress import TaskID
-
-    console = Console(stderr=True)
-    tasks: dict[str, TaskID] = {}
-    told_s: dict[str, float] = {}
-
-    def advance(stage: str, done: int, total: int) -> None:
-        if stage not in tasks:
-            tasks[stage] = bars.add_task(stage)
-        if not console.is_terminal and time.monotonic() - told_s.get(stage, -math.inf) > TELL_EVERY_S:
-            typer.echo(f"{stage}: {done / max(total, 1):.0%}" if stage in told_s else f"{stage}...", err=True)
-            told_s[stage] = time.monotonic()
-        bars.update(tasks[stage], completed=done, total=total)
-
-    with Bars(console=console, disable=not console.is_terminal, refresh_per_second=4) as bars:
-        yield advance
 
 
 def _base(path: Path, options: Options) -> "Recipe":

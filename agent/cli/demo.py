@@ -11,7 +11,7 @@ import typer
 
 from depthgate.models.errors import InputError
 
-from .calibrate import progress_bars
+from .bars import progress_bars
 
 app = typer.Typer()
 simulate = typer.Typer(help="Render labelled synthetic parts. A seed always gives the same pixels.")

@@ -13,7 +13,8 @@ from depthgate.calibration.options import Options
 from depthgate.models.errors import InputError
 
 from ..record.captures import new_capture
-from .calibrate import BOX, box, progress_bars
+from .bars import progress_bars
+from .calibrate import BOX, box
 from .recipe import AllowEscapes, AsJson, product_name
 from .station import Config
 

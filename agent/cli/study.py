@@ -10,7 +10,8 @@ from depthgate.calibration.options import Options
 from depthgate.calibration.progress import Progress
 from depthgate.models.errors import InputError
 
-from .calibrate import BOX, box, progress_bars
+from .bars import progress_bars
+from .calibrate import BOX, box
 from .evaluate import aligned
 
 if TYPE_CHECKING:

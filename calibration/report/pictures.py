@@ -9,8 +9,8 @@ import numpy as np
 from depthgate.models.arrays import Array
 from depthgate.models.frame import Frame
 from depthgate.models.lens import Window
-from depthgate.models.maps import frame_map, map_picture
-from depthgate.models.verdict import Finding
+from depthgate.models.maps import map_picture
+from depthgate.models.verdict import Finding, frame_map
 from depthgate.models.view import View
 
 from ..datasets.images import encoded

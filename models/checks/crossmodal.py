@@ -50,13 +50,7 @@ class CrossmodalCheck:
     cells: Array
 
     def prepare(self, crop: Crop) -> tuple[Array, ...]:
-        inputs = [crop.turn]
-        if crop.colour is not None:
-            inputs.append(np.multiply(crop.colour, 1 / 255, dtype=np.float32))
-        if crop.shape is not None:
-            height, missing = cv2.split(cv2.resize(crop.shape, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
-            inputs.append(np.stack([np.clip(height / self.settings.top_mm, -8, 8), missing]))
-        return tuple(inputs)
+        return crop.turn, *pictures_of(crop, self.settings.top_mm)
 
     def finish(self, outputs: tuple[Array, ...]) -> Reading:
         """Each term counts by how far it is above its usual level, in units of its usual peak on good parts.
@@ -94,6 +88,17 @@ class CrossmodalCheck:
         for name, term in zip(settings.cell_terms, outputs[1], strict=True):
             maps[name] = _laid(term, self.cells, grid)
         return {name: cv2.GaussianBlur(term, (7, 7), 1) * on_part for name, term in maps.items()}
+
+
+def pictures_of(crop: Crop, top_mm: float) -> tuple[Array, ...]:
+    """Colour (H, W, 3) from 0 to 1, then height and missing depth (2, H/2, W/2), or the one that there is."""
+    inputs = []
+    if crop.colour is not None:
+        inputs.append(np.multiply(crop.colour, 1 / 255, dtype=np.float32))
+    if crop.shape is not None:
+        height, missing = cv2.split(cv2.resize(crop.shape, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+        inputs.append(np.stack([np.clip(height / top_mm, -8, 8), missing]))
+    return tuple(inputs)
 
 
 def check_of(spec: CheckSpec) -> CrossmodalCheck:

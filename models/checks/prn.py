@@ -9,6 +9,7 @@ from ..arrays import Array
 from ..crop import Crop
 from ..recipe import CheckSpec
 from .check import Reading
+from .crossmodal import pictures_of
 
 CELL = 2  # pixels
 COARSEST = 16  # pixels to a place of the third scale; the others have 8 and 4
@@ -47,13 +48,7 @@ class PrnCheck:
     on_part: Array  # (H / CELL, W / CELL) bool
 
     def prepare(self, crop: Crop) -> tuple[Array, ...]:
-        inputs = []
-        if crop.colour is not None:
-            inputs.append(np.multiply(crop.colour, 1 / 255, dtype=np.float32))
-        if crop.shape is not None:
-            height, missing = cv2.split(cv2.resize(crop.shape, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
-            inputs.append(np.stack([np.clip(height / self.settings.top_mm, -8, 8), missing]))
-        return tuple(inputs)
+        return pictures_of(crop, self.settings.top_mm)
 
     def finish(self, outputs: tuple[Array, ...]) -> Reading:
         """Logits, as probabilities would leave every good part at 0 and every bad one at 1.

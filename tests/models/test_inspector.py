@@ -7,8 +7,7 @@ import pytest
 from depthgate.calibration.datasets import read_frames
 from depthgate.models.errors import InputError
 from depthgate.models.inspector import Inspector
-from depthgate.models.maps import frame_map
-from depthgate.models.verdict import Reason, Verdict
+from depthgate.models.verdict import Reason, Verdict, frame_map
 
 PX_PER_MM = 600 / 222
 
