@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import cv2
 import numpy as np
@@ -22,6 +23,7 @@ VIDEOS = {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".wm
 SPLITS = ("train", "test")
 NORMAL = re.compile(r"(?<![a-z])(normal|good)(?![a-z])")
 ANOMALOUS = {"anomalous", "abnormal", "anomaly", "anomalies"}
+_LOGGING: Any = getattr(cv2.utils, "logging", cv2)  # in OpenCV 4.11, the last for numpy 1, it is at the top
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # a refusal is one line, and FFmpeg would add its own
 
@@ -159,9 +161,9 @@ def _is_frames(folder: Path) -> bool:
 
 def _opened(path: Path) -> cv2.VideoCapture:
     with path.open("rb") as file:  # by descriptor, as FFmpeg reads more into a name, and OpenCV needs it to be text
-        level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+        level = _LOGGING.setLogLevel(0)
         video = cv2.VideoCapture(f"/proc/self/fd/{file.fileno()}", cv2.CAP_FFMPEG)
-        cv2.utils.logging.setLogLevel(level)
+        _LOGGING.setLogLevel(level)
     if not video.isOpened():
         raise InputError(f"{path}: is not a video that can be read")
     return video
