@@ -6,6 +6,7 @@ python benchmarks/speed_offline.py WORK [verdicts] [limit] [commands] [scale] [e
 import io
 import subprocess
 import time
+import warnings
 from dataclasses import replace
 from itertools import cycle, islice
 from unittest import mock
@@ -64,6 +65,7 @@ def limit(work):
         def forward(self, left):
             return left @ square
 
+    warnings.simplefilter("ignore", DeprecationWarning)
     torch.onnx.export(Product(), square, file := io.BytesIO(), input_names=["input0"], dynamo=False)
     recipe = Recipe.read(work.recipe("640x480", "small"))
     spec, product = recipe.checks[0], cpu.load(recipe.checks[0], 1, file.getvalue())

@@ -68,10 +68,17 @@ def in_a_process(keys, folder):
             process.terminate()
 
 
+def raw(work, camera, folder):
+    return [unaligned(frame, camera) for frame in work.frames(camera, folder)]
+
+
+def raw_recipe(work, camera):
+    return work.fitted(f"{camera}-raw", lambda: Samples(raw(work, camera, "train/good"), raw(work, camera, "empty")))
+
+
 def sdk(work):
     """From the frame's entering the SDK to the verdict at a subscriber, beside `bench` on aligned frames."""
-    recipe, aligned = work.recipe(LARGE, "small"), work.frames(LARGE)
-    frames = [unaligned(frame, LARGE) for frame in aligned]
+    recipe, aligned, frames = raw_recipe(work, LARGE), work.frames(LARGE), raw(work, LARGE, "test/good")
     with closing(SoftwareCamera(frames[0], fps=15).plug().show(frames[0])) as camera, scratch_broker() as rig:
         keys = station_keys(recipe, rig[1].port, LIVE | {"fps": 15}, trigger={"mode": "every"})
         with mosquitto_sub(rig[0], rig[1].port, qos=0) as heard, in_a_thread(keys, rig[0]):
@@ -82,17 +89,17 @@ def sdk(work):
     results = [json.loads(payload) for _, topic, payload in heard if topic == "result"]
     exposed_s = {one["id"]: datetime.fromisoformat(one["captured_at"]).timestamp() for one in results if one["checks"]}
     took_ms = [1000 * (arrived_s[number] - at_s) for number, at_s in exposed_s.items()]
-    print(f"SDK to subscriber, {len(took_ms)} parts:", spread(took_ms))
-    timing = bench(Inspector.open(recipe), aligned, 300)
+    print(f"SDK to subscriber, {dict(Counter(one['verdict'] for one in results))}:", spread(took_ms))
+    timing = bench(Inspector.open(work.recipe(LARGE, "small")), aligned, 300)
     print(f"bench: p50 {timing.p50_ms:.1f} ms, p99 {timing.p99_ms:.1f} ms")
 
 
 def idle(work):
     """The SDK's work counts, but not the thread that stands for the camera itself."""
     for size in ("640x480", LARGE):
-        empty = unaligned(work.frames(size, "empty")[0], size)
+        empty = raw(work, size, "empty")[0]
         with closing(SoftwareCamera(empty).plug().show(empty)) as camera, scratch_broker() as (folder, broker):
-            keys = station_keys(work.recipe(size, "small"), broker.port, LIVE, trigger={"mode": "free"})
+            keys = station_keys(raw_recipe(work, size), broker.port, LIVE, trigger={"mode": "free"})
             clock = time.pthread_getcpuclockid(camera._thread.ident)
             with in_a_thread(keys | {"web": {"port": free_port()}}, folder):
                 before = camera.number, time.process_time() - time.clock_gettime(clock)
@@ -109,13 +116,7 @@ def restart(work):
             with in_a_process(keys | {"web": {"port": free_port()}}, folder) as (process, ready_s):
                 time.sleep(run_s)
                 peak_kb = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
-                began_s = time.monotonic()
-                subprocess.run([DEPTHGATE, "status", "--config", folder / "station.yaml"], capture_output=True)
-                status_s = time.monotonic() - began_s
-            print(
-                f"ready in {ready_s:.2f} s; after {run_s} s of rejects {int(peak_kb) / 1024:.0f} MB at most;", end=" "
-            )
-            print(f"`status` takes {status_s:.2f} s")
+            print(f"ready in {ready_s:.2f} s; after {run_s} s of rejects, {int(peak_kb) / 1024:.0f} MB at most")
 
 
 def triggers(work):
@@ -150,6 +151,8 @@ def triggers(work):
                 came = threading.Semaphore(0)
                 plc.client.on_message = lambda *_: came.release()
                 print("MQTT, trigger to result:", times_ms(lambda n: (plc.send("cmd/trigger", f"{n}"), came.acquire())))
+            status = [DEPTHGATE, "status", "--config", folder / "station.yaml"]
+            print("`status`:", times_ms(lambda _: subprocess.run(status, capture_output=True, check=True), 10))
             with closing(HTTPConnection("127.0.0.1", page)) as web:
                 for path in ("/api/status", "/api/parts", "/metrics"):
                     print(f"GET {path}:", times_ms(lambda _, path=path: by_web(path), 30))

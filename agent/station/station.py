@@ -9,6 +9,8 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
+import cv2
+
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
@@ -72,6 +74,7 @@ class Station:
     def run(self) -> None:
         """Returns after `stop`, or at the end of a file source."""
         sys.setswitchinterval(SWITCH_S)
+        cv2.setNumThreads(1)  # on pictures this small its other threads gain nothing, and spin after every call
         with ExitStack() as stack:
             stack.callback(lambda: self._camera.close())
             with self._systemd.starting():

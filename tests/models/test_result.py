@@ -31,6 +31,7 @@ def test_json_holds_the_public_fields():
         "id": 7,
         "frame": "012",
         "part_id": "A-1",
+        "label": None,
         "lane": 2,
         "nest": "B",
         "x_mm": -0.04,

@@ -15,7 +15,7 @@ VERDICT = re.compile(r"^ *(\d+)  (pass|reject|fault) ", re.MULTILINE)
 
 
 def complaints(errors):
-    return [line for line in errors.splitlines() if line and not line.endswith("...")]
+    return [line for line in errors.splitlines() if line and not line.endswith(("...", "%"))]
 
 
 @pytest.fixture

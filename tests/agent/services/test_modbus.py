@@ -114,7 +114,7 @@ def test_it_takes_no_trigger_unless_it_is_the_source(serve, plc):
 
 def test_nothing_but_the_control_words_can_be_written(serve, plc):
     line = serve()
-    for address, words in ((100, [PASS]), (4, [1]), (0, [1, 0, 0, 0, 0])):
+    for address, words in ((100, [PASS]), (20, [1]), (0, [1] + [0] * 20)):
         assert "Illegal data address" in plc.write(address, *words)
     assert "Illegal function" in plc.ask("-t", 0, "-r", 0, "127.0.0.1", 1).stderr
     assert not line.handshake.signals().busy

@@ -31,7 +31,8 @@ class DarkSpots:
     runtime = "stand-in"
 
     def __init__(self, view):
-        self.recipe, self.look = SimpleNamespace(name="spots", sha="00", view=view), view.look
+        self.recipe = SimpleNamespace(name="spots", sha="00", view=view, checks=["spots"], watches=())
+        self.look = view.look
 
     def judge(self, frame, parts):
         return [part.placed(self._finding(frame, part)) for part in parts]

@@ -20,7 +20,7 @@ from depthgate.agent.record import database, ids
 from depthgate.agent.station.station import Station
 from depthgate.models import runtimes
 from depthgate.models.errors import InputError
-from depthgate.models.runtimes.cache import EngineCache
+from depthgate.models.runtimes.cache import EngineCache, unsealed
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_a_reload_takes_a_good_file_keeps_the_old_for_a_bad_one_and_tells_system
         cell.until(lambda: (status := plc.status())["recipe"] == "second" and status["state"] == "ready")
         result = plc.ask("b")
         assert (result["recipe"], result["recipe_number"], plc.status()["alarms"]) == ("second", 2, {})
-        assert cell.until(lambda: plc.payloads["map"])
+        assert cell.until(lambda: plc.ask("c") and plc.payloads["map"])  # their own connection may come up later
 
 
 def test_after_kill_9_the_will_says_so_the_record_is_whole_and_no_id_is_used_twice(cell, replay):
@@ -166,11 +166,12 @@ def constant(engine):
 
 @pytest.mark.parametrize("flaw", ["cut short", "another version", "constant", "constant when rebuilt"])
 def test_an_unfit_engine_is_rebuilt_or_refused_and_never_served(cell, replay, monkeypatch, flaw):
-    keys, read = [], EngineCache.read
+    keys, find = [], EngineCache.find
     with monkeypatch.context() as patch:
-        patch.setattr(EngineCache, "read", lambda cache, key: keys.append(key) or read(cache, key))
+        patch.setattr(EngineCache, "find", lambda cache, key: keys.append(key) or find(cache, key))
         runtimes.open_engine(Station(read_station_file(cell.write(**replay)))._recipe, 0, "cpu")
-    sound, cache = {key: EngineCache.at(None).read(key) for key in keys}, EngineCache(cell.folder / "engines")
+    sound = {key: unsealed(EngineCache.at(None).find(key)) for key in keys}
+    cache = EngineCache(cell.folder / "engines")
     for key, engine in sound.items():
         cache.write("0" * 32 if flaw == "another version" else key, constant(engine) if "constant" in flaw else engine)
         path = cache.folder / f"{key}.engine"
