@@ -11,7 +11,7 @@ demo: install
 	$(BIN)/depthgate demo
 
 test: install-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install-dev
 	$(BIN)/ruff check

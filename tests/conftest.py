@@ -13,6 +13,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """Each parallel worker keeps to its own cores: the libraries' spinning threads crawl when they share one."""
+    if worker := getattr(config, "workerinput", None):
+        cores, place = sorted(os.sched_getaffinity(0)), int(worker["workerid"].removeprefix("gw"))
+        os.sched_setaffinity(0, cores[place % len(cores) :: worker["workercount"]])
+
+
 @pytest.fixture(scope="session")
 def need():
     """need(found, what): skip on a user's machine when something is absent, and fail in CI."""

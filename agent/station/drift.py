@@ -18,7 +18,7 @@ from depthgate.models.verdict import Verdict
 
 from ..config.upkeep import DriftSettings
 from .alarms import Alarm
-from .events import Answered, Event
+from .events import GIVE_WAY_S, Answered, Event
 from .line import Line
 
 log = logging.getLogger(__name__)
@@ -125,6 +125,8 @@ class DriftWatch:
                     self._line.alarms.clear(alarm)
             try:
                 if watched and not self._results.empty():
+                    self._line.handshake.gap_begins(LOOK_EVERY_S)  # a frame's measure would take a core from a verdict
+                    self._closing.wait(GIVE_WAY_S)
                     self._take_in(watched)
             except Exception:  # one odd frame must not end the watch
                 log.exception("measuring drift failed")
