@@ -1,7 +1,6 @@
 """Inspects frames from disk, each as if it had been triggered."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from itertools import count
@@ -10,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from depthgate.calibration.datasets.listing import read_ahead
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
@@ -37,6 +37,8 @@ class FramesFor:
             raise InputError(f"{recipe.path}: only watches the line, and judges no parts; use `evaluate` or `run`")
         if recipe.needs_label and not (label or "").strip():
             raise InputError(f"{recipe.path}: checks parts against their label; give it with --label")
+        if label and not recipe.needs_label:
+            raise InputError(f"{recipe.path}: has no label check, so --label would go unchecked")
         frames = cls(recipe, frames_of(path), label)
         if next(iter(frames), None) is None:
             raise InputError(f"{path}: holds no frames")
@@ -52,7 +54,7 @@ class FramesFor:
 def results_of(inspector: Inspector, frames: Iterable[Frame]) -> Iterator[tuple[Frame, list[Result]]]:
     """They are replays, so each says `simulated` and expires as it is made."""
     recipe, ids = inspector.recipe, count(1)
-    for frame in _read_ahead(iter(frames)):
+    for frame in read_ahead(frames):
         now = datetime.now(timezone.utc)
         findings, age_ms = timed(inspector, frame)
         results = [
@@ -72,15 +74,6 @@ def results_of(inspector: Inspector, frames: Iterable[Frame]) -> Iterator[tuple[
             for finding in findings
         ]
         yield frame, results
-
-
-def _read_ahead(frames: Iterator[Frame]) -> Iterator[Frame]:
-    """Decodes the next frame while this one is inspected."""
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, frames, None)
-        while frame := coming.result():
-            coming = reader.submit(next, frames, None)
-            yield frame
 
 
 def write_maps(folder: Path, frame: Frame, results: list[Result], recipe: Recipe) -> None:

@@ -84,10 +84,10 @@ def calibrate(
     return Calibration(recipe, good[kept[0].frame], tuple(example.crop for example in kept[:8]), tuple(left_out))
 
 
-def view_for(good: Sequence[Frame], empty: Sequence[Frame], options: Options) -> View:
+def view_for(good: Sequence[Frame], empty: Sequence[Frame], options: Options, mixed: bool = False) -> View:
     ignore = [Window(*box) for box in options.ignore]
     roi = options.roi and Window(*options.roi)
-    view = fit_view(good, empty, roi, options.scene, ignore, options.resolution, options)
+    view = fit_view(good, empty, roi, options.scene, ignore, options.resolution, options, mixed)
     inspected = view.cutter.outline.sum() * view.cutter.pixel**2
     if options.smallest_defect > inspected / 4:
         unit = "mm2" if view.uses_depth else "pixels"
@@ -168,7 +168,7 @@ def _found(view: View, frames: int, empty: int, parts: int, crops: int, left_out
         lines.append(f"x runs at {view.layout.travel_degrees:.0f} degrees in the picture (0 right, 90 down){lanes}.")
     if any(view.cutter.slip_mm):
         lines.append(f"Colour slips {np.hypot(*view.cutter.slip_mm):.1f} mm from shape, which is corrected.")
-    if crops > parts * (len(view.scene.tiles) if view.scene.kind == "surface" else 1):
+    if crops > parts * view.tiles:
         lines.append("Frames that show the same part again were used, but counted once.")
     if empty:
         lines.append(f"{empty} of the frames showed no whole part.")

@@ -1,8 +1,7 @@
 """How well a recipe tells good parts from bad, through the same path that the station takes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ from depthgate.models.lens import Window
 from depthgate.models.verdict import Finding, Reason, frame_map
 
 from .datasets import GOOD, Case
+from .datasets.listing import read_ahead
 from .metrics import Curve, PixelCurves, PixelTally, image_auroc, image_roc
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ def evaluate(inspector: "Inspector", cases: Iterable[Case]) -> Evaluation:
     good, bad = _Side(sign=-1), _Side(sign=1)
     tallies: dict[str, PixelTally] = defaultdict(PixelTally)
     unmasked = 0
-    for case in _read_ahead(cases):
+    for case in read_ahead(cases):
         example = _inspect(inspector, case)
         (good if case.kind == GOOD else bad).add(example)
         if case.kind == GOOD or case.mask is not None:
@@ -192,13 +192,3 @@ def _tally(tally: PixelTally, example: Example) -> None:
     window = Window(*least.tolist(), *(most - least).tolist())
     scores = frame_map(example.findings, window[2:], window[:2])
     tally.add(scores, None if mask is None else mask[window.slices()], elsewhere=size[0] * size[1] - scores.size)
-
-
-def _read_ahead(cases: Iterable[Case]) -> Iterator[Case]:
-    """Decode the next frame while this one is inspected: the two take about as long."""
-    remaining = iter(cases)
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, remaining, None)
-        while case := coming.result():
-            coming = reader.submit(next, remaining, None)
-            yield case

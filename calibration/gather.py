@@ -61,7 +61,7 @@ def gather(view: View, frames: Sequence[Frame], progress: Progress) -> tuple[lis
 
 def _chosen(examples: list[Example], view: View, frames: int) -> list[Example]:
     """The tiles of a frame share one verdict, so they count as one part, and the first stands for them all."""
-    tiles = len(view.scene.tiles) if view.scene.kind == "surface" else 1
+    tiles = view.tiles
     kept = _thinned(_identified(examples[::tiles]), view)
     if tiles == 1:
         return evenly(kept, max(MOST_CROPS, frames))

@@ -16,6 +16,7 @@ from depthgate.models.inspector import Inspector
 from depthgate.models.lens import Window
 from depthgate.models.recipe import CheckSpec, Recipe
 from depthgate.models.verdict import Reason
+from depthgate.models.view import View
 
 from .compare import reseated
 from .gather import gather
@@ -96,11 +97,22 @@ def renew_view(recipe: Recipe, samples: Samples, **changes: Any) -> Recipe:
     asked = replace(options_of(recipe), **changes)
     roi = Window(*asked.roi) if asked.roi else None
     view = fit_view(samples.good, empty_for(recipe, samples), roi, asked.scene, cell=asked)
+    view = _as_keen(view, old) if recipe.needs_label else view
     options = recipe.made.options | changes
     if old.scene.kind == view.scene.kind == "surface" and old.scene.tiles[0][2:] != view.scene.tiles[0][2:]:
         raise InputError(f"{first.origin}: another size of region changes the tiles of a surface, and needs a new fit")
     renewed = replace(view, cutter=old.cutter, limits=old.limits, step_mm=old.step_mm)
     return _revision(replace(recipe, view=renewed, made=replace(recipe.made, options=options)), "The view is new.")
+
+
+def _as_keen(view: View, old: View) -> View:
+    """A capture shows one product, and the smaller, lower or darker ones of other labels must still be found."""
+    if view.belt and old.belt and view.belt.by == old.belt.by:
+        part_px = min(view.belt.part_px, old.belt.part_px * math.prod(view.size) / math.prod(old.size))
+        view = replace(
+            view, scene=replace(view.belt, part_px=part_px, contrast=min(view.belt.contrast, old.belt.contrast))
+        )
+    return replace(view, health=replace(view.health, any_light=True, contrast=0)) if old.health.any_light else view
 
 
 def bind(inspector: Inspector, samples: Samples, progress: Progress = silent, **changes: Any) -> Recipe:

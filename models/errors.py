@@ -1,5 +1,6 @@
 """The one error that users are meant to read."""
 
+import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -8,6 +9,11 @@ if TYPE_CHECKING:
 
 class InputError(Exception):
     """Something the user gave us cannot be used. The message is one line that names it and the cause."""
+
+
+def first_line(error: BaseException) -> str:
+    """Compilers explain themselves in pages; the user gets the headline, and what follows if it ends in a colon."""
+    return re.sub(r":\s*\n\s*", ": ", str(error)).strip().partition("\n")[0][:400] or type(error).__name__
 
 
 def causes(error: "ValidationError") -> str:

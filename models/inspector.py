@@ -20,7 +20,7 @@ from .maps import AnomalyMap
 from .parts import Part
 from .recipe import Recipe
 from .runtimes import open_engine
-from .verdict import CheckScore, Finding, Reason, Verdict
+from .verdict import MOST_DEFECTS, CheckScore, Defect, Finding, Reason, Verdict, same_defect
 from .view import Sight
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,10 @@ class Inspector:
     def __init__(self, recipe: Recipe, runtime: str = "auto", cache: Path | None = None) -> None:
         self.recipe = recipe
         self._checks = [open_check(spec) for spec in recipe.checks]
-        engines = [open_engine(recipe, index, runtime, cache) for index in range(len(recipe.graphs))]
+        # A GPU runs one graph at a time, and no verdict may wait for a watch.
+        beside = "cpu" if recipe.checks and runtime != "cpu32" else runtime
+        runtimes = [runtime] * len(recipe.checks) + [beside] * len(recipe.watches)
+        engines = [open_engine(recipe, index, name, cache) for index, name in enumerate(runtimes)]
         self._engines, self.watch_engines = engines[: len(recipe.checks)], engines[len(recipe.checks) :]
         self.runtime = engines[0].runtime
 
@@ -154,14 +157,14 @@ class Inspector:
         ranked = sorted(zip(checks, readings, least_cells, strict=True), key=lambda own: -own[0].share)
         worst = ranked[0][0]
         finding = Finding(*_cause([own[:2] for own in ranked], flaw, crop.label), checks=checks)
-        if mapped := next((own for own in ranked if not own[1].objection), None):
-            check, reading, least = mapped
+        drawn, defects = None, list[Defect]()
+        for check, reading, least in (own for own in ranked if not own[1].objection):
             to_frame = crop.cells_to_frame(reading.cell_px)
-            finding = replace(finding, map=AnomalyMap(reading.map * (worst.threshold / check.threshold), to_frame))
+            drawn = drawn or AnomalyMap(reading.map, to_frame).times(worst.threshold / check.threshold)
             if check.score > check.threshold:
-                defects = defects_of(reading, check.threshold, least, to_frame, view, part.height_mm)
-                finding = replace(finding, defects=defects)
-        return part.placed(finding)
+                found = defects_of(reading, check.threshold, least, to_frame, view, part.height_mm)
+                defects += [one for one in found if not any(same_defect(one, other) for other in defects)]
+        return part.placed(replace(finding, map=drawn, defects=tuple(defects[:MOST_DEFECTS])))
 
 
 def _cause(
@@ -183,6 +186,10 @@ def nothing_whole(sight: Sight) -> Finding:
     return part.placed(Finding(Reason.PART_CUT_OFF, "the part touches the edge of the region"))
 
 
+def crash(error: Exception) -> Finding:
+    return Finding(Reason.ERROR, f"{type(error).__name__}: {error}".splitlines()[0])
+
+
 def _failed(error: Exception) -> Finding:
     log.exception("Inspection failed")
-    return Finding(Reason.ERROR, f"{type(error).__name__}: {error}".splitlines()[0])
+    return crash(error)

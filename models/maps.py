@@ -15,6 +15,10 @@ class AnomalyMap:
     values: Array  # (h, w) float32, 0 or more, in the score's units
     to_frame: Array  # (2, 3) affine, from map cells to frame pixels
 
+    def times(self, factor: float) -> "AnomalyMap":
+        """In another check's units."""
+        return AnomalyMap(self.values * factor, self.to_frame)
+
     def on_frame(self, size: tuple[int, int]) -> Array:
         """The map at the frame's own width and height; 0 away from the part."""
         return cv2.warpAffine(self.values, self.to_frame, size)

@@ -1,6 +1,5 @@
 """Material that fills the region, inspected whole or in overlapping tiles."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -13,7 +12,7 @@ from .maps import AnomalyMap
 from .optics import Glance, Optics
 from .parts import Part
 from .scene import Survey
-from .verdict import MOST_DEFECTS, Defect, Finding
+from .verdict import MOST_DEFECTS, Defect, Finding, same_defect
 
 MAP_STEP = 4  # frame pixels to a cell of the tiles' joint map
 
@@ -42,7 +41,8 @@ class Surface:
         if worst.x_mm is not None:
             x_mm, y_mm = np.mean([(finding.x_mm or 0, finding.y_mm or 0) for finding in findings], axis=0).tolist()
             worst = replace(worst, x_mm=x_mm, y_mm=y_mm)
-        maps = [finding.map for finding in findings if finding.map]
+        unit = worst.worst.threshold if worst.worst else 1.0  # each tile's map is in the units of its own worst check
+        maps = [one.map.times(unit / one.worst.threshold) for one in findings if one.map and one.worst]
         return [replace(worst, defects=tuple(defects[:MOST_DEFECTS]), map=self._joined(maps) if maps else None)]
 
     def in_words(self) -> list[str]:
@@ -56,13 +56,6 @@ class Surface:
         size, from_frame = (-(-width // MAP_STEP), -(-height // MAP_STEP)), cv2.invertAffineTransform(to_frame)
         laid = [cv2.warpAffine(one.values, from_frame @ np.vstack([one.to_frame, (0, 0, 1)]), size) for one in maps]
         return AnomalyMap(np.max(laid, axis=0), to_frame)
-
-
-def same_defect(one: Defect, other: Defect) -> bool:
-    """Whether they are too close to be two. A tile's edge may have cut either short, which moves its centre."""
-    # Bounded, or a large defect would excuse new ones in material that has not been seen before.
-    reach_px = min(math.sqrt(one.area_px) + math.sqrt(other.area_px), 48)
-    return math.dist((one.x_px, one.y_px), (other.x_px, other.y_px)) < reach_px
 
 
 def _part(optics: Optics, tile: Window) -> Part:

@@ -93,6 +93,13 @@ class Defect:
     seen_in: str  # "colour", "shape" or "both"
 
 
+def same_defect(one: Defect, other: Defect) -> bool:
+    """Whether they are too close to be two. A tile's edge may have cut either short, which moves its centre."""
+    # Bounded, or a large defect would excuse new ones in material that has not been seen before.
+    reach_px = min(math.sqrt(one.area_px) + math.sqrt(other.area_px), 48)
+    return math.dist((one.x_px, one.y_px), (other.x_px, other.y_px)) < reach_px
+
+
 @dataclass(frozen=True, eq=False)
 class Finding:
     """The judgement of one part. The verdict follows from the reason, so the two cannot disagree."""
@@ -133,7 +140,7 @@ def frame_map(findings: Iterable[Finding], size: tuple[int, int], corner: tuple[
     whole = np.zeros(size[::-1], np.float32)
     for one in findings:
         if one.map and one.worst:
-            values = one.map.values * (one.checks[0].threshold / one.worst.threshold)
+            values = one.map.times(one.checks[0].threshold / one.worst.threshold).values
             to_window = one.map.to_frame - np.column_stack([np.zeros((2, 2)), corner])
             np.maximum(whole, AnomalyMap(values, to_window).on_frame(size), out=whole)
     return whole

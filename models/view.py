@@ -45,6 +45,11 @@ class View(Optics):
     step_mm: float | None = None  # travel between the frames of calibration, in pixels if there is no scale
 
     @property
+    def tiles(self) -> int:
+        """How many crops make one piece of material."""
+        return len(self.scene.tiles) if self.scene.kind == "surface" else 1
+
+    @property
     def belt(self) -> Belt | None:
         return self.scene if isinstance(self.scene, Belt) else None
 

@@ -1,7 +1,9 @@
 """Sources of frames. Each loads its libraries only when it is picked."""
 
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
@@ -10,7 +12,20 @@ from ..config.camera import CameraSettings
 from .camera import Camera, CameraLost, CameraStuck, EndOfFrames
 from .playback import Playback
 
-__all__ = ["Camera", "CameraLost", "CameraStuck", "EndOfFrames", "frames_of", "is_recording", "load_sdk", "open_camera"]
+if TYPE_CHECKING:
+    from depthgate.calibration.samples import Samples
+
+__all__ = [
+    "Camera",
+    "CameraLost",
+    "CameraStuck",
+    "EndOfFrames",
+    "frames_of",
+    "is_recording",
+    "load_sdk",
+    "open_camera",
+    "samples_at",
+]
 
 
 def open_camera(settings: CameraSettings) -> Camera:
@@ -33,6 +48,23 @@ def frames_of(path: Path) -> Iterable[Frame]:
     from depthgate.calibration.datasets.clips import VIDEOS, Clip
 
     return Clip(path) if path.suffix.lower() in VIDEOS and path.is_file() else read_frames(path)
+
+
+def samples_at(path: Path) -> "Samples":
+    """To calibrate on. A folder is read as it is used, but a recording or a video has to be held in memory."""
+    from depthgate.calibration.datasets import read_samples
+    from depthgate.calibration.samples import Samples
+
+    if not path.is_file():
+        return read_samples(path)
+    frames, room = [], os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    for frame in frames_of(path):
+        if (room := room - sum(one.nbytes for one in (frame.colour, frame.depth) if one is not None)) < 0:
+            raise InputError(
+                f"{path}: {len(frames)} of its frames fill half of the memory; use `depthgate capture` on it"
+            )
+        frames.append(frame)
+    return Samples(frames)
 
 
 def is_recording(path: Path) -> bool:

@@ -13,21 +13,6 @@ DEFAULT_SIZE = (848, 480)  # where the D400's depth is at its best
 COLOUR_EXPOSURE_UNIT_US = 100  # of a separate colour sensor; a depth sensor counts microseconds
 
 
-@dataclass(frozen=True)
-class Attached:
-    name: str
-    serial: str
-    usb: str  # "3.2", "2.1", or "" when it is not on USB
-    firmware: str
-
-
-def attached() -> list[Attached]:
-    """The RealSense cameras on this machine. Raises CameraLost when the SDK cannot reach them."""
-    info = rs.camera_info
-    keys = (info.name, info.serial_number, info.usb_type_descriptor, info.firmware_version)
-    return [Attached(*(_info(device, key) for key in keys)) for device in _devices()]
-
-
 def find(serial: str | None) -> Sdk:
     devices = {_info(device, rs.camera_info.serial_number): device for device in _devices()}
     if not devices:

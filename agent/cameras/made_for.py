@@ -31,6 +31,11 @@ def read_made_for(capture: Path) -> MadeFor | None:
         raise InputError(f"{capture / FILE}: {causes(error)}") from None
 
 
+def require_same_camera(captured: MadeFor | None, recipe: Recipe) -> None:
+    if None not in (captured, recipe.camera) and captured != recipe.camera:
+        raise InputError(f"the camera or its settings are not those of {recipe.name}; use `recalibrate --bind` first")
+
+
 def filled_in(settings: CameraSettings, recipe: Recipe) -> CameraSettings:
     """The station file's settings, and the recipe's wherever it gives none."""
     if not settings.live:

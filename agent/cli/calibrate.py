@@ -122,21 +122,24 @@ def calibrate(
     from depthgate.calibration.report import check_report_path, write_calibration_report
     from depthgate.models.runtimes import prime_cache
 
-    from ..cameras.made_for import read_made_for
+    from ..cameras.made_for import read_made_for, require_same_camera
 
-    camera = (base and base.camera) or read_made_for(data)
+    camera, serves = read_made_for(data), out.exists()
+    if base and base.camera:
+        require_same_camera(camera, base)
+        camera = base.camera
     out.parent.mkdir(parents=True, exist_ok=True)
     report = report or out.with_name(f"{out.name}.html")
     check_report_path(report)
     with progress_bars() as progress:
         calibration = fit(progress)
         recipe = replace(calibration.recipe, camera=camera, path=out)
-        if out != add_to:
+        if not serves:
             recipe.write(out)
         progress("Building the engine", 0, 1)
         prime_cache(recipe)
         progress("Building the engine", 1, 1)
-        if out == add_to:  # a recipe that serves gives way only to one that has proved itself
+        if serves:  # a recipe gives way only to one that has proved itself
             recipe.write(out)
     write_calibration_report(calibration, report)
     typer.echo("\n".join([*calibration.summary, f"Wrote {out}. Check the set-up in {report}."]))
@@ -192,12 +195,9 @@ def _fit_on(data: Path, options: Options, base: "Recipe | None") -> Callable[[Pr
         from depthgate.calibration.process import calibrate_watch
 
         return lambda progress: calibrate_watch(data, options, progress, base)
-    from depthgate.calibration.datasets import read_samples
-    from depthgate.calibration.samples import Samples
+    from ..cameras import samples_at
 
-    from ..cameras import frames_of
-
-    samples = Samples(list(frames_of(data))) if data.is_file() else read_samples(data)
+    samples = samples_at(data)
 
     from depthgate.calibration.calibrate import calibrate as fit
 

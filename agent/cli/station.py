@@ -53,8 +53,9 @@ def label(
     """Set the batch's label on a running station."""
     from ..links.control import ask, state_dir_of
 
-    now = ask(state_dir_of(config), "label", label=text)["label"]
-    print(f"Parts are checked against the label {now!r}." if now else "The batch has no label now.")
+    reply = ask(state_dir_of(config), "label", label=text)
+    use = "Parts are checked against it." if reply["checked"] else "It is only recorded: the recipe has no label check."
+    print(f"The batch's label is {reply['label']!r}. {use}" if reply["label"] else "The batch has no label now.")
 
 
 def _rows(now: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from depthgate.calibration import renew
 from depthgate.calibration.compare import Comparison, Known, compare, reseated
-from depthgate.calibration.datasets import GOOD, read_cases, read_samples
+from depthgate.calibration.datasets import GOOD, read_cases
 from depthgate.calibration.datasets.listing import Lazy
 from depthgate.calibration.options import LEAST_PARTS
 from depthgate.calibration.progress import Progress
@@ -19,8 +19,8 @@ from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import MadeFor, Recipe
 from depthgate.models.runtimes import prime_cache
 
-from ..cameras import frames_of
-from ..cameras.made_for import read_made_for
+from ..cameras import samples_at
+from ..cameras.made_for import read_made_for, require_same_camera
 from ..record.captures import MOST_KEPT, captures, new_capture
 from ..record.marks import kept_set, marked_bad
 from .capture import Wishes, borrowed_camera, capture, frames_from
@@ -61,7 +61,7 @@ class Recalibration:
         return self.from_folder(out)
 
     def from_folder(self, data: Path) -> Lesson:
-        samples = Samples(list(frames_of(data))) if data.is_file() else read_samples(data)
+        samples = samples_at(data)
         lesson = Lesson(samples, read_made_for(data))
         if self.old is None or self.job not in FITS:  # a marked part may have been fitted, so it sets no threshold
             return lesson
@@ -111,8 +111,7 @@ class Recalibration:
             return renew.renew_plane(self.old, samples.empty or samples.good)
         if self.job == "bind":
             return renew.bind(self._inspector(self.old), samples, progress, **changes)
-        if None not in (lesson.camera, self.old.camera) and lesson.camera != self.old.camera:
-            raise InputError(f"the camera or its settings are not those of {self.product}; use --bind")
+        require_same_camera(lesson.camera, self.old)
         if self.job == "add":
             return with_check(self.old, samples=samples, progress=progress, keep=lesson.vouched, **changes)
         return renew.renew_threshold(self._inspector(self.old), samples.good, rate, progress)

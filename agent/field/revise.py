@@ -34,7 +34,8 @@ def revised_file(config: StationFile, path: Path, asked: dict[str, Any]) -> byte
         drawn_on = [_passed_frame(config.state_dir, asked["drawn_on"])] if asked["ignore"] else []
         samples = replace(samples, good=joined(drawn_on, samples.good), bad=marked_bad(config.state_dir, old.name))
         region = {"roi": asked["region"]} if asked["region"] else {}
-        new = replace(refit(old, samples, ignore=tuple(asked["ignore"]), **region), camera=old.camera)
+        vouched = tuple(frame.origin for frame in marked_good(config.state_dir, old, None))
+        new = replace(refit(old, samples, ignore=tuple(asked["ignore"]), keep=vouched, **region), camera=old.camera)
     return bytes(RecipeBook(config).add_new(new, old.name).path)
 
 

@@ -29,8 +29,7 @@ BIT_FUNCTIONS = (1, 2, 5, 15)
 class ModbusLink:
     """Serves the register map to the listed clients, under any unit id.
 
-    Wiring: `ModbusLink(line)` when `config.modbus` is set; import it only then. While the port is taken it raises
-    Alarm.MODBUS.
+    While the port is taken it raises Alarm.MODBUS.
     """
 
     def __init__(self, line: Line) -> None:

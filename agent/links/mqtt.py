@@ -28,6 +28,7 @@ COUNTS_S = 1.0  # a change of state goes out at once; a change of counts waits t
 STATUS_S = 5.0  # also with no change, so that a namesake hears of us
 NAMESAKE_GONE_S = 3 * STATUS_S
 COMMANDS_A_SECOND = 100
+LARGEST_STATUS = 1 << 16
 
 
 def _headline(status: Status) -> tuple[object, ...]:
@@ -148,7 +149,7 @@ class MqttLink:
         return signals.busy or not signals.ready
 
     def _hear_status(self, message: MQTTMessage) -> None:
-        if message.retain:  # left by an earlier run
+        if message.retain or len(message.payload) > LARGEST_STATUS:  # left by an earlier run, or no station's
             return
         with suppress(ValueError, TypeError, KeyError, RecursionError):
             status = json.loads(message.payload)

@@ -57,7 +57,7 @@ class Metrics:
         for stage, took_ms in finding.stages_ms.items():
             self._stages.labels(stage).observe(took_ms / 1000)
         if (worst := finding.worst) and worst.score >= 0:  # not NaN, which would stay in the sum for good
-            self._scores.observe(worst.score / worst.threshold)
+            self._scores.observe(worst.share)
 
 
 def _filled(family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[str, int]) -> Metric:

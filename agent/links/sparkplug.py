@@ -64,10 +64,7 @@ class _Session(Connection):
 
 
 class SparkplugLink:
-    """Births and deaths, and each metric when it changes.
-
-    Wiring: `SparkplugLink(line)` when `config.sparkplug` is set; import it only then.
-    """
+    """Births and deaths, and each metric when it changes."""
 
     def __init__(self, line: Line) -> None:
         config = line.config

@@ -17,9 +17,7 @@ LONGEST_START_S = 3600  # past this a start-up is hung, and systemd may end it
 class Systemd:
     """Does nothing outside systemd, and never blocks or raises.
 
-    Wiring: start up inside `with systemd.starting():`, call `ready()` before the loop (with or without a camera:
-    the watchdog only runs from then on), `feed()` from the inspection loop on every turn, handle SIGHUP inside
-    `with systemd.reloading():`, and call `stopping()` when the loop ends.
+    The watchdog runs only from `ready()` on, so that comes with or without a camera.
     """
 
     def __init__(self, environ: Mapping[str, str] = os.environ) -> None:

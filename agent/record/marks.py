@@ -45,21 +45,21 @@ def mark(state_dir: Path, result_id: int, truth: Truth | None, who: str, boxes: 
     draft = product / ".draft" / name
     shutil.rmtree(draft, ignore_errors=True)
     draft.parent.mkdir(parents=True, exist_ok=True)
-    if earlier := next(product.glob(f"*/{name}"), None):
-        earlier.rename(draft)
-    elif truth and result["picture"]:
+    folder = next(product.glob(f"*/{name}"), draft)  # a kept frame stays where it is until all is written
+    if folder == draft and truth and result["picture"]:
         write_frame(draft, replace(read_frames(Path(result["picture"]))[0], name=name))
         for file in list(draft.rglob("*.*")):  # onto the disk, as a torn frame would block every activation
             write_whole(file, file.read_bytes())
         if result.get("label"):
             write_whole(draft / LABEL, json.dumps(result["label"]).encode())
         write_whole(draft / PLACE, json.dumps([result["x_mm"], result["y_mm"]]).encode())
-    if kept := bool(truth and draft.exists()):
-        if found and truth == "bad" and (boxes or not (draft / MASK).exists()):
+    if kept := bool(truth and folder.exists()):
+        if found and truth == "bad" and (boxes or not (folder / MASK).exists()):
             threshold = (result["late"] or result)["threshold"]
-            _write_mask(draft / MASK, defect_mask(found, threshold, boxes, read_frames(draft)[0].size))
+            _write_mask(folder / MASK, defect_mask(found, threshold, boxes, read_frames(folder)[0].size))
         (product / str(truth)).mkdir(exist_ok=True)
-        draft.rename(product / str(truth) / name)
+    if folder.exists():
+        folder.rename(product / str(truth) / name if kept else draft)
     shutil.rmtree(draft, ignore_errors=True)
     before = marks(state_dir).get(result_id, result["verdict"])
     lines.append(state_dir / NAME, id=result_id, truth=truth)

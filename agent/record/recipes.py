@@ -63,11 +63,6 @@ class Choice:
 CHOICE = TypeAdapter(Choice)
 
 
-def file_of(state_dir: Path, sha: str) -> Path | None:
-    """The recipe behind a result's `recipe_sha`, if the station still holds it."""
-    return next((state_dir / FOLDER / sha).glob("*.recipe"), None) if sha.isalnum() else None
-
-
 class RecipeBook:
     """Anyone may read it and add to it. Only the holder of the state folder's lock may `choose`."""
 

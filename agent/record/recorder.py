@@ -29,7 +29,6 @@ def open_ids(state_dir: Path) -> ResultIds:
 class Recorder:
     """Every verdict into SQLite and chosen frames onto the disk, from threads of its own. Never raises.
 
-    Wiring: `ids = open_ids(config.state_dir)`, `line = Line(config, ids.take)`, `Recorder(line, ids, count_parts)`.
     Its `backlog` is MQTT's Backlog, so close it after MQTT; that closes `ids` too. `count_parts(frame)` says how many
     whole parts a frame shows: only a pass that was alone may be taught from. It is called on the record's thread.
     """

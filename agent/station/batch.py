@@ -20,14 +20,14 @@ class Batch:
     def __init__(self, state_dir: Path, first: str | None) -> None:
         self._file, self._clerk = state_dir / NAME, ThreadPoolExecutor(1, "batch")
         self.first = first  # the station file's, which holds until one is set
-        self._kept = self._read()
+        self._kept = self._saved = self._read()
 
     @property
     def label(self) -> str | None:
         return self._kept.get("label", self.first)
 
     def set(self, label: str | None, person: str | None) -> None:
-        if self._kept != {"label": label}:
+        if not self._kept == self._saved == {"label": label}:
             before, self._kept = self.label, {"label": label}
             self._clerk.submit(self._write, before, label, person)
 
@@ -42,8 +42,13 @@ class Batch:
 
     def _write(self, before: str | None, label: str | None, person: str | None) -> None:
         try:
-            write_whole(self._file, json.dumps({"label": label}).encode())
+            if self._saved != (newest := self._kept):
+                self._saved = {}
+                write_whole(self._file, json.dumps(newest).encode())
+                self._saved = newest
             if person:  # a PLC may set one for every part, and each result holds its own
                 audit.note(self._file.parent, person, "label", before, label)
         except OSError as error:
-            log.error("a restart would forget the batch's label: %s", error)
+            log.error("the batch's label or its audit entry cannot be stored: %s", error)
+            if not self._saved:  # after a restart no label is a fault, where the last batch's would pass its parts
+                self._file.write_bytes(b"")

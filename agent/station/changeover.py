@@ -8,9 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from depthgate.models.errors import InputError
+from depthgate.models.errors import InputError, first_line
 from depthgate.models.recipe import Recipe
-from depthgate.models.runtimes.engine import first_line
 
 from ..cameras.made_for import other_camera, settings_for
 from ..record import audit

@@ -115,7 +115,7 @@ def _label(line: Line, asker: Asker, arguments: Mapping[str, Any]) -> Reply:
     if asker.source not in (*PEOPLE, line.config.trigger.source):
         raise Refused(f"the label comes by {line.config.trigger.source}, not {asker.source}")
     line.batch.set(_Label.model_validate(arguments).label, asker.who if asker.source in PEOPLE else None)
-    return {"label": line.batch.label}
+    return {"label": line.batch.label, "checked": line.serving.needs_label}
 
 
 def _acknowledge(line: Line, asker: Asker, arguments: Mapping[str, Any]) -> Reply:

@@ -11,8 +11,7 @@ import numpy as np
 from depthgate.models.arrays import Array
 from depthgate.models.frame import Frame
 from depthgate.models.odometer import Stretches
-from depthgate.models.surface import same_defect
-from depthgate.models.verdict import Defect, Finding, Reason
+from depthgate.models.verdict import MOST_DEFECTS, Defect, Finding, Reason, same_defect
 from depthgate.models.view import Sight, View
 
 from .judge import Judge
@@ -65,7 +64,8 @@ class Continuous:
         on_material = {defect: _moved(defect, -travel_px) for defect in finding.defects}
         new = tuple(one for one, at in on_material.items() if not any(_known(at, old) for old in self._reported))
         self._reported.extend(on_material[defect] for defect in new)
-        if finding.reason is Reason.ANOMALY and finding.defects and not new:
+        all_listed = 0 < len(finding.defects) < MOST_DEFECTS and all(one.reason <= Reason.ANOMALY for one in findings)
+        if all_listed and not new:
             finding = replace(finding, reason=Reason.OK, detail="its defects were reported with an earlier stretch")
         return [replace(finding, defects=new)]
 

@@ -14,6 +14,7 @@ from typing import Protocol
 import numpy as np
 
 from depthgate.models.frame import Frame
+from depthgate.models.inspector import crash
 from depthgate.models.parts import Part
 from depthgate.models.recipe import Recipe
 from depthgate.models.verdict import Finding, Reason
@@ -45,16 +46,11 @@ class Inspects(Protocol):
     def judge(self, frame: Frame, parts: Sequence[Part]) -> list[Finding]: ...
 
 
-def crash(error: Exception) -> Finding:
-    return Finding(Reason.ERROR, f"{type(error).__name__}: {error}")
-
-
 def _dummy(view: View) -> tuple[Frame, list[Part]]:
     """A blank frame with one job's parts at the spot. It times the whole path before any real part has come."""
     width, height = view.size
     frame = Frame(np.zeros((height, width, 3), np.uint8), np.zeros((height, width), np.uint16), view.lens, label="none")
-    scene = view.scene
-    at_once = len(scene.nests) if scene.kind == "fixture" else len(scene.tiles) if scene.kind == "surface" else 1
+    at_once = len(view.scene.nests) if view.scene.kind == "fixture" else view.tiles
     return frame, [Part(*view.spot_px, area_px=1, box=view.region)] * at_once
 
 

@@ -35,6 +35,7 @@ class Serving:
     number: int
     sha: str = ""
     runtime: str | None = None
+    needs_label: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,13 @@ import time
 from dataclasses import replace
 
 from depthgate.models.frame import Frame
+from depthgate.models.inspector import crash
 from depthgate.models.verdict import Finding, Reason
 from depthgate.models.view import Sight
 
 from ..cameras import Camera, CameraLost, CameraStuck
 from .alarms import Alarm
-from .judge import Inspects, Judge, crash
+from .judge import Inspects, Judge
 from .line import Line
 from .modes import MODES, Free, Mode, Unjudged
 from .seat import Seat
@@ -65,6 +66,7 @@ class Loop:
 
     def _new_mode(self) -> Mode:
         if not self._inspector.recipe.checks:
+            self._line.alarms.clear(Alarm.PICTURE)  # the last recipe's, which no look will clear now
             return Unjudged(self._line)
         return MODES[self._line.config.trigger.mode](self._line, self._inspector.recipe.view, self._look, self._judge)
 

@@ -138,7 +138,7 @@ class Station:
         self._watch.serve(inspector)
         # A caller's own inspector stands for the station file's recipe, whatever its name.
         number = config.number_of(config.recipe.stem if inspector is self._given else name)
-        self.line.serving = Serving(name, number, self._recipe.sha, inspector.runtime)
+        self.line.serving = Serving(name, number, self._recipe.sha, inspector.runtime, self._recipe.needs_label)
         log.info("%s: %s on %s, in %s mode", config.station, self._recipe.name, inspector.runtime, config.trigger.mode)
 
     def _turn_until_stopped(self) -> None:

@@ -12,9 +12,9 @@ from functools import partial
 
 from depthgate.models.checks.stead import Settings
 from depthgate.models.checks.stead_stream import Pace, Slide
+from depthgate.models.errors import first_line
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
-from depthgate.models.runtimes.engine import first_line
 
 from ..record.process import ProcessRecord
 from .alarms import Alarm

@@ -16,7 +16,7 @@ from ..station.line import Line
 from .archive import Archive
 from .camera import describe_camera
 from .door import Door
-from .history_api import GIVE_WAY_S, part_routes, search_routes
+from .history_api import FOR_A_VERDICT_S, part_routes, search_routes
 from .live import Live
 from .process_api import process_routes
 from .setup_api import command_routes, setup_routes
@@ -53,7 +53,7 @@ def make_app(line: Line) -> Flask:
 
     @app.get("/api/status")
     def status() -> dict[str, Any]:
-        line.handshake.settled(GIVE_WAY_S)
+        line.handshake.settled(FOR_A_VERDICT_S)
         return {"status": asdict(line.status())}
 
     @app.get("/healthz")

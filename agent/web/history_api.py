@@ -24,7 +24,7 @@ from .pictures import part_pictures
 
 REASONS = [reason.name.lower() for reason in Reason]
 PART = f"/parts/<int(max={2**63 - 1}):result_id>"
-GIVE_WAY_S = 0.05
+FOR_A_VERDICT_S = 0.05
 
 Whole = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -62,7 +62,7 @@ def search_routes(line: Line, archive: Archive) -> Blueprint:
 
     @contextmanager
     def record() -> Iterator[sqlite3.Connection]:
-        line.handshake.settled(GIVE_WAY_S)
+        line.handshake.settled(FOR_A_VERDICT_S)
         with reading(archive.folder) as database:
             yield database
 
@@ -103,7 +103,7 @@ def part_routes(line: Line, archive: Archive) -> Blueprint:
 
     @api.get(f"{PART}/pictures")
     def pictures(result_id: int) -> dict[str, Any]:
-        line.handshake.settled(GIVE_WAY_S)
+        line.handshake.settled(FOR_A_VERDICT_S)
         result = archive.result(result_id)
         if not (frame := archive.frame(result_id)):
             raise NotFound("No picture of this part is kept. The record keeps rejects, and some passes and faults.")

@@ -56,7 +56,7 @@ class Live:
         if not isinstance(event, Answered):
             return
         result, worst, now_s = event.result, event.result.finding.worst, time.monotonic()
-        ratio = round(float(worst.score / worst.threshold), 3) if worst and math.isfinite(worst.score) else None
+        ratio = round(float(worst.share), 3) if worst and math.isfinite(worst.score) else None
         self._last = event, now_s
         self._passing.append(Passing(now_s, result.age_ms, result.verdict, ratio))
         if result.verdict is Verdict.REJECT:  # a frame is megabytes, and the record has it for a viewer who comes later

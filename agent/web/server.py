@@ -24,7 +24,7 @@ LIMITS: dict[str, Any] = {
 class WebServer:
     """Waitress reads and writes without blocking, so a stalled client holds no thread.
 
-    Wiring: `WebServer(line)` when `config.web.port` is not 0. While the port is taken it raises Alarm.WEB.
+    While the port is taken it raises Alarm.WEB.
     """
 
     def __init__(self, line: Line) -> None:

@@ -17,11 +17,13 @@ from depthgate.models.frame import Frame
 
 from .anomalies import NAME, Row, name_key, read_rows
 from .frames import CHANNELS, frames_in
+from .images import LARGEST_FRAME_PX, TOO_LARGE
 from .listing import entries, pictures, subfolder
 
 VIDEOS = {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mts", ".ts"}
 SPLITS = ("train", "test")
-NORMAL = re.compile(r"(?<![a-z])(normal|good)(?![a-z])")
+NORMAL = {"normal", "good"}
+PUBLISHED_NORMAL = re.compile(r"(?<![a-z])normal(?![a-z]).*\.npy$")  # as in Training_Normal_Videos_Anomaly
 ANOMALOUS = {"anomalous", "abnormal", "anomaly", "anomalies"}
 _LOGGING: Any = getattr(cv2.utils, "logging", cv2)  # in OpenCV 4.11, the last for numpy 1, it is at the top
 
@@ -81,11 +83,9 @@ def read_clips(root: Path, split: str, of_features: bool = False) -> tuple[list[
         raise InputError(f"{root}: has no {split}/ with {kinds}{hint}")
     table = next((path for path in entries(root) if path.name.lower() == NAME), None)
     if table is None:
-        if not any(NORMAL.search(name) or _in_anomalous(name) for name in found[split]):
+        if not any(_in_normal(name) or _in_anomalous(name) for name in found[split]):
             raise InputError(f"{root}: needs {NAME}, or its clips in {split}/normal and {split}/anomalous")
-        return [
-            _clip(path, [], _in_anomalous(name) or not NORMAL.search(name)) for name, path in found[split].items()
-        ], []
+        return [_clip(path, [], _in_anomalous(name) or not _in_normal(name)) for name, path in found[split].items()], []
     rows, strays = _matched(read_rows(table), [name for one in SPLITS for name in found[one]])
     unmarked = [name for name in found[split] if not rows[name]]
     if strays and unmarked and all(found.values()):  # a slip of the pen would make an anomalous clip a normal one
@@ -111,6 +111,10 @@ def _clip(path: Path, rows: list[Row], by_name: bool) -> Clip:
     events = tuple(row for row in rows if row.frames)
     somewhere = any(row.anomalous for row in rows) if rows else by_name
     return Clip(path, somewhere=somewhere) if path.suffix.lower() == ".npy" or not events else Clip(path, events)
+
+
+def _in_normal(name: str) -> bool:
+    return not NORMAL.isdisjoint(name.split("/")[:-1]) or bool(PUBLISHED_NORMAL.search(name))
 
 
 def _in_anomalous(name: str) -> bool:
@@ -166,6 +170,8 @@ def _opened(path: Path) -> cv2.VideoCapture:
         _LOGGING.setLogLevel(level)
     if not video.isOpened():
         raise InputError(f"{path}: is not a video that can be read")
+    if video.get(cv2.CAP_PROP_FRAME_WIDTH) * video.get(cv2.CAP_PROP_FRAME_HEIGHT) > LARGEST_FRAME_PX:
+        raise InputError(f"{path}: {TOO_LARGE}")
     return video
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar, overload
@@ -42,6 +43,16 @@ class Unlisted(Lazy[T]):
     @cached_property
     def readers(self) -> tuple[Callable[[], T], ...]:  # type: ignore[override]
         return tuple(self._listing())
+
+
+def read_ahead(things: Iterable[T]) -> Iterator[T]:
+    """Decodes the next frame while this one is inspected: the two take about as long."""
+    remaining = iter(things)
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, remaining, None)
+        while thing := coming.result():
+            coming = reader.submit(next, remaining, None)
+            yield thing
 
 
 def entries(folder: Path) -> list[Path]:

@@ -14,9 +14,8 @@ from torch import Tensor
 from depthgate.models.arrays import Array
 from depthgate.models.checks.bank import BankCheck, Settings
 from depthgate.models.checks.bank_features import PATCH, features_for
-from depthgate.models.errors import InputError
+from depthgate.models.errors import InputError, first_line
 from depthgate.models.networks.bank import PRETRAINED, SUPPORT, Bank, BankGraph
-from depthgate.models.runtimes.engine import first_line
 
 from ..view import evenly
 from .lesson import Fitted, Lesson
@@ -44,9 +43,9 @@ class BankFit:
         each = max(min(settings.patches, min(POOL_PATCHES, POOL_BYTES // (2 * width)) // count), 1)
         self._pool = torch.empty(count, each, width, dtype=torch.half)
         self._sketches = torch.empty(count, each, min(width, SKETCH))
-        self._sample: dict[int, Tensor] = {}
         sampled = evenly(list(range(count)), SAMPLE_PARTS)
-        side_by_side([partial(self._keep_sample, index) for index in sampled], "Scaling features", self._progress)
+        jobs = [partial(self._described, index) for index in sampled]
+        self._sample = dict(zip(sampled, side_by_side(jobs, "Scaling features", self._progress), strict=True))
         with one_thread_each():
             _scale(self._graph.bank, settings, torch.stack([self._sample[index] for index in sampled]))
             self._projection = torch.linalg.qr(torch.randn(width, min(width, SKETCH), generator=seeded())).Q
@@ -86,9 +85,6 @@ class BankFit:
         inputs = (torch.from_numpy(one)[None] for one in self.check.prepare(self._crops[index]))
         return self._graph.extractor.forward(*inputs)[0]
 
-    def _keep_sample(self, index: int) -> None:
-        self._sample[index] = self._described(index)
-
     def _keep(self, index: int) -> None:
         """Where the pool cannot hold every patch, each part gives a coreset of its own."""
         patches = self._sample.pop(index) if index in self._sample else self._described(index)
@@ -99,16 +95,13 @@ class BankFit:
 
     def _coresets(self, sets: Sequence[Array], stage: str) -> list[Tensor]:
         """For each set of parts, its entries' places in the pool. All are of one size, so that they score alike."""
-        picks: dict[int, Tensor] = {}
 
-        def pick(number: int, parts: Tensor) -> None:
+        def pick(parts: Tensor) -> Tensor:
             each = self._pool.shape[1]
             picked = farthest_first(self._sketches[parts].flatten(0, 1), self.check.settings.entries)
-            picks[number] = parts[picked // each] * each + picked % each
+            return parts[picked // each] * each + picked % each
 
-        jobs = [partial(pick, number, torch.from_numpy(parts)) for number, parts in enumerate(sets)]
-        side_by_side(jobs, stage, self._progress)
-        return [picks[number] for number in range(len(sets))]
+        return side_by_side([partial(pick, torch.from_numpy(parts)) for parts in sets], stage, self._progress)
 
     def _set_scale(self, unseen: Sequence[tuple[Array, ...]]) -> None:
         """Count distances from their usual level, which gives the scores the tail that the threshold expects."""

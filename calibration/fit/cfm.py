@@ -54,7 +54,7 @@ class CfmFit:
         self._lesson, self._blocks = lesson, BLOCKS[lesson.options.size]
         self._cuts = sorted({self._blocks, *cuts})
         self.check = check_for(lesson, self._cuts[-1])
-        self._extractor = pretrained(self.check.settings, lesson.options.weights)
+        self._extractor = pretrained(self.check.settings, lesson.options.weights, lesson.earlier)
         self.encoded: dict[int, Encoded] = {}  # the parts that have points enough
         needs: list[list[int]] = []
 
@@ -164,7 +164,7 @@ def check_for(lesson: Lesson, blocks: int) -> CfmCheck:
     check = CfmCheck(settings, outline, np.zeros(outline.shape, np.float32))
     counts = np.array([np.count_nonzero(check.points(crop)[1]) for crop in lesson.crops])
     least = max(NEIGHBOURS, int(np.median(counts)) // 4)
-    tiles = len(view.scene.tiles) if view.scene.kind == "surface" else 1  # one sparse tile stops its whole frame
+    tiles = view.tiles  # one sparse tile stops its whole frame
     if (sparse := np.sum(counts.reshape(-1, tiles).min(1) < least)) > len(counts) / tiles / 10:
         where = "a part" if tiles == 1 else "every tile of a frame"
         raise InputError(f"cfm needs {least} points of depth on {where}, and {sparse} of the good ones have fewer")

@@ -13,11 +13,10 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor
 
 from depthgate.models.checks.cfm import Settings
-from depthgate.models.errors import InputError
+from depthgate.models.errors import InputError, first_line
 from depthgate.models.networks.cfm import Extractor
 from depthgate.models.networks.point_mae import published_shapes
-from depthgate.models.recipe import write_whole
-from depthgate.models.runtimes.engine import first_line
+from depthgate.models.recipe import CheckSpec, write_whole
 
 DINO = "vit_base_patch8_224.dino"
 RELEASE = "https://github.com/Pang-Yatian/Point-MAE/releases/download/main/pretrain.pth"
@@ -26,15 +25,22 @@ PATIENCE_S = 15  # for each read; a plant's firewall drops packets without a wor
 LEAST_PATCH = 6  # smaller ones give over 2,048 tokens, which half precision cannot count
 
 
-def pretrained(settings: Settings, weights: str | None) -> Extractor:
-    """Both encoders, frozen. `weights` is Point-MAE's file; without it, that comes from its release."""
-    published = read_point_mae(Path(weights) if weights else released())
+def pretrained(settings: Settings, weights: str | None, earlier: CheckSpec | None = None) -> Extractor:
+    """Both encoders, frozen. Point-MAE comes from `weights`, its release, or the check that this one replaces."""
+    same = earlier and (earlier.options["weights"], earlier.settings["blocks"]) == (weights, settings.blocks)
+    published = {} if same else read_point_mae(Path(weights) if weights else released())
     try:
         extractor = Extractor(settings, pretrained=True)
     except (OSError, RuntimeError) as error:
         needs = f"cfm needs timm/{settings.encoder} from huggingface.co once, or another --encoder"
         raise InputError(f"{needs}: {first_line(error)}") from None
-    extractor.shape.load_published(published)
+    if earlier and same:
+        names = extractor.shape.state_dict()
+        extractor.shape.load_state_dict(
+            {name: torch.tensor(earlier.weights[f"extractor.shape.{name}"]) for name in names}
+        )
+    else:
+        extractor.shape.load_published(published)
     return extractor.eval().requires_grad_(False)
 
 

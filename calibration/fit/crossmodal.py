@@ -13,7 +13,7 @@ from torch import Tensor
 from depthgate.models.arrays import Array
 from depthgate.models.checks.crossmodal import BLOCKS, CELL, TOKEN, CrossmodalCheck, Settings
 from depthgate.models.crop import Crop
-from depthgate.models.errors import InputError
+from depthgate.models.errors import InputError, first_line
 from depthgate.models.networks.crossmodal import Crossmodal, Features, Head
 from depthgate.models.networks.encoder import PRETRAINED, WIDTH
 from depthgate.models.networks.local import COLOUR, GAIN, MISSING, SHAPE
@@ -22,7 +22,7 @@ from depthgate.models.view import View
 
 from .copies import turned_copies
 from .lesson import Fitted, Lesson
-from .training import coreset, descend, seeded, side_by_side
+from .training import coreset, descend, each, scale_of, seeded, side_by_side
 
 PROTOTYPES = 1536  # for two modalities; one alone has twice the tokens, and twice these
 CANDIDATES = 16  # tokens drawn for each prototype, before the coreset picks
@@ -43,24 +43,20 @@ class CrossmodalFit:
         self._cells = torch.empty(len(crops), settings.cells, len(COLOUR + SHAPE))
         for index, features in enumerate(known):
             self._tokens[index], self._cells[index] = features
-        side_by_side(
-            [partial(self._encode, *each) for each in enumerate(crops)][len(known) :], "Encoding parts", progress
-        )
+        each(lambda index: self._encode(index, crops[index]), range(len(known), len(crops)), "Encoding parts", progress)
 
     def unseen_scores(self, folds: Sequence[Array]) -> Array:
         """Score each fold's parts by a fit on all the others, and scale the terms by what those parts showed."""
         heads = self._fitted([np.setdiff1d(np.arange(self._parts), fold) for fold in folds], "Fitting")
-        outputs: dict[int, tuple[Array, ...]] = {}
+        head_of = {index: head for head, fold in zip(heads, folds, strict=True) for index in fold.tolist()}
 
-        @torch.no_grad()
-        def score(head: Head, index: int) -> None:
-            terms = head(self._tokens[index : index + 1].float(), self._cells[index : index + 1])
-            outputs[index] = tuple(term[0].numpy() for term in terms)
+        def score(index: int) -> tuple[Array, ...]:
+            terms = head_of[index](self._tokens[index : index + 1].float(), self._cells[index : index + 1])
+            return tuple(term[0].numpy() for term in terms)
 
-        jobs = [partial(score, head, int(index)) for head, fold in zip(heads, folds, strict=True) for index in fold]
-        side_by_side(jobs, "Scoring unseen parts", self._progress)
+        outputs = each(score, range(self._parts), "Scoring unseen parts", self._progress)
         self.check = replace(self.check, settings=replace(self.check.settings, scales=self._scales(outputs)))
-        return np.array([self.check.finish(outputs[index]).score for index in range(len(outputs))])
+        return np.array([self.check.finish(own).score for own in outputs])
 
     def final(self, kept: Array) -> Fitted:
         [self._graph.head] = self._fitted([kept], "Final fit")
@@ -75,22 +71,15 @@ class CrossmodalFit:
         side_by_side(jobs, "Fitting each modality to itself", self._progress)
         return mappings
 
-    @torch.no_grad()
     def _encode(self, index: int, crop: Crop) -> None:
         inputs = (torch.from_numpy(one)[None] for one in self.check.prepare(crop))
         self._tokens[index], self._cells[index] = self._graph.extractor(*inputs)
 
-    def _scales(self, outputs: dict[int, tuple[Array, ...]]) -> dict[str, tuple[float, float]]:
-        figures: dict[str, list[tuple[float, float]]] = {}
-        for own in outputs.values():
-            for name, term in self.check.term_maps(own).items():
-                figures.setdefault(name, []).append((np.median(term.ravel()[self.check.cells]), term.max()))
-        scales = {}
-        for name, pairs in figures.items():
-            levels, peaks = np.array(pairs).T
-            level = float(np.median(levels))
-            scales[name] = level, max(float(np.quantile(peaks, 0.75)), level + LEAST_PEAK[name])
-        return scales
+    def _scales(self, outputs: Sequence[tuple[Array, ...]]) -> dict[str, tuple[float, float]]:
+        maps = [self.check.term_maps(own) for own in outputs]
+        return {
+            name: scale_of((own[name].ravel()[self.check.cells] for own in maps), LEAST_PEAK[name]) for name in maps[0]
+        }
 
     def _fitted(self, sets: Sequence[Array], stage: str) -> list[Head]:
         """A head for each set of parts. All start alike, so that their terms come out on one scale."""
@@ -116,8 +105,8 @@ class CrossmodalFit:
 
     def _picked(self, parts: Tensor, picks: Tensor) -> Tensor:
         """Tokens (picks, modalities, WIDTH), counted through these parts."""
-        each = self._tokens.shape[2]
-        return self._tokens[parts[picks // each], :, picks % each]
+        count = self._tokens.shape[2]
+        return self._tokens[parts[picks // count], :, picks % count]
 
     def _fit_memory(self, memory: Memory, parts: Tensor) -> None:
         count = len(memory.prototypes)
@@ -165,8 +154,7 @@ def untaught(check: CrossmodalCheck) -> Crossmodal:
     try:
         graph.extractor.encoder.load_pretrained(tokens)
     except (OSError, RuntimeError) as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"calibration needs timm/{PRETRAINED} from huggingface.co once: {cause}") from None
+        raise InputError(f"calibration needs timm/{PRETRAINED} from huggingface.co once: {first_line(error)}") from None
     return graph
 
 

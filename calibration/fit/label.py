@@ -12,14 +12,13 @@ from torch import Tensor
 from depthgate.models.arrays import Array
 from depthgate.models.checks.label import Settings, pictures_of
 from depthgate.models.crop import Crop
-from depthgate.models.errors import InputError
+from depthgate.models.errors import InputError, first_line
 from depthgate.models.networks.label import GRAIN, NEIGHBOURS, STRIDES, Extractor, Head, Neighbours
-from depthgate.models.runtimes.engine import first_line
 
 from ..options import Options
 from ..progress import Progress, silent
 from .label_loss import BATCH, WITHIN, train
-from .training import coreset, seeded, side_by_side
+from .training import coreset, each, seeded, side_by_side
 
 AXES = 64  # along which the parts of a label vary most; the labels' own directions are added to them
 PROTOTYPES = 1280  # for all labels together
@@ -41,15 +40,12 @@ def pretrained(settings: Settings) -> Extractor:
 
 def encoded(extractor: Extractor, crops: Sequence[Crop]) -> list[Tensor]:
     """The groups of features, in half precision to bound the memory."""
-    chunks: dict[int, list[Tensor]] = {}
 
-    @torch.no_grad()
-    def encode(start: int) -> None:
+    def encode(start: int) -> list[Tensor]:
         pictures = zip(*(pictures_of(crop, extractor.settings) for crop in crops[start : start + CHUNK]), strict=True)
-        chunks[start] = [group.half() for group in extractor(*(torch.from_numpy(np.stack(one)) for one in pictures))]
+        return [group.half() for group in extractor(*(torch.from_numpy(np.stack(one)) for one in pictures))]
 
-    side_by_side([partial(encode, start) for start in range(0, len(crops), CHUNK)], "", silent)
-    return [torch.cat(same) for same in zip(*(chunks[start] for start in sorted(chunks)), strict=True)]
+    return [torch.cat(same) for same in zip(*each(encode, range(0, len(crops), CHUNK), "", silent), strict=True)]
 
 
 class LabelFit:
@@ -76,7 +72,7 @@ class LabelFit:
     def heads(self, choices: Sequence[Array], stage: str, progress: Progress) -> list[Head]:
         """One for each choice of rows. All start alike, so that their scores come out on one scale."""
         heads = [deepcopy(self._blank) for _ in choices]
-        side_by_side([partial(self._fit, *each) for each in zip(heads, choices, strict=True)], stage, progress)
+        side_by_side([partial(self._fit, *own) for own in zip(heads, choices, strict=True)], stage, progress)
         return heads
 
     @torch.no_grad()

@@ -7,7 +7,7 @@ from torch.nn.functional import one_hot
 from depthgate.models.checks.label import MARGIN
 from depthgate.models.networks.label import Branches
 
-from .training import seeded
+from .training import pace, seeded
 
 BATCH = 128
 RATE, MOMENTUM, DECAY = 0.2, 0.9, 5e-4
@@ -44,7 +44,7 @@ def train(branches: Branches, places: Tensor, labels: Tensor, texts: Tensor, ste
     chances, generator = 1 / labels.bincount()[labels], seeded()
     batches = torch.multinomial(chances, steps * BATCH, replacement=True, generator=generator).reshape(steps, BATCH)
     for step, picks in enumerate(batches):
-        optimiser.param_groups[0]["lr"] = RATE * min(10 * (step + 1) / steps, (1 - step / steps) / 0.9)
+        optimiser.param_groups[0]["lr"] = RATE * pace(step, steps)
         optimiser.zero_grad()
         blended = places[picks].lerp(places[picks.roll(1)], BLEND * torch.rand(BATCH, 1, generator=generator))
         jittered = blended + JITTER * torch.randn(BATCH, places.shape[1], generator=generator)

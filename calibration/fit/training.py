@@ -1,14 +1,21 @@
 """What the methods' fits share: the cores, the optimiser loop and the coreset."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from depthgate.models.arrays import Array
+
 from ..progress import Progress, counted
+
+Thing = TypeVar("Thing")
+Result = TypeVar("Result")
 
 LEADERS, AT_ONCE = 768, 2048  # points, in a coreset's inner steps
 
@@ -18,7 +25,7 @@ def one_thread_each() -> Iterator[int]:
     """Keep each torch call on its caller's thread, and give the number of cores that torch would have used.
 
     Torch's own threads spin at a barrier after every small step. Beside any other busy process, such as a
-    running station, that made a fit fifty times as slow.
+    running station, that makes a fit fifty times as slow.
     """
     cores = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -28,15 +35,31 @@ def one_thread_each() -> Iterator[int]:
         torch.set_num_threads(cores)
 
 
-def side_by_side(jobs: Sequence[Callable[[], object]], stage: str, progress: Progress) -> None:
+def side_by_side(jobs: Sequence[Callable[[], Result]], stage: str, progress: Progress) -> list[Result]:
     """Run independent jobs, one a core."""
     with one_thread_each() as cores:
         pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
         try:
-            for job in counted([pool.submit(job) for job in jobs], stage, progress):
-                job.result()
+            return [job.result() for job in counted([pool.submit(job) for job in jobs], stage, progress)]
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def each(job: Callable[[Thing], Result], things: Iterable[Thing], stage: str, progress: Progress) -> list[Result]:
+    """Side by side, and without gradients."""
+    return side_by_side([partial(torch.no_grad()(job), thing) for thing in things], stage, progress)
+
+
+def scale_of(values: Iterable[Array], least_peak: float) -> tuple[float, float]:
+    """The usual level and the usual peak of a term, from its values on each unseen part."""
+    levels, peaks = np.array([(np.median(own), own.max()) for own in values]).T
+    level = float(np.median(levels))
+    return level, max(float(np.quantile(peaks, 0.75)), level + least_peak)
+
+
+def pace(step: int, steps: int) -> float:
+    """The share of the learning rate: it warms up for a tenth of the steps, and then falls in a line to nothing."""
+    return min(10 * (step + 1) / steps, (1 - step / steps) / 0.9)
 
 
 def seeded() -> torch.Generator:
@@ -45,10 +68,9 @@ def seeded() -> torch.Generator:
 
 
 def descend(network: nn.Module, loss: Callable[[], Tensor], steps: int, rate: float) -> None:
-    """AdamW, warming up for a tenth of the steps and then falling in a line to nothing."""
     optimiser = torch.optim.AdamW(network.parameters(), rate, betas=(0.9, 0.97), fused=True)
     for step in range(steps):
-        optimiser.param_groups[0]["lr"] = rate * min(10 * (step + 1) / steps, (1 - step / steps) / 0.9)
+        optimiser.param_groups[0]["lr"] = rate * pace(step, steps)
         optimiser.zero_grad()
         loss().backward()  # type: ignore[no-untyped-call]
         optimiser.step()

@@ -58,6 +58,7 @@ def calibration_of(
     by_label = [[shelf.filed[row] for row in unseen.rows[unseen.labels == own]] for own in range(len(labels))]
     view = view if keeps_view else with_limits(view, [[one.part for one in own] for own in by_label])
 
+    others = [one for one in (base.checks if base else ()) if one.method != "label"]  # which share the rate
     left_out = (*shelf.left_out, *misfiled)
     summary = (
         *_found(labels, len(scores), shelf.frames, sum(map(len, frames.values()))),
@@ -67,7 +68,7 @@ def calibration_of(
         *(f"Left out {one.origin}: {one.why}." for one in left_out),
         *["If one of those is rightly filed, put it back with --keep NAME."] * bool(misfiled),
         *Expectation(options.false_reject, len(scores), int(np.sum(scores > threshold))).in_words(),
-        *unseen.in_words(labels, threshold),
+        *unseen.in_words(labels, threshold_for(scores, options.false_reject / (1 + len(others)))),
     )
     made = made_now(options, shelf.frames, len(scores), summary, [one.origin for one in left_out])
     crops = tuple(own[0].crop(view) for own in by_label[:8])

@@ -12,18 +12,18 @@ from depthgate.models.belt import Belt
 from depthgate.models.crop import Crop, Cutter
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
 from depthgate.models.optics import Glance
 from depthgate.models.parts import Limits, Part
 from depthgate.models.pose import centred, rigid, sample
 from depthgate.models.view import View
 
+from ..calibrate import view_for
 from ..datasets.listing import Lazy
 from ..fit.copies import turned_copies
 from ..gather import Example, LeftOut, gather
 from ..options import Options
 from ..progress import silent
-from ..view import MOST_FRAMES, evenly, fit_limits, fit_view
+from ..view import MOST_FRAMES, evenly, fit_limits
 
 SMALL_PX = 64  # a picture no larger than this is the part itself, and has no belt in it
 MOST_PICTURES, MOST_CAMERA_FRAMES = 6000, 1500  # that are read, of all labels together
@@ -35,8 +35,7 @@ def joint_view(frames: Mapping[str, Lazy[Frame]], empty: Sequence[Frame], option
     each = max(MOST_FRAMES // len(frames), 1)
     some = Lazy(read for own in frames.values() for read in evenly(own.readers, each))
     kind = options.scene or ("surface" if is_picture(some[0]) else None)
-    roi, ignore = options.roi and Window(*options.roi), [Window(*box) for box in options.ignore]
-    view = fit_view(some, empty, roi, kind, ignore, options.resolution, options, mixed=True)
+    view = view_for(some, empty, replace(options, scene=kind), mixed=True)
     if view.belt:
         return replace(view, scene=_for_the_smallest(view, view.belt, some))
     if view.scene.kind != "surface":

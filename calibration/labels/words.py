@@ -12,8 +12,7 @@ import numpy as np
 
 from depthgate.models.arrays import Array
 from depthgate.models.checks.label_text import key_of
-from depthgate.models.errors import InputError
-from depthgate.models.runtimes.engine import first_line
+from depthgate.models.errors import InputError, first_line
 
 FILE_SUFFIXES = (".txt", ".vec", ".glove", ".zip", ".gz", ".bin")
 HUB_NAME = r"\w[\w.-]*/\w[\w.-]*"

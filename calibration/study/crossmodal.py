@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import cast
 
 import numpy as np
@@ -18,7 +17,7 @@ from depthgate.models.networks.crossmodal import Crossmodal, Features, Head
 from ..fit.copies import turned_copies
 from ..fit.crossmodal import CrossmodalFit, check_for, untaught
 from ..fit.lesson import Lesson
-from ..fit.training import side_by_side
+from ..fit.training import each
 from .plan import Trial
 from .subject import Errors
 
@@ -68,12 +67,11 @@ class CrossmodalSubject:
         self._extractor.encoder.blocks = taps = Taps(*self._extractor.encoder.blocks)
         taps.cuts = [BLOCKS[size] for size in self._sizes]
         crops = [*lesson.crops, *turned_copies(lesson.view.cutter, lesson.crops)]
-        encoded: dict[int, dict[str, Features]] = {}
 
-        def keep(index: int, crop: Crop) -> None:
-            encoded[index] = {size: Features(one.tokens.half(), one.cells) for size, one in self._encode(crop).items()}
+        def halved(crop: Crop) -> dict[str, Features]:
+            return {size: Features(one.tokens.half(), one.cells) for size, one in self._encode(crop).items()}
 
-        side_by_side([partial(keep, *each) for each in enumerate(crops)], "Encoding parts", lesson.progress)
+        encoded = each(halved, crops, "Encoding parts", lesson.progress)
         self._detectors: dict[Trial, Detector] = {}
         for trial, parts in trials.items():
             if trial.crossed:  # fewer parts get other copies, which their fit encodes

@@ -14,7 +14,7 @@ AT_ONCE = 16_384  # pairs of points, so that each step stays in the processor's 
 def fpfh(points: Array, for_normal: int, for_histogram: int) -> Array:
     """(N, 3) distinct points, z towards the camera -> (N, 33). Each count of neighbours includes the point itself."""
     tree = KDTree(points, 32, balanced_tree=False)
-    apart, near = tree.query(points, min(for_histogram, len(points)), workers=cv2.getNumThreads())
+    apart, near = tree.query(points, min(for_histogram, len(points)), workers=cv2.getNumberOfCPUs())
     places = np.ascontiguousarray(points.T, np.float32)
     normals = normals_of(places, near[:, :for_normal])
     apart, near, step = apart[:, 1:].astype(np.float32), near[:, 1:], AT_ONCE // for_histogram

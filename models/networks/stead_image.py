@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from ..checks.stead import LOOKS, Settings
-from ..errors import InputError
+from ..errors import InputError, first_line
 
 STAGE = 2  # in a ResNet, the one at an eighth of the picture's size
 PROTOTYPES = 128
@@ -61,4 +61,4 @@ def _encoder(settings: Settings, pretrained: bool) -> "timm.models.FeatureListNe
         sized = {"img_size": settings.picture[::-1]} if described and described.fixed_input_size else {}
         return timm.create_model(name, pretrained, features_only=True, out_indices=(STAGE,), **sized)  # type: ignore[arg-type]
     except Exception as error:  # timm and the hub share no narrower type
-        raise InputError(f"--encoder {name}: cannot be loaded: {str(error).strip().splitlines()[0]}") from None
+        raise InputError(f"--encoder {name}: cannot be loaded: {first_line(error)}") from None

@@ -6,10 +6,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import InputError
+from ..errors import InputError, first_line
 from .cache import EngineCache, engine_key, graph_digest
 from .child import call_in_child
-from .engine import Engine, Graph, Runtime, first_line
+from .engine import Engine, Graph, Runtime
 from .golden import check_golden
 from .hardware import RUNTIMES, runtimes_present, why_absent
 

@@ -9,7 +9,7 @@ import threading
 import traceback
 from collections.abc import Callable
 
-from .engine import first_line
+from ..errors import first_line
 
 log = logging.getLogger(__name__)
 

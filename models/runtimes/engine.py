@@ -1,6 +1,5 @@
 """What a runtime provides, and how any number of parts go through graphs of fixed size."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,8 +56,3 @@ def _padded(parts: Array, batch: int) -> Array:
 def example_inputs(spec: "CheckSpec", batch: int) -> Arrays:
     """Real inputs for `batch` parts, to trace or warm up a graph."""
     return tuple(_padded(golden[:batch], batch).copy() for golden in spec.golden_inputs)
-
-
-def first_line(error: BaseException) -> str:
-    """Compilers explain themselves in pages; the user gets the headline, and what follows if it ends in a colon."""
-    return re.sub(r":\s*\n\s*", ": ", str(error)).strip().partition("\n")[0][:400] or type(error).__name__

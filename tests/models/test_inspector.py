@@ -6,7 +6,7 @@ import pytest
 
 from depthgate.calibration.datasets import read_frames
 from depthgate.models.errors import InputError
-from depthgate.models.inspector import Inspector
+from depthgate.models.inspector import Inspector, Laps
 from depthgate.models.verdict import Reason, Verdict, frame_map
 
 PX_PER_MM = 600 / 222
@@ -184,3 +184,20 @@ def test_arrays_that_cannot_be_the_cameras_are_refused_by_name(inspector, good):
     ):
         with pytest.raises(InputError, match=cause):
             inspector.inspect_arrays(colour, depth)
+
+
+def test_a_defect_that_only_the_second_check_sees_is_listed(inspector, good, monkeypatch):
+    spec = inspector.recipe.checks[0]
+    both = Inspector(replace(inspector.recipe, checks=(spec, spec)), "cpu")
+    crop = both.recipe.view.crop(good, both.look(good).parts[0])
+    [[usual]] = inspector._read([crop], Laps())
+
+    def seeing(row, height):
+        values = np.zeros_like(usual.map)
+        values[row, values.shape[1] // 2] = height * spec.threshold
+        return replace(usual, map=values)
+
+    rows = len(usual.map) // 4, 3 * len(usual.map) // 4
+    for second, count in ((rows[1], 2), (rows[0], 1)):
+        monkeypatch.setattr(both, "_read", lambda *_, second=second: [[seeing(rows[0], 9)], [seeing(second, 2)]])
+        assert len(both.inspect(good)[0].defects) == count

@@ -1,9 +1,6 @@
 """Putting parts through the frozen half of the graph, many at a time."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -13,30 +10,14 @@ from torch import Tensor
 from depthgate.models.arrays import Array
 from depthgate.models.checks.prn import PrnCheck
 from depthgate.models.crop import Crop
-from depthgate.models.errors import InputError
+from depthgate.models.errors import InputError, first_line
 from depthgate.models.networks.encoder import PRETRAINED
 from depthgate.models.networks.prn import Evidence, Prn
 from depthgate.models.networks.prn_features import RESNET, Encoded, Residuals
 
-from ...progress import Progress
-from ..training import one_thread_each, side_by_side
+from ..training import one_thread_each
 from .real import Marked
 from .train import Sample, best_device, quickly
-
-Thing = TypeVar("Thing")
-Result = TypeVar("Result")
-
-
-def each(job: Callable[[Thing], Result], things: Sequence[Thing], stage: str, progress: Progress) -> list[Result]:
-    """Side by side, and without gradients."""
-    results: dict[int, Result] = {}
-
-    @torch.no_grad()
-    def run(index: int) -> None:
-        results[index] = job(things[index])
-
-    side_by_side([partial(run, index) for index in range(len(things))], stage, progress)
-    return [results[index] for index in range(len(things))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +35,7 @@ class Encoding:
                 graph.features.load_pretrained(torch.from_numpy(tokens))
             except (OSError, RuntimeError) as error:
                 needs = f"timm/{PRETRAINED} and timm/{RESNET} from huggingface.co once"
-                raise InputError(f"prn needs {needs}: {str(error).splitlines()[0]}") from None
+                raise InputError(f"prn needs {needs}: {first_line(error)}") from None
         return cls(check, graph.to(device), device)
 
     def encoded(self, part: Crop | Marked, narrow: bool = True) -> Encoded:

@@ -14,8 +14,8 @@ from depthgate.models.networks.prn_features import Encoded, Residuals
 from ...view import evenly
 from ..copies import turned_copies
 from ..lesson import Fitted, Lesson
-from ..training import one_thread_each
-from .encoding import Encoding, each
+from ..training import each, one_thread_each, scale_of
+from .encoding import Encoding
 from .made import MOVES, Maker
 from .plan import plan_for
 from .prototypes import fit_narrowing, remember
@@ -124,14 +124,5 @@ class PrnFit:
         return sorted(harmless | {"turn"} if template and not template.turns else harmless)
 
     def _scales(self, outputs: Sequence[tuple[Array, ...]]) -> dict[str, tuple[float, float]]:
-        figures: dict[str, list[tuple[float, float]]] = {}
-        for own in outputs:
-            for name, term in self.check.term_maps(own).items():
-                values = term[self.check.on_part]
-                figures.setdefault(name, []).append((np.median(values), values.max()))
-        scales = {}
-        for name, pairs in figures.items():
-            levels, peaks = np.array(pairs).T
-            level = float(np.median(levels))
-            scales[name] = level, max(float(np.quantile(peaks, 0.75)), level + LEAST_PEAK)
-        return scales
+        maps = [self.check.term_maps(own) for own in outputs]
+        return {name: scale_of((own[name][self.check.on_part] for own in maps), LEAST_PEAK) for name in maps[0]}

@@ -18,7 +18,7 @@ from depthgate.models.networks.prn import Evidence, Segmenter
 from depthgate.models.recipe import write_whole
 
 from ...progress import Progress
-from ..training import one_thread_each
+from ..training import one_thread_each, pace
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +112,7 @@ def train(
             for weight, *own in zip(weights, *two.map(gradients, halves), strict=True):
                 weight.grad = torch.empty_like(weight).copy_(sum(own))  # type: ignore[arg-type]
             torch.nn.utils.clip_grad_norm_(weights, 0.1, foreach=True)
-            optimiser.param_groups[0]["lr"] = RATE * min(10 * (step + 1) / steps, (1 - step / steps) / 0.9)
+            optimiser.param_groups[0]["lr"] = RATE * pace(step, steps)
             optimiser.step()
             if (step + 1) % STEPS == 0:
                 checkpoint.write((step + 1) // STEPS, network, optimiser)

@@ -9,7 +9,6 @@ import pyrealsense2 as rs
 import pytest
 
 from depthgate.agent.cameras import CameraLost, connection
-from depthgate.agent.cameras.devices import Attached, attached
 
 PATIENCE_S = 20
 
@@ -82,7 +81,6 @@ def test_with_no_camera_it_says_so_and_connects_when_one_comes(software_camera, 
 def test_the_serial_number_chooses_and_nothing_is_guessed(software_camera, opened, marked):
     for serial, mark in (("011", 1), ("022", 2)):
         software_camera(marked(1), serial=serial).plug().show(marked(mark))
-    assert Attached("Software D400", "022", "3.2", "") in attached()
     assert until_lost(opened(), "set camera.serial to one of") == []
     assert until_lost(opened(serial="033"), "033 is not attached") == []
     assert marks(next_frame(opened(serial="022", warm_up_frames=0))) == (2, 2)

@@ -7,12 +7,16 @@ import pytest
 
 from depthgate.agent.config.camera import CameraSettings
 from depthgate.agent.record import audit, query
-from depthgate.agent.record.recipes import Choice, Revision, file_of
+from depthgate.agent.record.recipes import Choice, Revision
 from depthgate.agent.simulator.conveyor import Conveyor
 from depthgate.agent.station import changeover, commands, succession
 from depthgate.agent.station.handshake import Refused
 from depthgate.models.errors import InputError
 from depthgate.models.recipe import Recipe
+
+
+def stored(cell, sha):
+    return next((cell.folder / "state" / "recipes" / sha).glob("*.recipe"))
 
 
 def change(cell, station, name, **arguments):
@@ -60,7 +64,7 @@ def test_an_activation_survives_a_restart_and_the_loss_of_its_file_and_can_be_ro
     assert (there["before"], there["after"]) == (audit.identity(recipe), audit.identity(new))
     assert there["who"].endswith(" (control)")
     assert f"(threshold {new.checks[0].threshold:.3g})" in depthgate("audit")
-    assert Recipe.read(file_of(cell.folder / "state", new.sha)).sha == new.sha
+    assert Recipe.read(stored(cell, new.sha)).sha == new.sha
 
 
 def test_a_stopped_station_takes_an_activation_and_a_rollback(cell, depthgate, cookie_recipe, revision):
@@ -112,7 +116,7 @@ def test_a_new_region_is_learned_from_recorded_passes(cell, line, photo):
         feed.shows = photo(("cookie", "good", 3 * seed, 0, 70 * seed), seed=seed)
         recorded(cell, plc.ask(str(seed)))
     outcome = change(cell, station, "revise", region=[100, 60, 440, 360])
-    assert Recipe.read(file_of(cell.folder / "state", outcome["recipe_sha"])).view.region == (100, 60, 440, 360)
+    assert Recipe.read(stored(cell, outcome["recipe_sha"])).view.region == (100, 60, 440, 360)
     result = plc.ask("a")
     assert (result["verdict"], result["recipe_sha"]) == ("pass", outcome["recipe_sha"])
 

@@ -36,8 +36,10 @@ class StandIn:
         view = SimpleNamespace(region=Window(0, 0, 640, 480), spot_px=(320, 240), limits=None)
         view.scene = SimpleNamespace(kind="belt", conclude=list)
         view.at_the_spot = lambda part: part.x_px == 320
-        view.size, view.lens = (16, 16), None
-        self.recipe = SimpleNamespace(name="stand-in", sha="00", view=view, checks=["stand-in"], watches=())
+        view.size, view.lens, view.tiles = (16, 16), None, 1
+        self.recipe = SimpleNamespace(
+            name="stand-in", sha="00", view=view, checks=["stand-in"], watches=(), needs_label=False
+        )
         self.takes_s, self.going = takes_s, threading.Event()
         self.going.set()
 

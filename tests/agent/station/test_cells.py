@@ -31,7 +31,9 @@ class DarkSpots:
     runtime = "stand-in"
 
     def __init__(self, view):
-        self.recipe = SimpleNamespace(name="spots", sha="00", view=view, checks=["spots"], watches=())
+        self.recipe = SimpleNamespace(
+            name="spots", sha="00", view=view, checks=["spots"], watches=(), needs_label=False
+        )
         self.look = view.look
 
     def judge(self, frame, parts):

@@ -1,9 +1,12 @@
 """Which label a part is judged against."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from depthgate.agent.links.control import ask
 from depthgate.agent.record import audit
+from depthgate.agent.station import batch
 
 
 @pytest.fixture
@@ -26,7 +29,7 @@ def test_a_triggers_label_goes_before_the_batchs_and_holds_for_that_part_alone(c
     plc.status("ready")
     results = [plc.ask("a", label=" AX-1\0"), plc.ask("b")]
     plc.send("cmd/label", "AX, 2")
-    assert plc.json("cmd/reply", 1)[0]["label"] == "AX, 2"
+    assert [(reply["label"], reply["checked"]) for reply in plc.json("cmd/reply", 1)] == [("AX, 2", False)]
     results += [plc.ask("c", label="  "), plc.ask("d", label=10401)]
     plc.send("cmd/trigger", "e,,AX, 3")
     results.append(plc.json("result", 5)[-1])
@@ -54,3 +57,17 @@ def test_only_the_plcs_own_link_sets_the_label(cell):
     plc.send("cmd/label", "AX-1")
     assert "comes by modbus" in plc.json("cmd/reply", 1)[0]["error"]
     assert station.line.status().label is None
+
+
+def test_a_label_that_cannot_be_stored_does_not_bring_back_the_last_batchs(tmp_path, monkeypatch):
+    def after_a_restart(label):
+        one.set(label, None)
+        one._clerk.submit(int).result()
+        return batch.Batch(tmp_path, "first").label
+
+    one = batch.Batch(tmp_path, "first")
+    assert after_a_restart("old") == "old"
+    with monkeypatch.context() as full_disk:
+        full_disk.setattr(batch, "write_whole", Mock(side_effect=OSError("no space")))
+        assert after_a_restart("new") is None
+    assert after_a_restart("new") == "new"

@@ -33,7 +33,7 @@ def test_there_is_no_default_password_and_no_change_without_a_login(site):
     client = site.bare().client()
     assert client.get("/api/session").json["password_is_set"] is False
     assert [log_in(client, "admin", password).status_code for password in ("", "admin")] == [401, 401]
-    assert [client.post(path, json=MARK).status_code for path in paths(client, "POST")] == [401] * 4
+    assert {client.post(path, json=MARK).status_code for path in paths(client, "POST")} == {401}
     assert client.get("/api/live").status_code == 200
 
 

@@ -95,6 +95,7 @@ def test_the_region_and_ignored_areas_are_dragged_in_the_frames_pixels(station, 
     expect(page.locator("#notice")).to_contain_text("is now in use")
     region = page.request.get(f"{station.url}api/setup").json()["region"]
     assert region == pytest.approx([64, 48, x + width - 64, y + height - 48], abs=2)
+    expect(page.locator("#areas rect")).to_have_attribute("x", str(region[0]))  # a new recipe ends any drawing
 
     page.get_by_role("button", name="Areas to ignore").click()
     expect(page.locator("#stage-name")).to_contain_text("A passed part")

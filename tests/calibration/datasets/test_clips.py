@@ -89,3 +89,9 @@ def test_a_video_gives_rgb_at_its_own_rate_and_a_broken_one_is_named(root, capfd
         with pytest.raises(InputError, match=complaint):
             list(clip.frames())
     assert capfd.readouterr().err == ""
+
+
+def test_only_a_folder_of_that_very_name_makes_a_clip_normal(tmp_path):
+    for name in ("normal/a", "not_good/b", "jam/normal_speed"):
+        write_video(tmp_path / f"train/{name}.avi", [RED] * 10, 30)
+    assert marks(tmp_path) == {"a": "0" * 10, "b": "1" * 10, "normal_speed": "1" * 10}

@@ -309,3 +309,9 @@ def test_its_study_measures_each_fit_and_draws_the_features(tree, options, tmp_p
     assert found["shots"]["all: product"] == found["mapping"]["crossmodal: product"]
     assert len({row["pixel_auroc"] for table in found.values() for row in table.values()}) == 7
     assert sorted(path.name for path in tmp_path.iterdir()) == ["good.png", "stain.png"]
+
+
+def test_a_refit_takes_point_mae_from_the_recipe_where_its_file_is_absent(recipe):
+    spec = replace(recipe.checks[0], options=recipe.checks[0].options | {"weights": "/absent/pretrain.pth"})
+    again = cfm_weights.pretrained(open_check(spec).settings, spec.options["weights"], spec).shape.state_dict()
+    assert all(np.array_equal(own, spec.weights[f"extractor.shape.{name}"]) for name, own in again.items())

@@ -8,6 +8,8 @@ import pytest
 from depthgate.calibration.datasets import write_frame
 from depthgate.calibration.labels import calibrate_labels, evaluate_labels
 from depthgate.calibration.options import Options
+from depthgate.calibration.renew import renew_view
+from depthgate.calibration.samples import Samples
 from depthgate.calibration.threshold import threshold_for
 from depthgate.models.checks import open_check
 from depthgate.models.errors import InputError
@@ -120,6 +122,7 @@ def test_evaluating_loads_neither_torch_nor_transformers(digits, digit_data, tmp
         ({"train/a": 3, "train/b": 0}, {}, "b: holds no frames"),
         ({"train/a": 3, "train/ ": 3}, {}, "cannot be a label"),
         ({"train/a": 3}, {"without": ("triplet",)}, "within or neighbours"),
+        ({"train/a": 3}, {"smallest_defect": 1e6}, "--smallest-defect is over"),
         ({"train/a": 3}, {"words": "glove.txt"}, "no such file"),
         ({"train/a": 3}, {"encoder": "hf-hub:someone/model"}, "timm has no model"),
     ],
@@ -131,3 +134,11 @@ def test_bad_input_is_refused_by_name(tmp_path, folders, changes, cause):
             write_frame(tmp_path / folder, Frame(np.full((28, 28, 3), index, np.uint8), name=str(index)))
     with pytest.raises(InputError, match=cause):
         calibrate_labels(tmp_path, Options(method="label", **changes))
+
+
+def test_a_view_renewed_on_the_largest_product_is_as_keen_as_before(belt, shot):
+    view = belt.recipe.view
+    keen = replace(view, scene=replace(view.belt, part_px=view.belt.part_px / 8, contrast=view.belt.contrast / 2))
+    samples = Samples([shot("AX-10405", seed) for seed in range(4)])
+    renewed = renew_view(replace(belt.recipe, view=keen), samples).view.belt
+    assert (renewed.part_px, renewed.contrast) == pytest.approx((keen.belt.part_px, keen.belt.contrast))
