@@ -57,7 +57,8 @@ def samples_at(path: Path) -> "Samples":
 
     if not path.is_file():
         return read_samples(path)
-    frames, room = [], os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    frames: list[Frame] = []
+    room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
     for frame in frames_of(path):
         if (room := room - sum(one.nbytes for one in (frame.colour, frame.depth) if one is not None)) < 0:
             raise InputError(

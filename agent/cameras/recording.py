@@ -1,8 +1,9 @@
 """RealSense .bag and .db3 recordings."""
 
+import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -37,14 +38,15 @@ class Recording:
             raise InputError(f"{self.path}: holds no complete frame")
 
     def _frames(self, path: Path) -> Iterator[Frame]:
-        pipeline, config = rs.pipeline(rs.context(NO_NETWORK)), rs.config()
-        config.enable_device_from_file(str(path), repeat_playback=False)
-        kinds, geometry = _choose_streams(config.resolve(pipeline).get_device(), config)
-        playback = config.resolve(pipeline).get_device().as_playback()  # choosing streams has opened the file anew
-        playback.set_real_time(False)
-        # Unless paused, the first sensor's start sets the file playing, and the second sensor misses its beginning.
-        playback.pause()
-        pipeline.start(config)
+        with _threads_that_wait_their_turn():
+            pipeline, config = rs.pipeline(rs.context(NO_NETWORK)), rs.config()
+            config.enable_device_from_file(str(path), repeat_playback=False)
+            kinds, geometry = _choose_streams(config.resolve(pipeline).get_device(), config)
+            playback = config.resolve(pipeline).get_device().as_playback()  # choosing streams opened the file anew
+            playback.set_real_time(False)
+            # Unless paused, the first sensor's start sets the file playing, and the second misses its beginning.
+            playback.pause()
+            pipeline.start(config)
         try:
             playback.resume()
             fresh = Freshness()
@@ -53,6 +55,19 @@ class Recording:
                 yield geometry.frame(frames.get_color_frame(), frames.get_depth_frame(), number, str(self.path))
         finally:
             pipeline.stop()
+
+
+@contextmanager
+def _threads_that_wait_their_turn() -> Iterator[None]:
+    """If the SDK's reader takes the core from `resume` and fills its queues first, that holds the GIL for 10 s.
+
+    Threads that are started in here inherit a policy under which waking takes the core from nobody.
+    """
+    with ExitStack() as stack:
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            stack.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
+        yield
 
 
 @contextmanager

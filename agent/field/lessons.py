@@ -86,7 +86,7 @@ def with_check(old: Recipe, method: str, samples: Samples, progress: Progress, *
     from depthgate.calibration.calibrate import calibrate
 
     same = next((spec for spec in old.checks if spec.method == method), None)
-    plain = {name: getattr(Options, name) for name in READ_BY} | {"method": method}
+    plain: dict[str, Any] = {name: getattr(Options, name) for name in READ_BY} | {"method": method}
     options = _again(old, same) if same else replace(options_of(old), **plain)
     return calibrate(samples, replace(options, **changes), progress, old).recipe
 

@@ -56,8 +56,8 @@ def setup_routes(line: Line, archive: Archive) -> Blueprint:
         alike = {sha for sha in {row["sha"] for row in recent} if (own := archive.gist(sha)) and own.fit == gist.fit}
         scores = [_as_first(row, gist) | {"mark": marked.get(row["id"])} for row in recent if row.pop("sha") in alike]
         facts = {"size": gist.view.size, "region": gist.view.region, "thresholds": gist.thresholds}
-        facts |= {"needs_label": gist.needs_label}
-        return {"recipe": serving.name, "recipe_sha": serving.sha, **facts, "scores": scores}
+        named = {"recipe": serving.name, "recipe_sha": serving.sha}
+        return {**named, **facts, "needs_label": gist.needs_label, "scores": scores}
 
     @api.get("/good-part")
     def good_part() -> dict[str, Any]:

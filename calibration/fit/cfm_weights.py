@@ -56,7 +56,7 @@ def patch_of(encoder: str, blocks: int) -> int:
         raise InputError(f"--encoder {encoder}: cfm needs the name of a plain ViT in timm, such as {DINO}")
     if len(vit.blocks) < blocks or vit.patch_embed.patch_size[0] < LEAST_PATCH:
         raise InputError(f"--encoder {encoder}: this size needs {blocks} blocks, and patches of {LEAST_PATCH} or more")
-    return vit.patch_embed.patch_size[0]
+    return int(vit.patch_embed.patch_size[0])
 
 
 def released() -> Path:

@@ -33,7 +33,7 @@ def pretrained(settings: Settings) -> Extractor:
         extractor = Extractor(settings, pretrained=True).eval()
     except (OSError, RuntimeError, ValueError, AssertionError, IndexError) as error:
         raise InputError(f"the encoder timm/{settings.encoder} cannot be loaded: {first_line(error)}") from None
-    if tuple(extractor.encoder.feature_info.reduction()) != STRIDES:
+    if tuple(extractor.encoder.feature_info.reduction()) != STRIDES:  # type: ignore[union-attr, operator]
         raise InputError(f"--encoder {settings.encoder}: must be a convolutional network, such as a ResNet")
     return extractor
 
@@ -78,14 +78,14 @@ class LabelFit:
     @torch.no_grad()
     def read(self, head: Head, rows: Array) -> tuple[Array, Array]:
         """Each row's cosine with every label, and its distance to every label."""
-        chunks = torch.from_numpy(rows).split(4 * CHUNK)
+        chunks = torch.split(torch.from_numpy(rows), 4 * CHUNK)
         outputs = [head(self._texts[self._labels[some]], self._features[some].float()) for some in chunks]
         return torch.cat([own[1] for own in outputs]).numpy(), torch.cat([own[2] for own in outputs]).numpy()
 
     def _fit(self, head: Head, rows: Array) -> None:
         features, labels = self._features[rows].float(), self._labels[rows]
         _fit_space(head.neighbours, features, labels, self._widths)
-        places = torch.cat([head.neighbours.place(some)[0] for some in features.split(256)])
+        places = torch.cat([head.neighbours.place(some)[0] for some in torch.split(features, 256)])
         for label, prototypes in enumerate(head.neighbours.prototypes):
             own = places[labels == label]
             picked = coreset(own, min(len(own), len(prototypes)))
@@ -104,7 +104,7 @@ def _fit_space(layer: Neighbours, features: Tensor, labels: Tensor, widths: Sequ
     spreads = torch.stack([within[labels == label].square().mean() for label in range(count)]).sqrt() + 1e-4
     within *= (spreads.min() / spreads).clamp(min=0.1)[labels, None]
     variances = within.square().mean(0)
-    floors = torch.cat([group.mean().expand(len(group)) for group in variances.split(list(widths))])
+    floors = torch.cat([group.mean().expand(len(group)) for group in torch.split(variances, list(widths))])
     layer.scale.copy_((variances + floors + 1e-6).sqrt())
     layer.scale[-GRAIN:] = 1
     within /= layer.scale

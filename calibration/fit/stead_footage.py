@@ -110,7 +110,7 @@ def _of_whole_windows(
     takes: list[Take], settings: Settings, graph: Callable[[Jury], nn.Module], given: Callable[[Take], Array]
 ) -> Footage:
     steps, owners = torch.cat([one for take in takes for one in take.features]), [t for t in takes for _ in t.ends]
-    if not all(one.isfinite().all() for one in steps.split(256)):
+    if not all(one.isfinite().all() for one in torch.split(steps, 256)):
         raise InputError("X3D gives features that are not finite with these weights")
     for take in takes:
         take.features.clear()
@@ -142,8 +142,9 @@ def _cameras(clip: Clip) -> Iterator[Callable[[Array], Array]]:
         return retaken.clip(0, 255).astype(np.float32)
 
     while True:
-        chosen = rng.uniform(-0.8, 0.8), rng.uniform(0.92, 1.08), *rng.uniform(-1, 2.5, 2).clip(0).tolist()
-        yield from [partial(retake, *chosen)] * SAME_CAMERA
+        sharper, gain = rng.uniform(-0.8, 0.8), rng.uniform(0.92, 1.08)
+        grain, speckle = rng.uniform(-1, 2.5, 2).clip(0).tolist()
+        yield from [partial(retake, sharper, gain, grain, speckle)] * SAME_CAMERA
 
 
 @torch.no_grad()

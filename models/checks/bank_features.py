@@ -43,7 +43,8 @@ def hog(heights: Heights) -> Array:
 def sift(heights: Heights) -> Array:
     """Upright RootSIFT. OpenCV takes only 8 bits."""
     grey = np.rint(np.clip(heights.level, 0, 1) * 255).astype(np.uint8)
-    places = heights.squares(np.dstack(np.mgrid[: len(grey) : SIFT_STEP, : grey.shape[1] : SIFT_STEP]) + SIFT_STEP // 2)
+    grid = np.mgrid[: len(grey) : SIFT_STEP, : grey.shape[1] : SIFT_STEP]
+    places = heights.squares(np.moveaxis(grid, 0, 2) + SIFT_STEP // 2)
     size = SIFT_BIN / 1.5  # OpenCV makes a bin 1.5 times a keypoint's size
     keypoints = [cv2.KeyPoint(x, y, size, 0) for y, x in places.reshape(-1, 2).tolist()]
     counts = np.asarray(cv2.SIFT.create().compute(grey, keypoints)[1]).reshape(len(places), -1, 128)

@@ -28,7 +28,7 @@ class Vocabulary:
         keys = [key_of(label) for label in labels]
         likeness = [_unit(np.append(_spelling(key), _unit(own))) for key, own in zip(keys, meanings, strict=True)]
         self.vectors: Array = (np.hstack([likeness, np.eye(len(keys))]) / np.sqrt(2)).astype(np.float32)
-        self._known = dict(zip(keys, self.vectors, strict=True))
+        self._known: dict[str, Array] = dict(zip(keys, self.vectors, strict=True))
 
     def vector(self, label: str) -> Array:
         """Its spelling, its meaning and which label it is. Of an unknown one there is only the spelling."""

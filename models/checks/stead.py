@@ -77,7 +77,7 @@ class Settings:
     def picture_of(self, seen: Array) -> Array:
         """The region, at the encoder's size."""
         scale = np.tile(np.divide(seen.shape[1::-1], self.frame), 2)
-        region = seen[Window(*np.ceil(self.region * scale - 0.5).astype(int).tolist()).slices()]
+        region = seen[Window(*np.ceil(np.multiply(self.region, scale) - 0.5).astype(int).tolist()).slices()]
         while region.shape[1] >= 2 * self.picture[0]:  # halving is several times as fast as any other shrinking
             region = cv2.resize(region, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         return cv2.resize(region, self.picture, interpolation=cv2.INTER_AREA)

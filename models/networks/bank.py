@@ -26,7 +26,7 @@ class Backbone(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.net = ResNet(Bottleneck, (3, 4, 6), num_classes=0, base_width=128, channels=(64, 128, 256))
+        self.net = ResNet(Bottleneck, (3, 4, 6), num_classes=0, base_width=128, channels=(64, 128, 256))  # type: ignore[arg-type]
         self.register_buffer("mean", torch.tensor(MEAN), persistent=False)
         self.register_buffer("std", torch.tensor(STD), persistent=False)
 
@@ -42,7 +42,7 @@ class Backbone(nn.Module):
     def load_pretrained(self) -> None:
         source = timm.create_model(PRETRAINED, pretrained=True).state_dict()
         self.net.load_state_dict({name: source[name] for name in self.net.state_dict()})
-        self.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]  # as the pictures come
+        self.net.to(memory_format=torch.channels_last)  # as the pictures come
 
 
 class Extractor(nn.Module):
@@ -91,7 +91,7 @@ class Bank(nn.Module):
     def hold(self, entries: Tensor) -> None:
         """`entries` are standard, and in half precision."""
         self.entries = entries
-        self.keys = torch.cat([some.float() @ self.directions for some in entries.split(1024)])
+        self.keys = torch.cat([some.float() @ self.directions for some in torch.split(entries, 1024)])
         self.offsets = -self.keys.square().sum(1) / 2
 
     def forward(self, patches: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -24,7 +24,7 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, features: Tensor) -> T
     shares = of_keys.softmax(-1)
     log_sums = of_keys.amax(-1, keepdim=True) - shares.amax(-1, keepdim=True).log()
     gathered = values @ shares.transpose(-1, -2)  # (..., width, features)
-    return gathered @ (features @ (queries * scale) + log_sums).softmax(-2)
+    return torch.matmul(gathered, (features @ (queries * scale) + log_sums).softmax(-2))
 
 
 class Performer(nn.Module):

@@ -112,7 +112,7 @@ class Features(nn.Module):
 
     def laid(self, values: Tensor) -> Tensor:
         """(N, C, T) -> (N, C, H / TOKEN, W / TOKEN), and 0 off the part."""
-        return pad(values, (0, 1)).index_select(2, self.token_at.flatten()).unflatten(2, self.token_at.shape)
+        return torch.unflatten(pad(values, (0, 1)).index_select(2, self.token_at.flatten()), 2, self.token_at.shape)
 
     @property
     def _half(self) -> tuple[int, int]:
@@ -146,7 +146,7 @@ class Prototypes(nn.Module):
         apart, root = ((features - self.usual) * self.gain).flatten(1), self.maps.shape[1] ** 0.5
         nearness = (apart / root) @ self.maps.T - self.halves
         nearest = ((nearness * (2 / SOFTNESS)).softmax(1) * root) @ self.maps
-        return ((apart - nearest).abs() + 1).log().reshape(features.shape)
+        return torch.log((apart - nearest).abs() + 1).reshape(features.shape)
 
 
 class Residuals(nn.Module):

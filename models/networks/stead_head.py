@@ -47,8 +47,7 @@ class Block(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = tokens + self.mix(tokens)
-        fed: Tensor = self.feed(tokens)
-        return tokens + fed
+        return tokens.add(self.feed(tokens))
 
 
 class Head(nn.Module):

@@ -1,5 +1,7 @@
 """Tokens for STEAD from a pretrained image encoder, its change over time, and optical flow."""
 
+from typing import Any
+
 import timm
 import torch
 from torch import Tensor, nn
@@ -52,12 +54,12 @@ class ImageTokens(nn.Module):
         return torch.cat([unusual, strange_and_moving, 0.5 * velocity, 0.3 * looks], -1)
 
 
-def _encoder(settings: Settings, pretrained: bool) -> "timm.models.FeatureListNet":  # type: ignore[name-defined]
+def _encoder(settings: Settings, pretrained: bool) -> Any:
     name = settings.encoder or ""
     if not timm.is_model(name):
         raise InputError(f"--encoder {name}: is not the name of a timm model, such as resnet18.a1_in1k")
     try:
-        described = timm.models.get_pretrained_cfg(name)  # type: ignore[attr-defined]
+        described = timm.models.get_pretrained_cfg(name)
         sized = {"img_size": settings.picture[::-1]} if described and described.fixed_input_size else {}
         return timm.create_model(name, pretrained, features_only=True, out_indices=(STAGE,), **sized)  # type: ignore[arg-type]
     except Exception as error:  # timm and the hub share no narrower type

@@ -61,7 +61,8 @@ def _layer(weights: Array, bias: Array, tap: Array) -> dict[str, Array]:
     loudness = np.maximum(loudness, np.median(loudness) / 2) + 1e-6
     scale = loudness**SHIFTED / (np.sqrt(np.square(weights).mean(1)) + 1e-9) ** (1 - SHIFTED)
     scaled = weights * scale[:, None]
-    step = np.abs(scaled).max(0) / 127 + 1e-12
+    # Without VNNI the products of two neighbouring weights are added in 16 bits, so their sum must fit 8 bits too.
+    step = np.maximum(np.abs(scaled).max(0), np.abs(scaled[::2] + scaled[1::2]).max(0)) / 127 + 1e-12
     steps = np.rint(scaled / step)
     rounding = (given.mean(0) / scale) @ (scaled - steps * step)  # on a usual input, which the bias takes back
     return {"calm": 1 / scale, "steps": steps.astype(np.int8), "step": step, "bias": bias + rounding}

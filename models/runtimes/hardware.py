@@ -18,9 +18,9 @@ def has_gpu() -> bool:
 
 
 def multiplies_bytes() -> bool:
-    """Whether the processor has VNNI. Without it 8 bits are no quicker, and their sums can saturate."""
+    """Whether the processor has AVX2, with which 8 bits are quicker; with VNNI they are quicker still."""
     with Path("/proc/cpuinfo").open() as facts:
-        return "_vnni" in next((line for line in facts if line.startswith("flags")), "")
+        return "avx2" in next((line for line in facts if line.startswith("flags")), "")
 
 
 def why_absent(runtime: str) -> str | None:

@@ -1,3 +1,4 @@
+import numpy as np
 import onnx
 import pytest
 
@@ -28,7 +29,7 @@ def layers_in_8_bits(model):
     return sum(node.op_type == "DynamicQuantizeMatMul" for node in onnx.load_from_string(model).graph.node)
 
 
-@pytest.mark.skipif(not cpu.multiplies_bytes(), reason="the processor has no VNNI")
+@pytest.mark.skipif(not cpu.multiplies_bytes(), reason="the processor has no AVX2")
 def test_8_bits_move_no_score_by_over_3_percent_of_the_threshold(recipe, cookie_set, tmp_path):
     quick, exact = (Inspector(recipe, runtime, tmp_path / runtime) for runtime in ("cpu", "cpu32"))
     [engine] = (tmp_path / "cpu").iterdir()
@@ -38,7 +39,13 @@ def test_8_bits_move_no_score_by_over_3_percent_of_the_threshold(recipe, cookie_
         assert one.share == pytest.approx(other.share, rel=0.03, abs=0.03)
 
 
-def test_a_processor_without_vnni_keeps_floats(recipe, monkeypatch):
+def test_two_neighbouring_weights_times_any_bytes_fit_16_bits():
+    weights, tap = np.random.default_rng(0).normal(size=(2, 64, 64))
+    steps = eight_bit._layer(weights, np.zeros(64), tap)["steps"].astype(int)
+    assert 120 * 255 < np.abs(255 * steps.reshape(32, 2, 64).sum(1)).max() < 2**15
+
+
+def test_a_processor_without_avx2_keeps_floats(recipe, monkeypatch):
     monkeypatch.setattr(cpu, "multiplies_bytes", lambda: False)
     assert not layers_in_8_bits(cpu.build(recipe.checks[0], 1))
 
