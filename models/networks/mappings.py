@@ -6,6 +6,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from .local import COLOUR, SHAPE
+
 
 def mlp(*widths: int) -> nn.Sequential:
     layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.GELU())]
@@ -71,8 +73,9 @@ class LocalMapping(nn.Module):
         super().__init__()
         stress = torch.tensor([5.0 if column in stressed else 1.0 for column in predicted])
         self.register_buffer("stress", stress / stress.sum(), persistent=False)
-        self.register_buffer("given", torch.tensor(given), persistent=False)
-        self.register_buffer("predicted", torch.tensor(predicted), persistent=False)
+        columns = torch.eye(len(COLOUR + SHAPE))  # a product picks them ten times as fast as ONNX Runtime's Gather
+        self.register_buffer("given", columns[:, list(given)], persistent=False)
+        self.register_buffer("predicted", columns[:, list(predicted)], persistent=False)
         self.register_buffer("usual", torch.zeros(cells, len(predicted)))
         self.register_buffer("spread", torch.ones(cells, len(predicted)))
         self.register_buffer("usual_given", torch.zeros(cells, len(given)))
@@ -81,7 +84,7 @@ class LocalMapping(nn.Module):
         self.layers = nn.Sequential(nn.GELU(), *mlp(self.HIDDEN, self.HIDDEN, 2 * len(predicted)))
 
     def split(self, descriptors: Tensor) -> tuple[Tensor, Tensor]:
-        return soft(descriptors.index_select(-1, self.given)), descriptors.index_select(-1, self.predicted)
+        return soft(descriptors @ self.given), descriptors @ self.predicted
 
     def errors(self, given: Tensor, seen: Tensor, cells: Tensor | slice = slice(None)) -> tuple[Tensor, Tensor]:
         """Errors in units of the predicted spread, and that spread."""
