@@ -90,7 +90,7 @@ def sdk(work):
     exposed_s = {one["id"]: datetime.fromisoformat(one["captured_at"]).timestamp() for one in results if one["checks"]}
     took_ms = [1000 * (arrived_s[number] - at_s) for number, at_s in exposed_s.items()]
     print(f"SDK to subscriber, {dict(Counter(one['verdict'] for one in results))}:", spread(took_ms))
-    timing = bench(Inspector.open(work.recipe(LARGE, "small")), aligned, 300)
+    timing = bench(Inspector.open(recipe), aligned, 300)
     print(f"bench: p50 {timing.p50_ms:.1f} ms, p99 {timing.p99_ms:.1f} ms")
 
 

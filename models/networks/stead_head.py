@@ -47,7 +47,8 @@ class Block(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = tokens + self.mix(tokens)
-        return tokens.add(self.feed(tokens))
+        fed: Tensor = self.feed(tokens)
+        return tokens + fed
 
 
 class Head(nn.Module):

@@ -25,21 +25,22 @@ import onnxruntime
 
 MAX_THREADS = 8
 TOLERANCE = 0.02
-# By method, the layers with which its verdicts have been measured to hold.
-IN_EIGHT_BITS = {"crossmodal": ("qkv", "proj", "fc1", "fc2"), "prn": ("qkv", "fc1")}
+# By method, the layers with which its verdicts have been measured to hold. The last move the scores most.
+IN_EIGHT_BITS = {"crossmodal": ("qkv", "fc1", "proj", "fc2"), "prn": ("qkv", "fc1")}
 
 
 def build(spec: "CheckSpec", batch: int) -> bytes:
-    """In 8 bits where the processor gains from it and the golden scores hold."""
+    """Where the processor gains from 8 bits, with as many kinds of layer in them as keep the golden scores."""
     from . import eight_bit
 
-    model, kinds = export(spec, batch), IN_EIGHT_BITS.get(spec.method)
-    if kinds and multiplies_bytes() and (tapped := eight_bit.with_taps(model, kinds)):
+    model, kinds = export(spec, batch), IN_EIGHT_BITS.get(spec.method, ())
+    while kinds and multiplies_bytes() and (tapped := eight_bit.with_taps(model, kinds)):
         taps = Engine("cpu", {batch: _tapping(load(spec, batch, tapped))}).run(spec.golden_inputs)
         quick = eight_bit.quantised(model, kinds, list(taps))
         with suppress(ValueError):
             check_golden(Engine("cpu", {batch: load(spec, batch, quick)}), spec, 0.75 * TOLERANCE)
-            model = quick
+            return optimised(quick)
+        kinds = kinds[:-1]
     return optimised(model)
 
 

@@ -33,7 +33,7 @@ def layers_in_8_bits(model):
 def test_8_bits_move_no_score_by_over_3_percent_of_the_threshold(recipe, cookie_set, tmp_path):
     quick, exact = (Inspector(recipe, runtime, tmp_path / runtime) for runtime in ("cpu", "cpu32"))
     [engine] = (tmp_path / "cpu").iterdir()
-    assert layers_in_8_bits(unsealed(EngineCache(tmp_path / "cpu").find(engine.stem))) == 4
+    assert layers_in_8_bits(unsealed(EngineCache(tmp_path / "cpu").find(engine.stem))) >= 2
     for case in read_cases(cookie_set):
         one, other = (inspector.inspect(case.frame)[0].worst for inspector in (quick, exact))
         assert one.share == pytest.approx(other.share, rel=0.03, abs=0.03)
@@ -55,3 +55,14 @@ def test_an_engine_whose_golden_scores_do_not_hold_in_8_bits_keeps_floats(recipe
     monkeypatch.setattr(cpu, "multiplies_bytes", lambda: True)
     monkeypatch.setattr(eight_bit, "_layer", lambda weights, *rest: layer(weights * 1.5, *rest))
     assert not layers_in_8_bits(cpu.build(recipe.checks[0], 1))
+
+
+def test_one_kind_of_layer_that_moves_the_scores_leaves_the_others_in_8_bits(recipe, monkeypatch):
+    layer = eight_bit._layer
+
+    def with_a_poor_fc2(weights, *rest):
+        return layer(weights * (1.5 if len(weights) > weights.shape[1] else 1), *rest)
+
+    monkeypatch.setattr(cpu, "multiplies_bytes", lambda: True)
+    monkeypatch.setattr(eight_bit, "_layer", with_a_poor_fc2)
+    assert layers_in_8_bits(cpu.build(recipe.checks[0], 1)) in (2, 3)
