@@ -1,6 +1,6 @@
 """A whole station's speed and appetite, through a real Mosquitto and the RealSense SDK's software device.
 
-python benchmarks/speed_station.py WORK [sdk] [idle] [restart] [triggers] [abreast]
+python benchmarks/speed_station.py WORK [sdk] [idle] [restart] [triggers] [abreast] [crowded]
 """
 
 import json
@@ -161,9 +161,9 @@ def triggers(work):
             print("Modbus, trigger to result, polled every 2 ms:", times_ms(by_modbus))
 
 
-def abreast(work, parts=10_000, rows_a_second=15):
+def abreast(work, parts=10_000, parts_a_second=15):
     """A cleated belt whose every row is four parts. One turn of it is rendered, and goes round."""
-    step_mm, fps = PITCH_MM / 6, 6 * rows_a_second
+    step_mm, fps = PITCH_MM / 6, 6 * parts_a_second / LANES
     cell = Lanes(SimulatedSettings(cell="lanes", seed=SEED, step_mm=step_mm))
 
     def shots(folder, count):
@@ -178,14 +178,19 @@ def abreast(work, parts=10_000, rows_a_second=15):
     frames = [cell._shot(riders, moved_mm, 0, index, rng).frame for index, moved_mm in enumerate(moves_mm)]
     run = (replace(frame, name=str(number)) for number, frame in enumerate(islice(cycle(frames), parts * 6 // LANES)))
     with scratch_broker() as (folder, broker), mosquitto_sub(folder, broker.port, qos=0) as heard:
-        keys = station_keys(recipe, broker.port, {"source": "simulated", "fps": fps}, trigger={"mode": "free"})
+        keys = station_keys(recipe, broker.port, {"source": "simulated", "fps": round(fps)}, trigger={"mode": "free"})
         with in_a_thread(keys, folder, Playback(run, fps)) as thread:
             thread.join()
     results = [json.loads(payload) for _, topic, payload in heard if topic == "result"]
     faults = Counter(one["reason"] for one in results if one["verdict"] == "fault")
     ages = spread([one["age_ms"] for one in results])
-    print(f"{len(results)} verdicts at {rows_a_second * LANES} parts a second: {ages}; faults: {dict(faults)}")
+    print(f"{len(results)} verdicts at {parts_a_second} parts a second: {ages}; faults: {dict(faults)}")
+
+
+def crowded(work):
+    for parts_a_second in (30, 45, 60):
+        abreast(work, 1200, parts_a_second)
 
 
 if __name__ == "__main__":
-    run_trials(__doc__, {trial.__name__: trial for trial in (sdk, idle, restart, triggers, abreast)})
+    run_trials(__doc__, {trial.__name__: trial for trial in (sdk, idle, restart, triggers, abreast, crowded)})

@@ -61,9 +61,8 @@ def samples_at(path: Path) -> "Samples":
     room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
     for frame in frames_of(path):
         if (room := room - sum(one.nbytes for one in (frame.colour, frame.depth) if one is not None)) < 0:
-            raise InputError(
-                f"{path}: {len(frames)} of its frames fill half of the memory; use `depthgate capture` on it"
-            )
+            advice = "name it as camera.source and run `depthgate capture`, which keeps one frame a part"
+            raise InputError(f"{path}: {len(frames)} of its frames fill half of the memory; {advice}")
         frames.append(frame)
     return Samples(frames)
 
