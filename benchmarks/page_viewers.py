@@ -86,7 +86,7 @@ def main(recipe, frames, rounds, seconds, fps):
             thread.join()
     print(f"{station.line.status().counts}; the viewers got {answers} answers")
     for name, own in ages_ms.items():
-        print("{}: {} verdicts, p50 {:.1f} ms, p99 {:.1f} ms".format(name, len(own), *np.percentile(own, [50, 99])))
+        print(f"{name}: {len(own)} verdicts;", ", ".join(f"p{p} {np.percentile(own, p):.1f} ms" for p in (50, 90, 99)))
     alone, watched = (np.percentile(own, 99) for own in ages_ms.values())
     print(f"p99 changes by {watched / alone - 1:+.1%}")
 
