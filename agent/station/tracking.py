@@ -13,7 +13,7 @@ from depthgate.models.parts import Part
 from depthgate.models.verdict import Finding
 
 from .track import CUT_OFF, MISSED, TOUCHING, Sighting, Track
-from .travel import Travel, common, containment, likeness, moved
+from .travel import Travel, common, likeness, moved, overlaps
 
 FORGET_FRAMES = 20  # a part that should be in view, and is not for this long, has been taken off the belt
 SAME = 0.6  # the likeness of two boxes that are plainly one thing
@@ -101,7 +101,8 @@ class Tracker:
     def _link(self, seen: Array) -> Array:
         """(tracks, parts): which belong together. Tracks that prove to be limbs of one thing become one."""
         boxes = common(np.array([track.box for track in self._tracks]).reshape(-1, 4), self._region)
-        same, inside = likeness(boxes, seen) > SAME, containment(boxes, seen) > INSIDE
+        of_larger, of_smaller = overlaps(boxes, seen)
+        same, inside = of_larger > SAME, of_smaller > INSIDE
         # The boxes of neighbours can overlap, so two things that each have their own match are not linked.
         links = same | (inside & ~np.outer(same.any(1), same.any(0)))
         unproven = np.array([not (track.proven or track.done) for track in self._tracks], bool)

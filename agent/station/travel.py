@@ -28,16 +28,17 @@ def moved(boxes: Array, shift: Array) -> Array:
     return np.asarray(boxes + np.concatenate([shift, shift], -1))
 
 
+def overlaps(before: Array, now: Array) -> tuple[Array, Array]:
+    """(..., N, 4) and (M, 4) give (..., N, M) twice: their overlap as a share of the larger box, and of the smaller."""
+    left, top, right, bottom = np.moveaxis(before, -1, 0)[..., None]
+    shared = np.maximum(np.minimum(right, now[:, 2]) - np.maximum(left, now[:, 0]), 0)
+    shared *= np.maximum(np.minimum(bottom, now[:, 3]) - np.maximum(top, now[:, 1]), 0)
+    sizes = np.maximum(areas(before), 1)[..., None], np.maximum(areas(now), 1)
+    return shared / np.maximum(*sizes), shared / np.minimum(*sizes)
+
+
 def likeness(before: Array, now: Array) -> Array:
-    """(..., N, 4) and (M, 4) give (..., N, M): their overlap, as a share of the larger box."""
-    shared = areas(common(before[..., None, :], now))
-    return np.asarray(shared / np.maximum(np.maximum(areas(before)[..., None], areas(now)), 1))
-
-
-def containment(before: Array, now: Array) -> Array:
-    """As `likeness`, but as a share of the smaller box."""
-    shared = areas(common(before[..., None, :], now))
-    return np.asarray(shared / np.maximum(np.minimum(areas(before)[..., None], areas(now)), 1))
+    return overlaps(before, now)[0]
 
 
 class Travel:
@@ -77,8 +78,8 @@ class Travel:
         """(shifts, seen): how well each shift explains each box, from 0 to 1."""
         laid = common(moved(before, shifts), self._region)
         new = 1 - areas(common(moved(seen, -shifts), self._region)) / areas(seen)  # was out of view before
-        loosely = np.maximum(containment(laid, seen).max(1), new)
-        return np.asarray(np.maximum(likeness(laid, seen).max(1), LOOSE_FIT * loosely))
+        alike, inside = (shares.max(1) for shares in overlaps(laid, seen))
+        return np.asarray(np.maximum(alike, LOOSE_FIT * np.maximum(inside, new)))
 
     def advance(self, shift: Array, frames: float, exact: bool) -> None:
         """Only a whole part shows its shift exactly; the edge of the view distorts the others."""
@@ -94,8 +95,7 @@ def _candidates(before: Array, now: Array, expected: Array, most_off: float) -> 
     sides = (now - before[:, None]).reshape(-1, 4)
     centres = (sides[:, :2] + sides[:, 2:]) / 2
     shifts = np.concatenate([centres, sides[:, [[0, 1], [0, 3], [2, 1], [2, 3]]].reshape(-1, 2)])
-    shifts = np.unique(np.round(shifts @ [1, 1j]))  # as complex numbers, which sort faster than rows
-    shifts = np.column_stack([shifts.real, shifts.imag])
-    off = np.hypot(*(shifts - expected).T)
-    order = np.argsort(off, kind="stable")[:MOST_CANDIDATES]
-    return np.asarray(shifts[order[off[order] <= most_off]])
+    shifts, usual = np.round(shifts[:, 0] + 1j * shifts[:, 1]), complex(*expected)  # these sort faster than rows
+    shifts = np.unique(shifts[np.abs(shifts - usual) <= most_off])
+    shifts = shifts[np.argsort(np.abs(shifts - usual), kind="stable")[:MOST_CANDIDATES]]
+    return np.column_stack([shifts.real, shifts.imag])
