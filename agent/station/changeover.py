@@ -1,6 +1,5 @@
 """Changing the recipe of a running station: the new one is proven beside the old, and takes over between two parts."""
 
-import ctypes
 import logging
 import time
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from ..record import audit
 from ..record.recipes import Choice, RecipeBook
 from .background import in_background
 from .changes import Change
+from .heap import trim_heap
 from .judge import Inspects
 from .line import Line
 from .loop import Loop
@@ -136,8 +136,7 @@ class Changeover:
             log.error("%s: %s", recipe.name, outcome["warning"])
         change.outcome.set_result(outcome)
         old.clear()
-        with suppress(AttributeError):  # glibc keeps freed weights for itself, in the arena of a thread that is gone
-            ctypes.CDLL(None).malloc_trim(0)
+        trim_heap()
 
     def _write_choice(self, choice: Choice) -> None:
         try:

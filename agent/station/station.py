@@ -28,6 +28,7 @@ from .alarms import Alarm
 from .background import alongside, in_background
 from .changeover import Changeover
 from .drift import DriftWatch
+from .heap import share_one_heap
 from .judge import LEAST_STUCK_S, Inspects
 from .line import Line, Serving
 from .loop import TURN_S, Loop
@@ -74,6 +75,7 @@ class Station:
     def run(self) -> None:
         """Returns after `stop`, or at the end of a file source."""
         sys.setswitchinterval(SWITCH_S)
+        share_one_heap()
         cv2.setNumThreads(1)  # on pictures this small its other threads gain nothing, and spin after every call
         with ExitStack() as stack:
             stack.callback(lambda: self._camera.close())
