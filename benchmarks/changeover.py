@@ -30,6 +30,7 @@ from depthgate.models.recipe import Recipe
 
 DEPTHGATE = Path(sys.executable).with_name("depthgate")
 PARTS = 45  # on the belt, which then starts again
+ROUNDS = 5
 
 
 def belt():
@@ -62,24 +63,28 @@ def running(recipe, fps, deadline_ms):
                 plc.close()
 
 
-def account(title, results):
+def account(title, *spells):
     """Each result is matched to the part that was nearest to the spot in its frame."""
-    inspected, conveyor = [result for result in results if result["score"] is not None], belt()
-    steps = [(b - a) % PARTS for a, b in pairwise(conveyor.part_in(int(result["frame"])) for result in inspected)]
+    conveyor, inspected, steps = belt(), [], []
+    for results in spells:
+        inspected += (own := [result for result in results if result["score"] is not None])
+        steps += [(b - a) % PARTS for a, b in pairwise(conveyor.part_in(int(result["frame"])) for result in own)]
     p50, p99 = np.percentile([result["age_ms"] for result in inspected], [50, 99])
-    lost = f"{sum(step - 1 for step in steps if step)} lost, {steps.count(0)} doubled"
-    print(
-        f"{title}: {len(results)} parts, {lost}, {len(results) - len(inspected)} faults; ms p50 {p50:.1f} p99 {p99:.1f}"
-    )
+    lost, parts = f"{sum(step - 1 for step in steps if step)} lost, {steps.count(0)} doubled", sum(map(len, spells))
+    print(f"{title}: {parts} parts, {lost}, {parts - len(inspected)} faults; ms p50 {p50:.1f} p99 {p99:.1f}")
     return p99
 
 
 def recalibrate(file, plc, station, count):
-    usual = account("usual", plc.json("result", 10 + 2 * count, timeout_s=600)[10:])
-    first, began_s = len(plc.payloads["result"]), time.monotonic()
+    """One recalibration sees too few parts for a p99, so several take turns with quiet spells."""
     command = [DEPTHGATE, "recalibrate", "--yes", "--parts", str(PARTS - 5), "--config", file]
-    subprocess.run(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
-    during = account(f"during {time.monotonic() - began_s:.0f} s of recalibration", plc.json("result")[first:])
+    quiet, busy = [], []
+    for _ in range(ROUNDS):
+        first = len(plc.payloads["result"])
+        quiet.append(plc.json("result", first + count, timeout_s=600)[first:])
+        subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+        busy.append(plc.json("result")[first + len(quiet[-1]) :])
+    usual, during = account("usual", *quiet), account(f"during {ROUNDS} recalibrations", *busy)
     print(f"p99 is {during / usual:.2f} times the usual")
 
 
@@ -109,7 +114,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("recipe", type=Path)
     parser.add_argument("trial", choices=["recalibrate", "swaps", "serve"])
-    parser.add_argument("--count", type=int, default=100, help="swaps, or half the parts of the usual latency")
+    parser.add_argument("--count", type=int, default=100, help="swaps, or parts in each quiet spell")
     parser.add_argument("--fps", type=float, default=30)
     parser.add_argument("--deadline-ms", type=float, default=500)
     asked = parser.parse_args()

@@ -1,5 +1,6 @@
 """Frames over the control socket, so that `capture` can see while the station owns the camera."""
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from .control import BYTES, NotRunning, ask
 
 OPTICS = TypeAdapter(tuple[Lens | None, Rig | None])
 LONGEST_WAIT_S = 0.5
+HELD_S = 0.15  # from its exposure; the station holds frames for longer than this
 
 
 def next_frame(line: Line, after: int) -> dict[str, Any]:
@@ -23,6 +25,10 @@ def next_frame(line: Line, after: int) -> dict[str, Any]:
     if (found := line.newest.after(after, LONGEST_WAIT_S)) is None:
         return {"frame": None}
     count, frame = found
+    # The reader saves the very frame that is being judged, which would take a core from that verdict.
+    until_s = frame.exposed_s + HELD_S
+    line.newest.after(count, until_s - time.monotonic())
+    line.handshake.settled(until_s - time.monotonic())
     images = {
         name: np.ascontiguousarray(image) for name in ("colour", "depth") if (image := getattr(frame, name)) is not None
     }
