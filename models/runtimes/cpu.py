@@ -4,7 +4,8 @@ import io
 import os
 import tempfile
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -76,21 +77,39 @@ def export(spec: "CheckSpec", batch: int) -> bytes:
 
 
 def load(spec: "CheckSpec", batch: int, model: bytes | Path) -> Graph:
-    session = onnxruntime.InferenceSession(model, _options(spec), providers=["CPUExecutionProvider"])
+    # The default counts the machine's cores and pins to them, whatever a container or CPUAffinity= allows.
+    threads = 1 if spec.method in WATCHES else min(cv2.getNumberOfCPUs(), MAX_THREADS)
+    # With no core to spare, Linux leaves two of our threads on one while a fit at idle priority has the other.
+    cores = sorted(allowed) if len(allowed := os.sched_getaffinity(0)) == threads > 1 else []
+    session = onnxruntime.InferenceSession(model, _options(threads, cores[1:]), providers=["CPUExecutionProvider"])
     session.disable_fallback()
     session._model_bytes = None  # a second copy of the weights, kept only for that fallback
     places = {given.name: int(given.name.removeprefix("input")) for given in session.get_inputs()}
 
     def graph(inputs: Arrays) -> Arrays:
-        return tuple(session.run(None, {name: inputs[place] for name, place in places.items()}))
+        with _held_to(cores[:1]):
+            return tuple(session.run(None, {name: inputs[place] for name, place in places.items()}))
 
     return graph
 
 
-def _options(spec: "CheckSpec") -> onnxruntime.SessionOptions:
+@contextmanager
+def _held_to(cores: list[int]) -> Iterator[None]:
+    """This thread alone, and never to a core that has been taken from it since the load."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, allowed.intersection(cores) or allowed)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def _options(threads: int, workers_cores: list[int]) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
-    # The default counts the machine's cores and pins to them, whatever a container or CPUAffinity= allows.
-    options.intra_op_num_threads = 1 if spec.method in WATCHES else min(cv2.getNumberOfCPUs(), MAX_THREADS)
+    options.intra_op_num_threads = threads
+    if workers_cores:
+        counted_from_one = ";".join(str(core + 1) for core in workers_cores)
+        options.add_session_config_entry("session.intra_op_thread_affinities", counted_from_one)
     # Workers spin between the steps of one run, and sleep as soon as it ends.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.log_severity_level = 4  # failures are raised; it need not print them too
