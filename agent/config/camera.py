@@ -64,7 +64,9 @@ class CameraSettings(Section):
     def _name_or_path(cls, source: Any, info: ValidationInfo) -> Any:
         if not isinstance(source, str | Path) or source == "":
             raise ValueError("must be realsense, simulated, or the path of a recording or frames folder")
-        return source if source in ("realsense", "simulated") else beside_file(Path(source), info)
+        path, name = beside_file(Path(source), info), str(source).lower()
+        named = isinstance(source, str) and name in ("realsense", "simulated")
+        return name if named and (source == name or not path.exists()) else path
 
     @field_validator("serial", mode="before")
     @classmethod

@@ -46,9 +46,9 @@ def belt_data(shot, tmp_path_factory):
     """Three housings, one of them longer. The last frame of AX-10401 is misfiled."""
     root = tmp_path_factory.mktemp("belt")
     for number in ("AX-10401", "AX-10402", "AX-10405"):
-        for seed in range(10):
+        for seed in range(20):
             write_frame(root / "train" / number, shot(number, seed))
-    write_frame(root / "train" / "AX-10401", shot("AX-10405", 10))
+    write_frame(root / "train" / "AX-10401", shot("AX-10405", 20))
     return root
 
 

@@ -58,7 +58,7 @@ def test_no_threshold_lets_an_unknown_label_pass(belt, shot):
 
 
 def test_a_misfiled_part_is_named_and_left_out(belt, belt_data):
-    misfiled = belt_data / "train/AX-10401/rgb/10.png"
+    misfiled = belt_data / "train/AX-10401/rgb/20.png"
     assert belt.recipe.made.left_out == (str(misfiled),)
     assert f"Left out {misfiled}: it looks like AX-10405." in belt.recipe.made.summary
 
