@@ -47,8 +47,8 @@ class Block(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = tokens + self.mix(tokens)
-        fed: Tensor = self.feed(tokens)
-        return tokens + fed
+        fed: Tensor = tokens + self.feed(tokens)
+        return fed
 
 
 class Head(nn.Module):
