@@ -27,25 +27,26 @@ def revised_file(config: StationFile, path: Path, asked: dict[str, Any]) -> byte
     """For a child of the station, since a fit needs torch. Returns the path of the new recipe in the book."""
     give_way(config, wholly=asked["ignore"] is not None)
     old = Recipe.read(path)
+    marked = marked_good(config.state_dir, old, None)
     if asked["ignore"] is None:
-        new = renew_view(old, _samples(config.state_dir, old, LEAST_FOR_A_VIEW), roi=asked["region"])
+        new = renew_view(old, _samples(config.state_dir, old, marked, LEAST_FOR_A_VIEW), roi=asked["region"])
     else:
-        samples = _samples(config.state_dir, old, min(LEAST_FOR_A_FIT, old.made.parts))
+        samples = _samples(config.state_dir, old, marked, min(LEAST_FOR_A_FIT, old.made.parts))
         drawn_on = [_passed_frame(config.state_dir, asked["drawn_on"])] if asked["ignore"] else []
         samples = replace(samples, good=joined(drawn_on, samples.good), bad=marked_bad(config.state_dir, old.name))
         region = {"roi": asked["region"]} if asked["region"] else {}
-        vouched = tuple(frame.origin for frame in marked_good(config.state_dir, old, None))
+        vouched = tuple(frame.origin for frame in marked)
         new = replace(refit(old, samples, ignore=tuple(asked["ignore"]), keep=vouched, **region), camera=old.camera)
     return bytes(RecipeBook(config).add_new(new, old.name).path)
 
 
-def _samples(state_dir: Path, recipe: Recipe, least: int) -> Samples:
+def _samples(state_dir: Path, recipe: Recipe, marked: list[Frame], least: int) -> Samples:
     """The last capture if the camera still sees what it saw, the marked parts, and else recorded passes."""
     samples = Samples(())
     for folder in captures(state_dir, recipe.name)[-1:]:
         if not recipe.view.look((captured := read_samples(folder)).good[0]).trouble:
             samples = captured
-    good = joined(samples.good, marked_good(state_dir, recipe, None))
+    good = joined(samples.good, marked)
     good = good if len(good) >= max(least, recipe.made.parts) else joined(good, _passes(state_dir, recipe))
     if len(good) < least:
         raise InputError(f"this needs frames of {least} good parts, and there are {len(good)}; run `depthgate capture`")

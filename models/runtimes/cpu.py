@@ -34,8 +34,9 @@ def build(spec: "CheckSpec", batch: int) -> bytes:
     """Where the processor gains from 8 bits, with as many kinds of layer in them as keep the golden scores."""
     from . import eight_bit
 
-    model, kinds = export(spec, batch), IN_EIGHT_BITS.get(spec.method, ())
-    while kinds and multiplies_bytes() and (tapped := eight_bit.with_taps(model, kinds)):
+    model = export(spec, batch)
+    kinds = IN_EIGHT_BITS.get(spec.method, ()) if multiplies_bytes() else ()
+    while kinds and (tapped := eight_bit.with_taps(model, kinds)):
         taps = Engine("cpu", {batch: _tapping(load(spec, batch, tapped))}).run(spec.golden_inputs)
         quick = eight_bit.quantised(model, kinds, list(taps))
         with suppress(ValueError):
@@ -77,7 +78,7 @@ def export(spec: "CheckSpec", batch: int) -> bytes:
 
 
 def load(spec: "CheckSpec", batch: int, model: bytes | Path) -> Graph:
-    # The default counts the machine's cores and pins to them, whatever a container or CPUAffinity= allows.
+    # ONNX Runtime by itself counts the machine's cores, whatever a container or CPUAffinity= allows.
     threads = 1 if spec.method in WATCHES else min(cv2.getNumberOfCPUs(), MAX_THREADS)
     # With no core to spare, Linux leaves two of our threads on one while a fit at idle priority has the other.
     cores = sorted(allowed) if len(allowed := os.sched_getaffinity(0)) == threads > 1 else []

@@ -66,3 +66,9 @@ def test_one_kind_of_layer_that_moves_the_scores_leaves_the_others_in_8_bits(rec
     monkeypatch.setattr(cpu, "multiplies_bytes", lambda: True)
     monkeypatch.setattr(eight_bit, "_layer", with_a_poor_fc2)
     assert layers_in_8_bits(cpu.build(recipe.checks[0], 1)) in (2, 3)
+
+
+def test_every_layer_is_in_8_bits_where_the_golden_scores_hold(recipe, monkeypatch):
+    monkeypatch.setattr(cpu, "multiplies_bytes", lambda: True)
+    monkeypatch.setattr(cpu, "check_golden", lambda *_: None)
+    assert layers_in_8_bits(cpu.build(recipe.checks[0], 1)) == 4
