@@ -55,6 +55,7 @@ class Recording:
                 yield geometry.frame(frames.get_color_frame(), frames.get_depth_frame(), number, str(self.path))
         finally:
             pipeline.stop()
+            time.sleep(0.05)  # the SDK's reader may still be ending the file, and crashes if that is freed under it
 
 
 @contextmanager

@@ -49,6 +49,11 @@ def test_colour_comes_as_rgb_however_it_was_recorded(software_camera, marked, tm
     assert np.array_equal(next(iter(frames_of(path))).colour, np.full((48, 64, 3), rgb))
 
 
+def test_a_recording_can_be_left_just_as_it_ends(software_camera, marked, tmp_path):
+    path = software_camera(marked(0)).record(tmp_path / "a.db3", map(marked, range(2)))
+    assert {next(iter(frames_of(path))).name for _ in range(30)} == {"000000"}
+
+
 def test_an_upper_case_suffix_plays(software_camera, marked, tmp_path):
     path = software_camera(marked(0)).record(tmp_path / "a.db3", map(marked, range(2)))
     assert len(list(frames_of(path.rename(tmp_path / "A.DB3")))) == 2
