@@ -6,11 +6,11 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from depthgate.models.checks.stead import Settings
-from depthgate.models.checks.stead_stream import Slide
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector, Laps
+from depthgate.models.methods.stead.check import Settings
+from depthgate.models.methods.stead.stream import Slide
 from depthgate.models.runtimes.engine import Arrays, Graph
 
 from .bench import WARM_UP_FRAMES, Spread, Timing, peak_rss_mb

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from depthgate.models.acuity import Acuity
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.recipe import Recipe
+from depthgate.models.resolution import Resolution
 from depthgate.models.runtimes.hardware import has_gpu, runtimes_present, why_absent
 
 from .cameras import CameraLost, EndOfFrames, load_sdk, open_camera
@@ -165,9 +165,9 @@ def _optics(config: StationFile) -> Iterator[Diagnosis]:
         view = Recipe.read(RecipeBook(config).active()).view
     except (InputError, OSError):
         return  # the recipe's own check says why
-    acuity = Acuity.of(view, config.camera.fps or 30, config.camera.exposure_us)
-    found = " ".join(acuity.in_words())
-    if acuity.blur > 2 * acuity.inspected_pixel:
+    resolution = Resolution.of(view, config.camera.fps or 30, config.camera.exposure_us)
+    found = " ".join(resolution.in_words())
+    if resolution.blur > 2 * resolution.inspected_pixel:
         yield Diagnosis("optics", "warning", found, "shorten camera.exposure_us, add light, and calibrate again")
     else:
         yield Diagnosis("optics", "ok", found)

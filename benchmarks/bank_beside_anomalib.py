@@ -32,10 +32,10 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from depthgate.agent.bench import bench
 from depthgate.calibration.datasets import GOOD, read_cases, read_samples
 from depthgate.calibration.evaluate import evaluate
-from depthgate.calibration.fit.training import farthest_first
+from depthgate.calibration.methods.training import farthest_first
 from depthgate.calibration.metrics import PixelCurves, PixelTally, image_auroc
 from depthgate.models.inspector import Inspector
-from depthgate.models.networks.bank import PRETRAINED
+from depthgate.models.methods.bank.network import PRETRAINED
 
 DEPTHGATE = [sys.executable, "-c", "from depthgate.agent.cli.main import main; main()"]
 FIGURES = ("image_auroc", "pixel_auroc", "aupro_30")

@@ -57,7 +57,7 @@ def arguments():
 
 def crop_of(inspector, frame):
     """None where depthgate finds nothing to crop; both sides then count the frame as stopped."""
-    parts = [part for part in inspector.look(frame).parts if part.whole]
+    parts = [part for part in inspector.detect(frame).parts if part.whole]
     return inspector.recipe.view.crop(frame, max(parts, key=lambda part: part.area_px)) if parts else None
 
 

@@ -61,8 +61,8 @@ def lanes(arguments):
     tracker, recent, judged, faults = Tracker(view.region, view.spot_px, view.limits.area), {}, [], 0
     for frame, _, truth in cell.run():
         recent = dict([*recent.items()][-60:]) | {frame.name: truth}
-        sight = view.look(frame)
-        for due in tracker.coast(sight.trouble) if sight.trouble else tracker.follow(frame, sight.parts):
+        detections = view.detect(frame)
+        for due in tracker.coast(detections.trouble) if detections.trouble else tracker.follow(frame, detections.parts):
             if isinstance(due, Sighting):
                 judged.append((nearest(recent[due.frame.name], due.part), due.part.lane, due.part.x_mm, due.part.y_mm))
             faults += not isinstance(due, Sighting) or bool(view.limits.breach(due.part))
@@ -83,7 +83,7 @@ def nests(arguments):
     view = fit_view(frames(cell, "train/good", 12), frames(cell, "empty", 5), kind="fixture")
     right, all_ = Counter(), Counter()
     for frame, _, truth in cell.run():
-        flaws = {part.lane: part.flaw and part.flaw[0] for part in view.look(frame).parts}
+        flaws = {part.lane: part.flaw and part.flaw[0] for part in view.detect(frame).parts}
         for fact in truth:
             kind = fact.kind if fact.kind in SEATING else "seated"
             all_[kind] += 1

@@ -24,8 +24,8 @@ import numpy as np
 
 from depthgate.agent.bench import peak_rss_mb
 from depthgate.calibration.datasets import read_frames
-from depthgate.models.checks import open_check
 from depthgate.models.inspector import Inspector
+from depthgate.models.methods.loading import open_check
 from depthgate.models.recipe import Recipe
 
 TOLERANCE = 1e-4
@@ -37,7 +37,7 @@ def frame_in(folder):
 
 
 def crop_of(recipe, frame):
-    return recipe.view.crop(frame, recipe.view.look(frame).parts[0])
+    return recipe.view.crop(frame, recipe.view.detect(frame).parts[0])
 
 
 def make(folder):
@@ -103,8 +103,8 @@ def parity(folder):
     """The largest difference in each of the things that both compute."""
     import torch
 
-    from depthgate.calibration.fit.cfm import batch_of
-    from depthgate.models.networks import graph_of
+    from depthgate.calibration.methods.cfm.fit import batch_of
+    from depthgate.models.methods.graphs import graph_of
     from depthgate.models.runtimes import open_engine
 
     model, rgb, xyz = peer(folder)

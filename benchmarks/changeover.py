@@ -24,7 +24,7 @@ from depthgate.agent.config import read_station_file
 from depthgate.agent.config.camera import CameraSettings
 from depthgate.agent.field.desk import Desk
 from depthgate.agent.simulator.conveyor import Conveyor
-from depthgate.calibration.renew import with_threshold
+from depthgate.calibration.revision.renew import with_threshold
 from depthgate.models.errors import InputError
 from depthgate.models.recipe import Recipe
 

@@ -11,10 +11,10 @@ import time
 import numpy as np
 import open3d
 
-from depthgate.models.checks.bank_features import FOR_HISTOGRAM, FOR_NORMAL
-from depthgate.models.checks.fpfh import fpfh
+from depthgate.models.methods.bank.features import FOR_HISTOGRAM, FOR_NORMAL
+from depthgate.models.methods.bank.fpfh import fpfh
 
-MOST_MEAN_ERROR = 0.01  # of a bin; a point's 33 bins sum to 600
+MAX_MEAN_ERROR = 0.01  # of a bin; a point's 33 bins sum to 600
 
 
 def clouds():
@@ -53,7 +53,7 @@ def main():
         errors = np.abs(ours - theirs)
         means.append(errors.mean())
         print(f"| {name} | {errors.mean():.1e} | {errors.max():.2f} | {our_ms:.0f} | {their_ms:.0f} |")
-    sys.exit(0 if np.max(means) < MOST_MEAN_ERROR else 1)
+    sys.exit(0 if np.max(means) < MAX_MEAN_ERROR else 1)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from depthgate.agent.simulator.render import Placed, render
 from depthgate.agent.simulator.scenes import CAMERA, seeded
 from depthgate.calibration.datasets.images import encoded
 from depthgate.calibration.datasets.labelled import read_labelled
-from depthgate.calibration.labels import calibrate_labels, evaluate_labels
+from depthgate.calibration.methods.label import calibrate_labels, evaluate_labels
 from depthgate.calibration.options import Options
 from depthgate.models.inspector import Inspector
 from depthgate.models.runtimes import prime_cache

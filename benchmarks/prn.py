@@ -19,8 +19,8 @@ from depthgate.agent.simulator import DEFECTS, FAMILIES, sample
 from depthgate.calibration.calibrate import Options, calibrate
 from depthgate.calibration.datasets import Case, read_cases, read_samples
 from depthgate.calibration.evaluate import evaluate
-from depthgate.calibration.fit.prn.made import WAYS
-from depthgate.calibration.fit.prn.plan import MODULES
+from depthgate.calibration.methods.prn.made import WAYS
+from depthgate.calibration.methods.prn.plan import MODULES
 from depthgate.calibration.samples import Samples
 from depthgate.models.inspector import Inspector
 from depthgate.models.runtimes import prime_cache

@@ -14,7 +14,7 @@ import torch
 
 from depthgate.calibration.calibrate import Options, calibrate
 from depthgate.calibration.datasets import read_samples
-from depthgate.models.networks.point_mae import published_shapes
+from depthgate.models.methods.cfm.point_mae import published_shapes
 
 
 def write_point_mae(path, seed=0):

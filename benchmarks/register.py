@@ -7,9 +7,9 @@ from functools import partial
 import cv2
 import numpy as np
 
+from depthgate.models.camera.lens import Lens, Window
+from depthgate.models.camera.registration import Rig
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Lens, Window
-from depthgate.models.register import Rig
 
 WHOLE, PART = Window(0, 0, 1280, 720), Window(480, 200, 300, 300)
 

@@ -41,9 +41,9 @@ class Unreliable(Inspector):
         self.graph_every, self._found, self._calls = 1, {}, itertools.count(1)
         self._seen = {}
 
-    def look(self, frame):
+    def detect(self, frame):
         if frame.origin not in self._seen or int(frame.name) % self.graph_every == 0:
-            self._seen[frame.origin] = super().look(frame)
+            self._seen[frame.origin] = super().detect(frame)
         return self._seen[frame.origin]
 
     def judge(self, frame, parts):

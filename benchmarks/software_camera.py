@@ -9,7 +9,7 @@ import numpy as np
 import pyrealsense2 as rs
 
 from depthgate.agent.cameras.sdk import context
-from depthgate.models.register import Rig
+from depthgate.models.camera.registration import Rig
 
 # lowest, highest, step and default, as on a D435
 DEPTH_OPTIONS = {"exposure": (1, 165000, 1, 8500), "gain": (16, 248, 1, 16), "laser_power": (0, 360, 30, 150)}

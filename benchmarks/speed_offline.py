@@ -22,7 +22,7 @@ from depthgate.agent.simulator import write_set
 from depthgate.calibration import evaluate as evaluating
 from depthgate.calibration.datasets import read_cases
 from depthgate.models.inspector import Inspector
-from depthgate.models.networks import graph_of
+from depthgate.models.methods.graphs import graph_of
 from depthgate.models.recipe import Recipe
 from depthgate.models.runtimes import cpu, open_engine
 from depthgate.models.runtimes.engine import example_inputs

@@ -11,8 +11,8 @@ from depthgate.agent.simulator import FAMILIES, SimulatedCamera, write_set
 from depthgate.agent.simulator.defects import make_part
 from depthgate.agent.simulator.render import Placed, render
 from depthgate.calibration.datasets import read_frames, read_samples
+from depthgate.models.camera.registration import Rig
 from depthgate.models.recipe import Recipe
-from depthgate.models.register import Rig
 from depthgate.models.runtimes import prime_cache
 
 DEPTHGATE = Path(sys.executable).with_name("depthgate")

@@ -19,10 +19,10 @@ from depthgate.agent.config.camera import CameraSettings
 from depthgate.agent.simulator.clips import FPS, spans
 from depthgate.agent.simulator.conveyor import Conveyor
 from depthgate.agent.station.station import Station
-from depthgate.calibration.process.evaluate import Trace
-from depthgate.models.checks.stead import Settings
-from depthgate.models.checks.stead_stream import Latch, Pace, Slide
+from depthgate.calibration.methods.stead.evaluate import Trace
 from depthgate.models.inspector import Inspector
+from depthgate.models.methods.stead.check import Settings
+from depthgate.models.methods.stead.stream import Latch, Pace, Slide
 
 KINDS = ("jam", "pile_up", "tumble", "debris")
 QUIET_FRAMES = 130  # each alarm has cleared before the next event, or that one would count as flagged at once

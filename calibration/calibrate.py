@@ -7,21 +7,21 @@ from pathlib import PurePath
 
 import numpy as np
 
-from depthgate.models.acuity import Acuity
 from depthgate.models.arrays import Array
-from depthgate.models.crop import Crop
+from depthgate.models.camera.lens import Window
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
-from depthgate.models.layout import Layout
-from depthgate.models.lens import Window
+from depthgate.models.geometry.crop import Crop
+from depthgate.models.geometry.layout import Layout
 from depthgate.models.methods import WATCHES
 from depthgate.models.recipe import CheckSpec, Recipe
+from depthgate.models.resolution import Resolution
 from depthgate.models.view import View
 
-from .fit.lesson import Fit, Lesson
 from .gather import Example, LeftOut, gather
 from .join import made_now, recipe_with
-from .options import LEAST_PARTS, Options
+from .methods.fit import Fit, FitInput
+from .options import MIN_PARTS, Options
 from .progress import Progress, silent
 from .samples import Samples
 from .threshold import Expectation, far_out, threshold_for
@@ -29,7 +29,7 @@ from .view import fit_limits, fit_view
 
 __all__ = ["Calibration", "Options", "calibrate"]
 
-LEAST_DISTINCT = 5  # parts, below which each frame has to stand in for one
+MIN_DISTINCT = 5  # parts, below which each frame has to stand in for one
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ def calibrate(
     progress = progress or silent
     if options.method in ("label", *WATCHES):
         raise InputError(f"{options.method} learns from folders of its own, not from good parts alone")
-    fit_for = import_module(f".fit.{options.method}", __package__).fit_for
+    fit_for = import_module(f".methods.{options.method}.fit", __package__).fit_for
     good = data.good[: options.shots] if options.shots else data.good
     if not len(good):
         raise InputError("there are no frames of good parts to calibrate on")
@@ -65,17 +65,17 @@ def calibrate(
     view = base.view if base and keeps_view else view_for(good, data.empty, options)
     examples, left_out, empty = gather(view, good, progress)
     view, examples, misfits = _within_limits(view, examples, options.keep, refit=not keeps_view)
-    if len(examples) < LEAST_PARTS:
-        raise InputError(f"{good[0].origin}: calibration needs {LEAST_PARTS} good parts, and found {len(examples)}")
+    if len(examples) < MIN_PARTS:
+        raise InputError(f"{good[0].origin}: calibration needs {MIN_PARTS} good parts, and found {len(examples)}")
     before = (spec for old in (earlier, base) if old for spec in old.checks if spec.method == options.method)
-    lesson = Lesson(view, [example.crop for example in examples], options, progress, data.bad, next(before, None))
-    spec, notes, kept, odd = _fit_check(fit_for(lesson), examples, options)
+    fit_input = FitInput(view, [example.crop for example in examples], options, progress, data.bad, next(before, None))
+    spec, notes, kept, odd = _fit_check(fit_for(fit_input), examples, options)
     left_out += misfits + odd
     parts, scores = len({example.same_as for example in kept}), spec.unseen_scores
     expectation = Expectation(options.false_reject, min(parts, len(scores)), int(np.sum(scores > spec.threshold)))
     summary = (
         *_found(view, len(good), empty, parts, len(kept), left_out),
-        *Acuity.of(view, options.fps, options.exposure_us).in_words(),
+        *Resolution.of(view, options.fps, options.exposure_us).in_words(),
         *notes,
         *expectation.in_words(),
     )
@@ -121,7 +121,7 @@ def _fit_check(
 ) -> tuple[CheckSpec, Sequence[str], list[Example], list[LeftOut]]:
     """Cross-fit, so that every part both teaches the model and, unseen, sets the threshold."""
     _, part_of = np.unique([example.same_as for example in examples], return_inverse=True)
-    if part_of.max() + 1 < LEAST_DISTINCT:
+    if part_of.max() + 1 < MIN_DISTINCT:
         part_of = np.arange(len(examples))
     count = part_of.max() + 1
     folds = min(count, 3 if count > 25 else 5)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import cv2
 import numpy as np
 
+from depthgate.models.camera.lens import Window
 from depthgate.models.errors import InputError
-from depthgate.models.lens import Window
 from depthgate.models.verdict import Finding, Reason, frame_map
 
 from .datasets import GOOD, Case

@@ -7,19 +7,19 @@ import cv2
 import numpy as np
 
 from depthgate.models.arrays import Array
-from depthgate.models.crop import Crop
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
+from depthgate.models.geometry.crop import Crop
+from depthgate.models.geometry.odometer import Stretches
+from depthgate.models.geometry.parts import Part
 from depthgate.models.inspector import nothing_whole
-from depthgate.models.odometer import Stretches
-from depthgate.models.parts import Part
 from depthgate.models.view import View
 
 from .progress import Progress, counted
 from .view import evenly
 
 ENOUGH_CROPS = 60  # with this many different parts, a second frame of one adds nothing
-MOST_CROPS = 300  # where frames show several, or else one a frame
+MAX_CROPS = 300  # where frames show several, or else one a frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +47,15 @@ def gather(view: View, frames: Sequence[Frame], progress: Progress) -> tuple[lis
             raise InputError(f"{frame.origin}: unlike the other frames: {why}")
         if stretches and not stretches.picks(frame):  # the same material again would not be unseen
             continue
-        sight = view.look(frame)
-        whole = [part for part in sight.parts if part.whole]
+        detections = view.detect(frame)
+        whole = [part for part in detections.parts if part.whole]
         examples += [Example(index, frame.origin, part, view.crop(frame, part)) for part in whole if not part.flaw]
         left_out += [LeftOut(frame.origin, part.flaw[1]) for part in whole if part.flaw]
-        if sight.trouble:
-            left_out.append(LeftOut(frame.origin, sight.trouble.detail))
-        empty += not (whole or sight.trouble)
+        if detections.trouble:
+            left_out.append(LeftOut(frame.origin, detections.trouble.detail))
+        empty += not (whole or detections.trouble)
     if not examples:
-        raise InputError(f"{frames[0].origin}: {(sight.trouble or nothing_whole(sight)).detail}")
+        raise InputError(f"{frames[0].origin}: {(detections.trouble or nothing_whole(detections)).detail}")
     return _chosen(examples, view, len(frames)), left_out, empty
 
 
@@ -64,8 +64,8 @@ def _chosen(examples: list[Example], view: View, frames: int) -> list[Example]:
     tiles = view.tiles
     kept = _thinned(_identified(examples[::tiles]), view)
     if tiles == 1:
-        return evenly(kept, max(MOST_CROPS, frames))
-    part_of = {one.frame: one.same_as for one in evenly(kept, MOST_CROPS // tiles)}
+        return evenly(kept, max(MAX_CROPS, frames))
+    part_of = {one.frame: one.same_as for one in evenly(kept, MAX_CROPS // tiles)}
     return [replace(one, same_as=part_of[one.frame]) for one in examples if one.frame in part_of]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from depthgate.models.errors import InputError
-from depthgate.models.lanes import LANES_RULE, are_lanes
+from depthgate.models.geometry.lanes import LANES_RULE, are_lanes
 from depthgate.models.methods import METHODS
 
 Size = Literal["tiny", "small", "medium", "full"]
@@ -14,7 +14,7 @@ SceneKind = Literal["belt", "fixture", "surface"]
 Box = tuple[int, int, int, int]  # x, y, width and height, in pixels
 NestChoice = tuple[str, Box | None]  # a name, and the window to find that nest in
 
-LEAST_PARTS = 3
+MIN_PARTS = 3
 WATCH_SIZES = ("fast", "base")
 # The methods that read each of the options that not all do.
 READ_BY = {
@@ -87,7 +87,7 @@ class Options(Cell):
             ),
             (self.epochs is None or 1 <= self.epochs <= 10_000, "--epochs must be from 1 to 10000"),
             (self.scene in (None, *get_args(SceneKind)), f"--scene must be one of {', '.join(get_args(SceneKind))}"),
-            (self.shots is None or self.shots >= LEAST_PARTS, f"--shots must be at least {LEAST_PARTS}"),
+            (self.shots is None or self.shots >= MIN_PARTS, f"--shots must be at least {MIN_PARTS}"),
             (1e-6 <= self.false_reject <= 0.5, "--false-reject is a share from 0.000001 to 0.5: 0.01 means 1%"),
             (0 <= self.smallest_defect < float("inf"), "--smallest-defect must be 0 or more"),
             (self.resolution is None or 56 <= self.resolution <= 700, "--resolution must be from 56 to 700"),
@@ -95,7 +95,7 @@ class Options(Cell):
             (self.scene in (None, "belt") or not self.lanes_mm, "--lanes are for a belt"),
         )
         if self.method == "bank" and self.features is not None:
-            from depthgate.models.checks.bank_features import features_named
+            from depthgate.models.methods.bank.features import features_named
 
             features_named(self.features)
 

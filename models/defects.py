@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from .arrays import Array
-from .checks import Reading
-from .optics import Optics
-from .verdict import MOST_DEFECTS, Defect
+from .geometry.optics import Optics
+from .methods.check import Reading
+from .verdict import MAX_DEFECTS, Defect
 
 
 def score_of(values: Array, least_cells: float) -> float:
@@ -35,7 +35,7 @@ def defects_of(
     """The areas over the threshold, worst first. `to_frame` carries map cells to frame pixels."""
     cores = cores_of(reading.map, threshold, least_cells)
     found = [_defect(reading, core, threshold, to_frame, optics, height_mm) for core in cores]
-    return tuple(sorted(found, key=lambda defect: -defect.score)[:MOST_DEFECTS])
+    return tuple(sorted(found, key=lambda defect: -defect.score)[:MAX_DEFECTS])
 
 
 def _defect(

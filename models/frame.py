@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .arrays import Array
-from .lens import Lens, Window
-from .register import Rig, register
+from .camera.lens import Lens, Window
+from .camera.registration import Rig, register
 
 
 @dataclass(frozen=True, eq=False)

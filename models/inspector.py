@@ -11,21 +11,22 @@ from pathlib import Path
 import numpy as np
 
 from .arrays import Array
-from .checks import Reading, open_check
-from .crop import Crop
 from .defects import defects_of, score_of
 from .errors import InputError
 from .frame import Frame
+from .geometry.crop import Crop
+from .geometry.parts import Part
 from .maps import AnomalyMap
-from .parts import Part
+from .methods.check import Reading
+from .methods.loading import open_check
 from .recipe import Recipe
 from .runtimes import open_engine
-from .verdict import MOST_DEFECTS, CheckScore, Defect, Finding, Reason, Verdict, same_defect
-from .view import Sight
+from .verdict import MAX_DEFECTS, CheckScore, Defect, Finding, Reason, Verdict, same_defect
+from .view import Detections
 
 log = logging.getLogger(__name__)
 
-MOST_AT_ONCE = 8  # parts through the graph together, which bounds the memory
+MAX_AT_ONCE = 8  # parts through the graph together, which bounds the memory
 NO_CHECK = Finding(Reason.NOT_READY, "the recipe only watches the line, and has no check of parts")
 NO_LABEL = Finding(Reason.NO_LABEL, "the recipe checks parts against their label, and none was given")
 
@@ -87,19 +88,21 @@ class Inspector:
     def inspect(self, frame: Frame) -> list[Finding]:
         """As if triggered: what the scene reports of its whole parts, from left to right, or else one fault."""
         laps = Laps()
-        sight = self.look(frame)
+        detections = self.detect(frame)
         laps.end("find")
-        whole = [part for part in sight.parts if part.whole]
+        whole = [part for part in detections.parts if part.whole]
         judged = self.judge(frame, whole)
-        findings = self.recipe.view.scene.conclude(judged) if judged else [sight.trouble or nothing_whole(sight)]
+        findings = (
+            self.recipe.view.scene.conclude(judged) if judged else [detections.trouble or nothing_whole(detections)]
+        )
         return [replace(finding, stages_ms=laps | finding.stages_ms) for finding in findings]
 
-    def look(self, frame: Frame) -> Sight:
+    def detect(self, frame: Frame) -> Detections:
         """The parts in a frame. Never raises."""
         try:
-            return self.recipe.view.look(frame)
+            return self.recipe.view.detect(frame)
         except Exception as error:
-            return Sight(trouble=_failed(error))
+            return Detections(trouble=_failed(error))
 
     def judge(self, frame: Frame, parts: Sequence[Part]) -> list[Finding]:
         """A finding for each of these parts. Never raises."""
@@ -108,8 +111,8 @@ class Inspector:
         if self.recipe.needs_label and not (frame.label or "").strip():
             return [part.placed(NO_LABEL) for part in parts]
         try:
-            starts = range(0, len(parts), MOST_AT_ONCE)
-            return [found for start in starts for found in self._judge(frame, parts[start : start + MOST_AT_ONCE])]
+            starts = range(0, len(parts), MAX_AT_ONCE)
+            return [found for start in starts for found in self._judge(frame, parts[start : start + MAX_AT_ONCE])]
         except Exception as error:
             failure = _failed(error)
             return [part.placed(failure) for part in parts]
@@ -164,7 +167,7 @@ class Inspector:
             if check.score > check.threshold:
                 found = defects_of(reading, check.threshold, least, to_frame, view, part.height_mm)
                 defects += [one for one in found if not any(same_defect(one, other) for other in defects)]
-        return part.placed(replace(finding, map=drawn, defects=tuple(defects[:MOST_DEFECTS])))
+        return part.placed(replace(finding, map=drawn, defects=tuple(defects[:MAX_DEFECTS])))
 
 
 def _cause(
@@ -179,10 +182,10 @@ def _cause(
     return flaw or (Reason.ANOMALY if said else Reason.OK, "; ".join(said))
 
 
-def nothing_whole(sight: Sight) -> Finding:
-    if not sight.parts:
+def nothing_whole(detections: Detections) -> Finding:
+    if not detections.parts:
         return Finding(Reason.PART_MISSING, "no part is in view")
-    part = max(sight.parts, key=lambda part: part.area_px)
+    part = max(detections.parts, key=lambda part: part.area_px)
     return part.placed(Finding(Reason.PART_CUT_OFF, "the part touches the edge of the region"))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from .arrays import Array
 from .maps import AnomalyMap
 
-MOST_DEFECTS = 16  # that a finding lists
+MAX_DEFECTS = 16  # that a finding lists
 
 
 class Verdict(IntEnum):

@@ -9,25 +9,25 @@ import numpy as np
 from pydantic import Field
 
 from .arrays import Array
-from .belt import Belt
-from .crop import Crop, Cutter, Patch
-from .fixture import Fixture
 from .frame import Frame
-from .health import Health
-from .optics import Optics
-from .parts import Limits, Part
-from .scene import Scene
-from .slip import is_slip, measure_slip
-from .surface import Surface
+from .geometry.crop import Crop, Cutter, Patch
+from .geometry.optics import Optics
+from .geometry.parts import Limits, Part
+from .geometry.slip import is_slip, measure_slip
+from .scenes.belt import Belt
+from .scenes.fixture import Fixture
+from .scenes.health import Health
+from .scenes.scene import Scene
+from .scenes.surface import Surface
 from .verdict import Finding, Reason
 
-MOST_SKEW_S = 0.025  # a camera at 30 frames a second pairs exposures that are at most 17 ms apart
+MAX_SKEW_S = 0.025  # a camera at 30 frames a second pairs exposures that are at most 17 ms apart
 
 AnyScene = Belt | Fixture | Surface
 
 
 @dataclass(frozen=True)
-class Sight:
+class Detections:
     """What one frame shows: its parts, or the trouble that makes the whole picture unfit to judge."""
 
     parts: tuple[Part, ...] = ()
@@ -47,7 +47,7 @@ class View(Optics):
     @property
     def tiles(self) -> int:
         """How many crops make one piece of material."""
-        return len(self.scene.tiles) if self.scene.kind == "surface" else 1
+        return 1 if self.scene.has_parts else self.scene.fixed_places
 
     @property
     def belt(self) -> Belt | None:
@@ -63,16 +63,16 @@ class View(Optics):
         x_px, y_px = places.mean(0).tolist()
         return replace(self, spot_px=(x_px, y_px), stray_px=float(np.hypot(*(places - places.mean(0)).T).max()))
 
-    def look(self, frame: Frame) -> Sight:
+    def detect(self, frame: Frame) -> Detections:
         if why := self.mismatch(frame):
-            return Sight(trouble=Finding(Reason.WRONG_CAMERA, why))
-        if self.uses_colour and self.uses_depth and abs(frame.skew_s) > MOST_SKEW_S:
+            return Detections(trouble=Finding(Reason.WRONG_CAMERA, why))
+        if self.uses_colour and self.uses_depth and abs(frame.skew_s) > MAX_SKEW_S:
             apart = f"colour and depth were exposed {abs(frame.skew_s) * 1000:.0f} ms apart"
-            return Sight(trouble=Finding(Reason.OUT_OF_STEP, apart))
-        glance = self.glance(frame)
-        parts, rise_mm, bare = self.scene.survey(self, glance)
-        trouble = self.health.trouble(glance, rise_mm, bare, any(part.whole and not part.flaw for part in parts))
-        return Sight(trouble=trouble) if trouble else Sight(parts)
+            return Detections(trouble=Finding(Reason.OUT_OF_STEP, apart))
+        coarse = self.coarse_grid(frame)
+        parts, rise_mm, bare = self.scene.survey(self, coarse)
+        trouble = self.health.trouble(coarse, rise_mm, bare, any(part.whole and not part.flaw for part in parts))
+        return Detections(trouble=trouble) if trouble else Detections(parts)
 
     def crop(self, frame: Frame, part: Part) -> Crop:
         """With the colour moved onto the shape, by the usual slip or else by what this part shows."""

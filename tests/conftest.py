@@ -97,7 +97,7 @@ def dry_run(tensorrt):
     """dry_run(spec): raises unless the graph keeps its golden scores in FP16 and converts whole. Gives that engine."""
     import torch
 
-    from depthgate.models.networks import graph_of
+    from depthgate.models.methods.graphs import graph_of
     from depthgate.models.runtimes.engine import Engine, example_inputs
     from depthgate.models.runtimes.golden import check_golden
 

@@ -14,8 +14,8 @@ from dataclasses import replace
 import numpy as np
 import pyrealsense2 as rs
 
+from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
 
 from ..config.camera import CameraSettings
 from .devices import Stream, choose_streams, fix_picture

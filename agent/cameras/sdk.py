@@ -9,9 +9,9 @@ import numpy as np
 import pyrealsense2 as rs
 
 from depthgate.models.arrays import Array
+from depthgate.models.camera.lens import Lens
+from depthgate.models.camera.registration import Rig
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Lens
-from depthgate.models.register import Rig
 
 Sdk = Any  # pyrealsense2 has no types, and every error of its own is a RuntimeError
 

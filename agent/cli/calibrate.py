@@ -174,7 +174,7 @@ def _nest(text: str) -> NestChoice:
 
 
 def _base(path: Path, options: Options) -> "Recipe":
-    from depthgate.calibration.renew import OPTIONS
+    from depthgate.calibration.revision.renew import OPTIONS
     from depthgate.models.recipe import Recipe
 
     base = Recipe.read(path)
@@ -188,11 +188,11 @@ def _base(path: Path, options: Options) -> "Recipe":
 def _fit_on(data: Path, options: Options, base: "Recipe | None") -> Callable[[Progress], "Calibration"]:
     """Good parts are read before torch loads, so that a wrong folder is refused at once."""
     if options.method == "label":
-        from depthgate.calibration.labels import calibrate_labels
+        from depthgate.calibration.methods.label import calibrate_labels
 
         return lambda progress: calibrate_labels(data, options, progress, base)
     if options.method == "stead":
-        from depthgate.calibration.process import calibrate_watch
+        from depthgate.calibration.methods.stead import calibrate_watch
 
         return lambda progress: calibrate_watch(data, options, progress, base)
     from ..cameras import samples_at

@@ -84,10 +84,10 @@ def _evaluate_other(path: Path, data: Path, runtime: str, report: Path | None) -
     if report:
         raise InputError("--report is for checks that draw a map; label and stead have only their figures")
     if of_clips:
-        from depthgate.calibration.process import evaluate_watch
+        from depthgate.calibration.methods.stead import evaluate_watch
 
         return evaluate_watch(Inspector.open(path, runtime), data)
-    from depthgate.calibration.labels import evaluate_labels
+    from depthgate.calibration.methods.label import evaluate_labels
 
     return evaluate_labels(Inspector.open(path, runtime), data)
 

@@ -95,7 +95,7 @@ def recalibrate(
     wait: Wait = 60,
 ) -> None:
     """Capture good parts, fit, compare with the recipe in use, and activate. The line runs on."""
-    from depthgate.calibration.renew import require_good_parts_to_teach
+    from depthgate.calibration.revision.renew import require_good_parts_to_teach
 
     from ..field.recalibrate import PARTS, Recalibration
     from ..station.succession import refusal_of

@@ -44,7 +44,7 @@ def study(
 ) -> None:
     """Run the CFM paper's studies on a data set, and print their tables."""
     from depthgate.calibration.datasets import categories
-    from depthgate.calibration.study.plan import STUDIES, vet
+    from depthgate.calibration.studies.plan import STUDIES, vet
 
     studies = [name.strip() for text in only or STUDIES for name in text.split(",")]
     options = Options(
@@ -63,8 +63,8 @@ def study(
     if pictures:
         pictures.mkdir(parents=True, exist_ok=True)
 
-    from depthgate.calibration.study.run import study as run
-    from depthgate.calibration.study.tables import tables, with_mean
+    from depthgate.calibration.studies.run import study as run
+    from depthgate.calibration.studies.tables import tables, with_mean
 
     each: dict[str, dict[str, Any]] = {}
     with progress_bars() as progress:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import Field, field_validator
 
-from depthgate.models.lanes import LANES_RULE, are_lanes, lane_at
+from depthgate.models.geometry.lanes import LANES_RULE, are_lanes, lane_at
 
 from .section import Section
 

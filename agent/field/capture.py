@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from depthgate.calibration.datasets import write_frame
-from depthgate.calibration.options import LEAST_PARTS
-from depthgate.calibration.quality import Critic
+from depthgate.calibration.options import MIN_PARTS
+from depthgate.calibration.view.quality import PictureCheck
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.recipe import Recipe
@@ -23,7 +23,7 @@ from .desk import Desk
 from .picker import Look, Picker
 
 EMPTY_FRAMES = 60
-LEAST_EMPTY_FRAMES = 5  # fewer would pass their noise off as the belt
+MIN_EMPTY_FRAMES = 5  # fewer would pass their noise off as the belt
 READ_S = 0.2
 ONCE = {"fps": None, "loop": False}  # how a file is played for a capture
 
@@ -91,13 +91,13 @@ def capture(camera: Camera, settings: CameraSettings, out: Path, wishes: Wishes)
     except KeyboardInterrupt:
         wishes.say("Stopped.")  # the box of parts is empty
     except NoFrames as silence:
-        if shelf.count < LEAST_PARTS:
+        if shelf.count < MIN_PARTS:
             raise
         wishes.say(f"Stopped, as {silence}.")
-    if shelf.count < min(LEAST_PARTS, wishes.parts):
+    if shelf.count < min(MIN_PARTS, wishes.parts):
         raise InputError(f"only {shelf.count} good parts came into view" + f": {picker.why_not}" * bool(picker.why_not))
     bare = empty or picker.bare
-    for number, frame in enumerate(bare if len(bare) >= LEAST_EMPTY_FRAMES else ()):
+    for number, frame in enumerate(bare if len(bare) >= MIN_EMPTY_FRAMES else ()):
         write_frame(out / "empty", replace(frame, name=f"{number:04}"))
     return shelf.count
 
@@ -120,7 +120,7 @@ class _Shelf:
 
     def __init__(self, out: Path, settings: CameraSettings, wishes: Wishes) -> None:
         self.count, self.last_s = 0, time.monotonic()
-        self._out, self._settings, self._wishes, self._critic = out, settings, wishes, Critic()
+        self._out, self._settings, self._wishes, self._picture_check = out, settings, wishes, PictureCheck()
         self._last: Frame | None = None
         self._said = ""
 
@@ -140,5 +140,5 @@ class _Shelf:
         if self.count == 1 and (camera := made_for(self._settings, pick.frame)):
             (self._out / FILE).write_bytes(MADE_FOR.dump_json(camera, indent=1))
         self._last = pick.frame
-        complaints = "".join(f"\n  ! {text}" for text in self._critic.complaints(*pick))
+        complaints = "".join(f"\n  ! {text}" for text in self._picture_check.complaints(*pick))
         self._wishes.say(f"Part {self.count} of {self._wishes.parts}{complaints}")

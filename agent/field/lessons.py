@@ -10,10 +10,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from depthgate.calibration.datasets.listing import Unlisted
-from depthgate.calibration.ignored import carry_ignored
 from depthgate.calibration.options import READ_BY, Options
 from depthgate.calibration.progress import Progress, silent
-from depthgate.calibration.renew import empty_for, options_of, renew_view, require_good_parts_to_teach, scene_of
+from depthgate.calibration.revision.ignored import carry_ignored
+from depthgate.calibration.revision.renew import (
+    empty_for,
+    options_of,
+    renew_view,
+    require_good_parts_to_teach,
+    scene_of,
+)
 from depthgate.calibration.samples import Samples
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
@@ -27,7 +33,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-MOST_MARKED = 100
+MAX_MARKED = 100
 NICENESS = 10
 
 
@@ -44,13 +50,13 @@ def give_way(config: StationFile, wholly: bool) -> None:
 
 def marked_good(state_dir: Path, recipe: Recipe, like: Frame | None) -> list[Frame]:
     """The newest frames whose part was marked good and was alone, as any beside it may have been bad."""
-    frames = (known.frames[0] for known in kept_set(state_dir, recipe.name, "good")[-MOST_MARKED:])
+    frames = (known.frames[0] for known in kept_set(state_dir, recipe.name, "good")[-MAX_MARKED:])
     alike = (frame for frame in frames if like is None or (frame.size, frame.lens) == (like.size, like.lens))
     return [frame for frame in alike if _shows_one(recipe.view, frame)]
 
 
 def _shows_one(view: View, frame: Frame) -> bool:
-    parts = view.look(frame).parts
+    parts = view.detect(frame).parts
     return bool(parts) if view.scene.kind == "surface" else sum(part.whole for part in parts) == 1
 
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from depthgate.calibration.view import fit_view
 from depthgate.models.arrays import Array
+from depthgate.models.camera.lens import Window
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
+from depthgate.models.geometry.odometer import Stretches
 from depthgate.models.inspector import nothing_whole
-from depthgate.models.lens import Window
-from depthgate.models.odometer import Stretches
 from depthgate.models.recipe import Recipe
 from depthgate.models.verdict import Finding, Reason
-from depthgate.models.view import Sight, View
+from depthgate.models.view import Detections, View
 
 from ..cameras import is_recording
 from ..cameras.made_for import LIVE
@@ -27,7 +27,7 @@ from ..station.tracking import Tracker
 
 LEARN_FROM = 12  # different pictures
 HELD_FRAMES = 90  # while there is no view to find parts with; they are gone through once there is
-MOST_BARE = 40
+MAX_BARE = 40
 
 Pick = Sighting | str  # a part to keep, or why one was not
 
@@ -66,7 +66,7 @@ class Picker:
         if self._follow:
             return self._follow.see(frame, dropped)
         self._held.append((frame, dropped))
-        if (view := self._look.view) and not view.look(frame).trouble:
+        if (view := self._look.view) and not view.detect(frame).trouble:
             return self._begin(view)
         self._unchanged += 1
         if not self._different or self._look.stills or differ(frame, self._different[-1]):
@@ -121,17 +121,17 @@ class _Follower:
         return self._repeats > 2 * len(self._seen) + 10
 
     def see(self, frame: Frame, dropped: int) -> list[Pick]:
-        sight = self._view.look(frame)
-        missing = all(part.flaw and part.flaw[0] is Reason.PART_MISSING for part in sight.parts)
-        if missing and not sight.trouble and len(self._bare) < MOST_BARE:
+        detections = self._view.detect(frame)
+        missing = all(part.flaw and part.flaw[0] is Reason.PART_MISSING for part in detections.parts)
+        if missing and not detections.trouble and len(self._bare) < MAX_BARE:
             self._bare.append(frame)
-        if sight.trouble:
+        if detections.trouble:
             if self._tracker:
-                self._tracker.coast(sight.trouble, 1 + dropped)
-            return [_in_words(sight.trouble)]
+                self._tracker.coast(detections.trouble, 1 + dropped)
+            return [_in_words(detections.trouble)]
         if self._tracker:
-            return [_pick(due) for due in self._tracker.follow(frame, sight.parts, 1 + dropped)]
-        return _picks(frame, sight) if self._is_new(frame, dropped) and not missing else []
+            return [_pick(due) for due in self._tracker.follow(frame, detections.parts, 1 + dropped)]
+        return _picks(frame, detections) if self._is_new(frame, dropped) and not missing else []
 
     def finish(self) -> list[Pick]:
         return [_pick(due) for due in self._tracker.finish()] if self._tracker else []
@@ -150,10 +150,10 @@ class _Follower:
         return new
 
 
-def _picks(frame: Frame, sight: Sight) -> list[Pick]:
+def _picks(frame: Frame, detections: Detections) -> list[Pick]:
     """A fixture or a surface counts once a frame."""
-    if not (whole := [part for part in sight.parts if part.whole]):
-        return [_in_words(nothing_whole(sight))]
+    if not (whole := [part for part in detections.parts if part.whole]):
+        return [_in_words(nothing_whole(detections))]
     if flaws := [part.flaw[1] for part in whole if part.flaw]:
         return [flaws[0]]
     return [Sighting(frame, part) for part in (whole if whole[0].hull is not None and not whole[0].nest else whole[:1])]

@@ -7,12 +7,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
-from depthgate.calibration import renew
-from depthgate.calibration.compare import Comparison, Known, compare, reseated
 from depthgate.calibration.datasets import GOOD, read_cases
 from depthgate.calibration.datasets.listing import Lazy
-from depthgate.calibration.options import LEAST_PARTS
+from depthgate.calibration.options import MIN_PARTS
 from depthgate.calibration.progress import Progress
+from depthgate.calibration.revision import renew
+from depthgate.calibration.revision.compare import Comparison, Known, compare, reseated
 from depthgate.calibration.samples import Samples
 from depthgate.models.errors import InputError
 from depthgate.models.inspector import Inspector
@@ -21,7 +21,7 @@ from depthgate.models.runtimes import prime_cache
 
 from ..cameras import samples_at
 from ..cameras.made_for import read_made_for, require_same_camera
-from ..record.captures import MOST_KEPT, captures, new_capture
+from ..record.captures import MAX_KEPT, captures, new_capture
 from ..record.marks import kept_set, marked_bad
 from .capture import Wishes, borrowed_camera, capture, frames_from
 from .desk import Desk
@@ -56,7 +56,7 @@ class Recalibration:
                 frames = [frame for frame, _ in islice(frames_from(camera, wishes.wait_s, wishes.say), PLANE_FRAMES)]
                 return Lesson(Samples(frames), None)
             capture(camera, settings, out := new_capture(state_dir, self.product), wishes)
-        for older in captures(state_dir, self.product)[:-MOST_KEPT]:
+        for older in captures(state_dir, self.product)[:-MAX_KEPT]:
             shutil.rmtree(older, ignore_errors=True)
         return self.from_folder(out)
 
@@ -74,8 +74,8 @@ class Recalibration:
         if self.old and self.job in ("threshold", "bind"):  # which need parts that the fit did not see
             seen = {name for spec in self.old.checks for name in (spec.options or self.old.made.options)["keep"]}
             marked = [frame for frame in marked if frame.origin not in seen]
-        if not self.old or len(marked) < LEAST_PARTS:
-            needs = f"{LEAST_PARTS} parts that were marked good, alone in their frame and new to the recipe"
+        if not self.old or len(marked) < MIN_PARTS:
+            needs = f"{MIN_PARTS} parts that were marked good, alone in their frame and new to the recipe"
             raise InputError(f"--from-record needs at least {needs}, and there are {len(marked)}; see `depthgate mark`")
         return Lesson(Samples(marked), self.old.camera, tuple(frame.origin for frame in marked))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from depthgate.calibration.datasets import read_frames, read_samples
-from depthgate.calibration.renew import renew_view
+from depthgate.calibration.revision.renew import renew_view
 from depthgate.calibration.samples import Samples
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
@@ -19,8 +19,8 @@ from ..record.marks import marked_bad, marks
 from ..record.recipes import RecipeBook
 from .lessons import give_way, joined, marked_good, refit
 
-LEAST_FOR_A_VIEW, LEAST_FOR_A_FIT = 3, 20
-MOST_PASSES = 100
+MIN_FOR_A_VIEW, MIN_FOR_A_FIT = 3, 20
+MAX_PASSES = 100
 
 
 def revised_file(config: StationFile, path: Path, asked: dict[str, Any]) -> bytes:
@@ -29,9 +29,9 @@ def revised_file(config: StationFile, path: Path, asked: dict[str, Any]) -> byte
     old = Recipe.read(path)
     marked = marked_good(config.state_dir, old, None)
     if asked["ignore"] is None:
-        new = renew_view(old, _samples(config.state_dir, old, marked, LEAST_FOR_A_VIEW), roi=asked["region"])
+        new = renew_view(old, _samples(config.state_dir, old, marked, MIN_FOR_A_VIEW), roi=asked["region"])
     else:
-        samples = _samples(config.state_dir, old, marked, min(LEAST_FOR_A_FIT, old.made.parts))
+        samples = _samples(config.state_dir, old, marked, min(MIN_FOR_A_FIT, old.made.parts))
         drawn_on = [_passed_frame(config.state_dir, asked["drawn_on"])] if asked["ignore"] else []
         samples = replace(samples, good=joined(drawn_on, samples.good), bad=marked_bad(config.state_dir, old.name))
         region = {"roi": asked["region"]} if asked["region"] else {}
@@ -44,7 +44,7 @@ def _samples(state_dir: Path, recipe: Recipe, marked: list[Frame], least: int) -
     """The last capture if the camera still sees what it saw, the marked parts, and else recorded passes."""
     samples = Samples(())
     for folder in captures(state_dir, recipe.name)[-1:]:
-        if not recipe.view.look((captured := read_samples(folder)).good[0]).trouble:
+        if not recipe.view.detect((captured := read_samples(folder)).good[0]).trouble:
             samples = captured
     good = joined(samples.good, marked)
     good = good if len(good) >= max(least, recipe.made.parts) else joined(good, _passes(state_dir, recipe))
@@ -60,9 +60,9 @@ def _passes(state_dir: Path, recipe: Recipe) -> list[Frame]:
     for result_id in sorted({int(file.stem) for file in files if file.stem.isdecimal()} - set(marked), reverse=True):
         for result in query.find(state_dir / FOLDER, query.Filter(id=result_id, recipe=recipe.name)):
             frames += read_frames(Path(result["picture"])) if result["picture"] else []
-        if len(frames) == MOST_PASSES:
+        if len(frames) == MAX_PASSES:
             break
-    return [frame for frame in frames if not recipe.view.look(frame).trouble]
+    return [frame for frame in frames if not recipe.view.detect(frame).trouble]
 
 
 def _passed_frame(state_dir: Path, result_id: int) -> Frame:

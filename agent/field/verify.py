@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from depthgate.calibration.gauge import Study, Trial
+from depthgate.calibration.revision.gauge import Study, Trial
 from depthgate.models.errors import InputError
 
 from ..config.upkeep import KNOWN_PART

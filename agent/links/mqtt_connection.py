@@ -33,8 +33,8 @@ log = logging.getLogger(__name__)
 RETRY_S = 0.5
 CONNECT_S = 3.0
 TICK_S = 0.05
-LEAST_CONFIRM_S = 0.1  # a message sent just in time still needs its round trip
-MOST_UNCONFIRMED = 1000
+MIN_CONFIRM_S = 0.1  # a message sent just in time still needs its round trip
+MAX_UNCONFIRMED = 1000
 
 
 @dataclass(frozen=True)
@@ -115,13 +115,13 @@ class Connection:
         """Never blocks. False when the message was dropped."""
         with self._lock:
             client, now_s = self._client, time.monotonic()
-            if client is None or now_s > message.send_by_s or len(self._unconfirmed) >= MOST_UNCONFIRMED:
+            if client is None or now_s > message.send_by_s or len(self._unconfirmed) >= MAX_UNCONFIRMED:
                 return False
             if client.want_write() and not message.qos:  # the socket is full, and paho's queue has no bound
                 return False
             mid = client.publish(message.topic, message.payload, message.qos, message.retain).mid
             if message.qos:
-                self._unconfirmed[mid] = max(message.send_by_s, now_s + LEAST_CONFIRM_S), message
+                self._unconfirmed[mid] = max(message.send_by_s, now_s + MIN_CONFIRM_S), message
             return True
 
     def ask_after_broker(self, every_s: float) -> None:

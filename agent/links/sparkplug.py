@@ -21,7 +21,7 @@ from .sparkplug_payload import Datatype, Value, encode, written
 Metrics = dict[str, tuple[Datatype, Value]]
 TICK_S = 0.1
 HEARTBEAT_S = 1.0
-MOST_COMMAND_BYTES = 4096
+MAX_COMMAND_BYTES = 4096
 REBIRTH, TRIGGER, ACKNOWLEDGE = "Node Control/Rebirth", "Control/Trigger", "Control/Acknowledge"
 RESULT_FIELDS = {
     "Id": (Datatype.INT64, "id"),
@@ -167,8 +167,8 @@ class SparkplugLink:
 
     def _obey(self, message: MQTTMessage) -> None:
         try:
-            if message.retain or len(message.payload) > MOST_COMMAND_BYTES:
-                raise Refused(f"a command that is retained or over {MOST_COMMAND_BYTES} bytes is ignored")
+            if message.retain or len(message.payload) > MAX_COMMAND_BYTES:
+                raise Refused(f"a command that is retained or over {MAX_COMMAND_BYTES} bytes is ignored")
             writes = written(bytes(message.payload))
             if writes.get(REBIRTH) is True:
                 with self._lock:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from depthgate.models.camera.lens import Lens
+from depthgate.models.camera.registration import Rig
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Lens
-from depthgate.models.register import Rig
 
 from ..cameras import EndOfFrames
 from ..station.line import Line

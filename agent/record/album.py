@@ -19,7 +19,7 @@ from ..config.services import RecordSettings
 from ..station.events import GivingWay
 from .frames import FrameStore, Shelf
 
-MOST_WAITING_BYTES = 128e6
+MAX_WAITING_BYTES = 128e6
 TRIM_EVERY_S = 5.0
 
 
@@ -59,7 +59,7 @@ class Album:
         if not self._is_wanted(result):
             return
         # Passes and faults stop at a quarter, which leaves the rest of the queue to rejects.
-        room_bytes = MOST_WAITING_BYTES / (1 if result.verdict is Verdict.REJECT else 4)
+        room_bytes = MAX_WAITING_BYTES / (1 if result.verdict is Verdict.REJECT else 4)
         if self._waiting.qsize() * _bytes(frame) < room_bytes:
             self._waiting.put(Wanted(frame, result.id, result.recipe, result.verdict, result.verification))
         else:

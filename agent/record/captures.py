@@ -4,7 +4,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 FOLDER = "captures"  # in the state_dir: <product>/<time>/, each a tree that `calibrate` reads
-MOST_KEPT = 3  # captures of a product
+MAX_KEPT = 3  # captures of a product
 
 
 def captures(state_dir: Path, product: str) -> list[Path]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 LEASE = 10_000
 # A run on a read-only disk leaves no trace, so a start skips the ids that such a run could have used.
-MOST_IDS_A_SECOND = 100
+MAX_IDS_A_SECOND = 100
 EPOCH_S = 1_767_225_600  # 2026: a clock that reads less has not been set
 RENEW_S = 10.0
 
@@ -20,7 +20,7 @@ class Lease(NamedTuple):
     written_s: float
 
     def first_free(self) -> int:
-        return self.ceiling + int(max(0.0, time.time() - self.written_s) * MOST_IDS_A_SECOND)
+        return self.ceiling + int(max(0.0, time.time() - self.written_s) * MAX_IDS_A_SECOND)
 
 
 UNKNOWN = Lease(1, EPOCH_S)  # only the clock is left to go by

@@ -16,8 +16,8 @@ from depthgate.models.result import Result
 from . import database, maps
 from .query import epoch_ms
 
-MOST_WAITING = 10_000  # results held in memory while the disk takes none
-MOST_MAPS = 512  # of the latest results, held in case their frames are kept
+MAX_WAITING = 10_000  # results held in memory while the disk takes none
+MAX_MAPS = 512  # of the latest results, held in case their frames are kept
 LATE_FIELDS = ("verdict", "reason", "detail", "score", "threshold", "checks", "defects")
 DISK_ERRORS = (OSError, sqlite3.Error, InputError)
 
@@ -41,7 +41,7 @@ class Journal:
         """False when there is no room left to hold it."""
         with self._lock:
             self._seen_id = result.id
-            if room := len(self._waiting) < MOST_WAITING:
+            if room := len(self._waiting) < MAX_WAITING:
                 self._waiting[result.id] = replace(result, finding=replace(result.finding, map=None))
         self._hold_map(result)
         return room
@@ -119,12 +119,12 @@ class Journal:
             self._note("spots", result.id, maps.spots(found, result.finding.defects))
         with self._lock:
             self._maps[result.id] = found
-            if len(self._maps) > MOST_MAPS:
+            if len(self._maps) > MAX_MAPS:
                 del self._maps[next(iter(self._maps))]
 
     def _note(self, column: str, result_id: int, value: str | bytes) -> None:
         with self._lock:
-            if len(self._notes) < MOST_WAITING:
+            if len(self._notes) < MAX_WAITING:
                 self._notes[column, result_id] = value
 
     def _open(self) -> sqlite3.Connection:

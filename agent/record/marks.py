@@ -11,10 +11,10 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from depthgate.calibration.compare import Known
 from depthgate.calibration.datasets import Case, read_frames, write_frame
 from depthgate.calibration.datasets.images import read_mask
 from depthgate.calibration.datasets.listing import Lazy
+from depthgate.calibration.revision.compare import Known
 from depthgate.models.arrays import Array
 from depthgate.models.errors import InputError
 from depthgate.models.recipe import write_whole

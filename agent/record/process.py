@@ -28,8 +28,8 @@ log = logging.getLogger(__name__)
 
 SHELF = "process"  # in the record's folder
 SHARE = 0.1  # of record.quota_mb, which they take besides
-MOST_KEPT = 1000
-MOST_WAITING = 8  # each with a clip of a few megabytes
+MAX_KEPT = 1000
+MAX_WAITING = 8  # each with a clip of a few megabytes
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class ProcessRecord:
 
     def keep(self, event: ProcessEvent, jpegs: Sequence[bytes] = (), fps: float = 0.0) -> None:
         """In the place of what was kept of it before. Never blocks."""
-        if self._waiting.qsize() < MOST_WAITING:
+        if self._waiting.qsize() < MAX_WAITING:
             self._waiting.put((event, jpegs, fps))
         else:
             self._on_drop()
@@ -118,7 +118,7 @@ class ProcessRecord:
 
     def _trim(self, wanted_bytes: int) -> bool:
         """The oldest clips go first, and their events much later. False if so much more cannot be made to fit."""
-        for path in sorted(self._folder.glob("*.json"))[:-MOST_KEPT]:
+        for path in sorted(self._folder.glob("*.json"))[:-MAX_KEPT]:
             path.with_suffix(".avi").unlink(missing_ok=True)
             path.unlink()
         clips = {path: path.stat().st_size for path in sorted(self._folder.glob("[0-9]*.avi"), reverse=True)}

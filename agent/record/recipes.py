@@ -15,8 +15,8 @@ from depthgate.models.recipe import Recipe, write_whole
 from ..config import StationFile
 
 FOLDER = "recipes"  # in the state_dir: <sha>/<product>.recipe, and the choice
-MOST_STEPS_BACK = 10
-MOST_SPARE = 10  # files that no rollback leads to, kept so that recorded parts can still be explained
+MAX_STEPS_BACK = 10
+MAX_SPARE = 10  # files that no rollback leads to, kept so that recorded parts can still be explained
 
 
 class Revision(NamedTuple):
@@ -38,7 +38,7 @@ class Choice:
     def activated(self, old: Revision | None, new: Revision) -> "Choice":
         trail = self.trails.get(new.name, [])
         trail = [*trail, old] if old and trail[-1:] != [old] else trail
-        trail = trail if trail[-1:] == [new] else [*trail[-MOST_STEPS_BACK:], new]
+        trail = trail if trail[-1:] == [new] else [*trail[-MAX_STEPS_BACK:], new]
         return replace(self.selected(new.name), trails=self.trails | {new.name: trail})
 
     def selected(self, name: str) -> "Choice":
@@ -122,7 +122,7 @@ class RecipeBook:
         write_whole(self._folder / "choice.json", CHOICE.dump_json(choice))
         needed = {step.sha for trail in choice.trails.values() for step in trail}
         spares = [one for one in self.revisions() if one.sha not in needed and one.name in choice.trails]
-        for spare in spares[MOST_SPARE:]:
+        for spare in spares[MAX_SPARE:]:
             shutil.rmtree(self.file(spare).parent, ignore_errors=True)
 
     def file_for(self, product: str, choice: Choice | None = None) -> Path:

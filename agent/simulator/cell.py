@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from depthgate.models.arrays import Array
+from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
 
 from ..config.camera import SimulatedSettings
 from .canvas import Rng

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
 
 from ..config.camera import CameraSettings
 from .canvas import Rng

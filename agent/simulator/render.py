@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 
 from depthgate.models.arrays import Array
+from depthgate.models.camera.lens import Lens, Window
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Lens, Window
 
 from .canvas import CELLS, MM_PER_CELL, Model, Rng, blur, noise, paint, ramp
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from depthgate.models.arrays import Array
-from depthgate.models.lens import Window
+from depthgate.models.camera.lens import Window
 
 from ..config.camera import SimulatedSettings
 from .canvas import Rng, noise, paint, ramp

@@ -24,7 +24,7 @@ from .succession import Succession
 log = logging.getLogger(__name__)
 
 LONGEST_LOAD_S = 1800.0  # a TensorRT build or a fit beside a busy line takes minutes
-MOST_ABANDONED = 2  # loads that nobody waits for any more; each holds a recipe's memory until it ends
+MAX_ABANDONED = 2  # loads that nobody waits for any more; each holds a recipe's memory until it ends
 PATIENCE_S = 2.0  # for a gap between two parts, before the loop waits for the judge to make one
 
 
@@ -70,7 +70,7 @@ class Changeover:
         self._abandoned = [loading for loading in self._abandoned if not loading.done()]
         if self._loading:
             self._watch(self._loading, loop, serving)
-        elif change and may_begin and len(self._abandoned) <= MOST_ABANDONED:
+        elif change and may_begin and len(self._abandoned) <= MAX_ABANDONED:
             succession = Succession(self._line.config, change, serving.recipe, self.choice)
             self._loading = _Loading(succession, in_background(lambda: self._load(succession, serving)))
 

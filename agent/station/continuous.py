@@ -10,9 +10,9 @@ import numpy as np
 
 from depthgate.models.arrays import Array
 from depthgate.models.frame import Frame
-from depthgate.models.odometer import Stretches
-from depthgate.models.verdict import MOST_DEFECTS, Defect, Finding, Reason, same_defect
-from depthgate.models.view import Sight, View
+from depthgate.models.geometry.odometer import Stretches
+from depthgate.models.verdict import MAX_DEFECTS, Defect, Finding, Reason, same_defect
+from depthgate.models.view import Detections, View
 
 from .judge import Judge
 from .line import Line
@@ -22,22 +22,22 @@ GAP = Finding(Reason.PART_MISSED, "material went by between two frames, and was 
 
 
 class Continuous:
-    def __init__(self, line: Line, view: View, look: Callable[[Frame], Sight], judge: Judge) -> None:
+    def __init__(self, line: Line, view: View, look: Callable[[Frame], Detections], judge: Judge) -> None:
         self._handshake, self._view, self._look, self._judge = line.handshake, view, look, judge
         self._stretches = Stretches(view.region)
         self._reported: deque[Defect] = deque(maxlen=REMEMBERED)  # at their places on the material; the judge's
-        self._tail: tuple[Frame, Sight] | None = None  # the latest frame, if it shows material not yet inspected
+        self._tail: tuple[Frame, Detections] | None = None  # the latest frame, if it shows material not yet inspected
         self._blind_frames: float | None = None  # since the last fault, while nothing can be seen
 
     def see(self, frame: Frame, dropped: int) -> None:
-        sight = self._look(frame)
-        if sight.trouble:
-            return self.blind(sight.trouble, 1 + dropped)
+        detections = self._look(frame)
+        if detections.trouble:
+            return self.blind(detections.trouble, 1 + dropped)
         self._blind_frames = None
         picked = self._stretches.picks(frame, 1 + dropped)
         if self._stretches.gap:
             self._handshake.owe(frame, GAP)
-        self._tail = (frame, sight) if picked or self._stretches.unseen else None
+        self._tail = (frame, detections) if picked or self._stretches.unseen else None
         return self.finish() if picked else None
 
     def blind(self, fault: Finding, frames: float) -> None:
@@ -52,9 +52,9 @@ class Continuous:
 
     def finish(self) -> None:
         if self._tail:
-            (frame, sight), self._tail = self._tail, None
+            (frame, detections), self._tail = self._tail, None
             join = partial(self._news, self._stretches.travel_px, self._stretches.lost)
-            self._judge.submit(frame, sight.parts, [self._handshake.owe(frame)], join)
+            self._judge.submit(frame, detections.parts, [self._handshake.owe(frame)], join)
 
     def _news(self, travel_px: Array, lost: bool, findings: list[Finding]) -> list[Finding]:
         """Without the defects that an earlier stretch reported. When in doubt one is reported again."""
@@ -64,7 +64,7 @@ class Continuous:
         on_material = {defect: _moved(defect, -travel_px) for defect in finding.defects}
         new = tuple(one for one, at in on_material.items() if not any(_known(at, old) for old in self._reported))
         self._reported.extend(on_material[defect] for defect in new)
-        all_listed = 0 < len(finding.defects) < MOST_DEFECTS and all(one.reason <= Reason.ANOMALY for one in findings)
+        all_listed = 0 < len(finding.defects) < MAX_DEFECTS and all(one.reason <= Reason.ANOMALY for one in findings)
         if all_listed and not new:
             finding = replace(finding, reason=Reason.OK, detail="its defects were reported with an earlier stretch")
         return [replace(finding, defects=new)]

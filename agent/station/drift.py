@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from depthgate.calibration.conditions import Conditions
+from depthgate.calibration.view.conditions import Conditions
 from depthgate.models.frame import Frame
 from depthgate.models.recipe import Recipe
 from depthgate.models.result import Result

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from depthgate.models.frame import Frame
-from depthgate.models.parts import Part
+from depthgate.models.geometry.parts import Part
 from depthgate.models.result import Result
 from depthgate.models.verdict import Finding, Reason, Verdict
 
@@ -19,7 +19,7 @@ from .events import Answered, Events, LateScore
 MARGIN_S = 0.02  # inspection is given up this long before the deadline, so that the fault still arrives by it
 FAULT_GRACE_S = 0.1  # a busy machine may be this late with the fault; any later and it is only recorded
 STILL_S = 1.0  # without a verdict
-MOST_HELD = 256
+MAX_HELD = 256
 REDELIVERY_S = 10.0
 REDELIVERY_DEPTH = 8  # triggers; fewer than any PLC counter takes to wrap
 
@@ -74,7 +74,7 @@ class Handshake:
         self._owed: deque[Ticket] = deque()
         self._recent: deque[tuple[str | None, int | None, float]] = deque(maxlen=REDELIVERY_DEPTH)
         self._unable: Finding | None = Finding(Reason.NOT_READY, "the station is starting")
-        self._held: deque[Result] = deque(maxlen=MOST_HELD)
+        self._held: deque[Result] = deque(maxlen=MAX_HELD)
         self._counts = Counter(dict.fromkeys(Verdict, 0))
         self._heartbeat = 0
 

@@ -8,8 +8,8 @@ import cv2
 
 from depthgate.calibration.datasets.images import encoded
 from depthgate.models.arrays import Array
-from depthgate.models.checks.stead import Settings
-from depthgate.models.checks.stead_stream import Latch
+from depthgate.models.methods.stead.check import Settings
+from depthgate.models.methods.stead.stream import Latch
 from depthgate.models.recipe import Recipe
 
 from ..record.process import ProcessEvent, ProcessRecord, clip_path

@@ -14,11 +14,11 @@ from typing import Protocol
 import numpy as np
 
 from depthgate.models.frame import Frame
+from depthgate.models.geometry.parts import Part
 from depthgate.models.inspector import crash
-from depthgate.models.parts import Part
 from depthgate.models.recipe import Recipe
 from depthgate.models.verdict import Finding, Reason
-from depthgate.models.view import Sight, View
+from depthgate.models.view import Detections, View
 
 from .alarms import Alarm
 from .handshake import Ticket
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 JOBS_WAITING = 8
 TIMINGS = 5  # the median of so many, so that one hiccup does not stop the line
 REHEARSE_EVERY_S = 1.0
-LEAST_STUCK_S = 2.0
+MIN_STUCK_S = 2.0
 FIRST_STUCK_S = 30.0  # before anything has been timed
 
 OVERLOADED = Finding(Reason.BUSY, "parts arrive faster than they can be inspected")
@@ -42,7 +42,7 @@ class Inspects(Protocol):
     def recipe(self) -> Recipe: ...
     @property
     def runtime(self) -> str: ...
-    def look(self, frame: Frame) -> Sight: ...
+    def detect(self, frame: Frame) -> Detections: ...
     def judge(self, frame: Frame, parts: Sequence[Part]) -> list[Finding]: ...
 
 
@@ -85,7 +85,7 @@ class Judge:
     @property
     def stuck(self) -> bool:
         began_s = self._began_s
-        limit_s = max(LEAST_STUCK_S, 2 * self._handshake.deadline_s, 4 * self._usual_s)
+        limit_s = max(MIN_STUCK_S, 2 * self._handshake.deadline_s, 4 * self._usual_s)
         return began_s is not None and time.monotonic() - began_s > (limit_s if self.measured else FIRST_STUCK_S)
 
     def submit(
@@ -111,7 +111,7 @@ class Judge:
 
     def close(self) -> None:
         self._jobs.put(None)
-        self._thread.join(LEAST_STUCK_S)
+        self._thread.join(MIN_STUCK_S)
 
     def _run(self) -> None:
         while not self.measured:

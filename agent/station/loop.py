@@ -7,7 +7,7 @@ from dataclasses import replace
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import crash
 from depthgate.models.verdict import Finding, Reason
-from depthgate.models.view import Sight
+from depthgate.models.view import Detections
 
 from ..cameras import Camera, CameraLost, CameraStuck
 from .alarms import Alarm
@@ -105,21 +105,23 @@ class Loop:
         self._fresh_s = self._followed_s = time.monotonic()
         self._mode.see(frame, 0 if first and self._camera.live else dropped)
 
-    def _look(self, frame: Frame) -> Sight:
+    def _look(self, frame: Frame) -> Detections:
         began_s = time.monotonic()
         try:
-            sight = self._inspector.look(frame)
+            detections = self._inspector.detect(frame)
         except Exception as error:
             if not self._troubled:
                 log.exception("finding parts failed")
-            sight = Sight(trouble=crash(error))
+            detections = Detections(trouble=crash(error))
         self._judge.find_ms = (time.monotonic() - began_s) * 1000
-        self._troubled = self._troubled + 1 if sight.trouble else 0
-        if sight.trouble is None:
+        self._troubled = self._troubled + 1 if detections.trouble else 0
+        if detections.trouble is None:
             self._line.alarms.clear(Alarm.PICTURE)
         elif self._troubled >= TROUBLED_LOOKS and (self._camera.paced or self._line.config.trigger.mode == "free"):
-            self._line.alarms.set(Alarm.PICTURE, f"{sight.trouble.reason.name.lower()}: {sight.trouble.detail}")
-        return sight
+            self._line.alarms.set(
+                Alarm.PICTURE, f"{detections.trouble.reason.name.lower()}: {detections.trouble.detail}"
+            )
+        return detections
 
     def _can_see(self) -> None:
         self._line.handshake.set_unable(None)

@@ -8,11 +8,11 @@ from typing import Protocol
 
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
+from depthgate.models.geometry.parts import Part
 from depthgate.models.inspector import NO_CHECK, nothing_whole
-from depthgate.models.parts import Part
 from depthgate.models.recipe import Recipe
 from depthgate.models.verdict import Finding, Reason, Verdict
-from depthgate.models.view import Sight, View
+from depthgate.models.view import Detections, View
 
 from .continuous import Continuous
 from .handshake import Ticket
@@ -23,7 +23,7 @@ from .tracking import Due, Tracker
 
 IDLE_LOOK_S = 0.25
 
-Look = Callable[[Frame], Sight]
+Look = Callable[[Frame], Detections]
 
 
 class Mode(Protocol):
@@ -49,11 +49,11 @@ class Free:
         self._tracker.aim(view.region, view.spot_px, view.limits.area if view.limits else (0, math.inf))
 
     def see(self, frame: Frame, dropped: int) -> None:
-        sight = self._look(frame)
-        if sight.trouble:
-            self._settle(self._tracker.coast(sight.trouble, 1 + dropped), frame)
+        detections = self._look(frame)
+        if detections.trouble:
+            self._settle(self._tracker.coast(detections.trouble, 1 + dropped), frame)
         else:
-            self._settle(self._tracker.follow(frame, sight.parts, 1 + dropped), frame)
+            self._settle(self._tracker.follow(frame, detections.parts, 1 + dropped), frame)
 
     def blind(self, fault: Finding, frames: float) -> None:
         self._settle(self._tracker.coast(fault, frames), None)
@@ -81,14 +81,14 @@ class Every:
     def see(self, frame: Frame, dropped: int) -> None:
         for _ in range(dropped):
             self._handshake.owe(None, OVERLOADED)
-        sight = self._look(frame)
-        if parts := [part for part in sight.parts if part.whole]:
+        detections = self._look(frame)
+        if parts := [part for part in detections.parts if part.whole]:
             scene = self._view.scene
             tickets = [self._handshake.owe(frame, part=part) for part in parts if scene.kind != "surface"]
             tickets += [] if scene.kind == "belt" else [self._handshake.owe(frame)]  # for the whole
             self._judge.submit(frame, parts, tickets, scene.conclude)
         else:
-            self._handshake.owe(frame, sight.trouble or nothing_whole(sight))
+            self._handshake.owe(frame, detections.trouble or nothing_whole(detections))
 
     def blind(self, fault: Finding, frames: float) -> None:
         pass
@@ -118,16 +118,16 @@ class Plc:
         pass
 
     def _inspect(self, ticket: Ticket, frame: Frame) -> None:
-        sight = self._look(frame)
-        parts = sorted(sight.parts, key=lambda part: math.dist((part.x_px, part.y_px), self._view.spot_px))
+        detections = self._look(frame)
+        parts = sorted(detections.parts, key=lambda part: math.dist((part.x_px, part.y_px), self._view.spot_px))
         if not parts or not parts[0].whole:
-            self._line.handshake.answer(ticket, sight.trouble or nothing_whole(Sight(tuple(parts[:1]))))
+            self._line.handshake.answer(ticket, detections.trouble or nothing_whole(Detections(tuple(parts[:1]))))
         elif not self._view.at_the_spot(parts[0]):  # or a missing part would get its neighbour's pass
             self._line.handshake.answer(ticket, Finding(Reason.PART_MISSING, "no part is where calibration saw them"))
         elif self._view.scene.kind != "belt":
-            nests = self._line.handshake.owe_before(ticket, [part for part in sight.parts if part.nest])
+            nests = self._line.handshake.owe_before(ticket, [part for part in detections.parts if part.nest])
             if ticket.finding is None:
-                self._judge.submit(frame, sight.parts, [*nests, ticket], self._view.scene.conclude)
+                self._judge.submit(frame, detections.parts, [*nests, ticket], self._view.scene.conclude)
         elif self._line.config.trigger.parts == "nearest":
             self._judge.submit(frame, parts[:1], [ticket])
         else:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from depthgate.models.frame import Frame
-from depthgate.models.parts import Part
+from depthgate.models.geometry.parts import Part
 from depthgate.models.recipe import Recipe
 from depthgate.models.verdict import Finding, Reason
-from depthgate.models.view import Sight
+from depthgate.models.view import Detections
 
 from ..cameras.made_for import other_camera
 from .judge import Inspects
@@ -24,10 +24,10 @@ class Seat:
     def runtime(self) -> str:
         return self.holder.runtime
 
-    def look(self, frame: Frame) -> Sight:
+    def detect(self, frame: Frame) -> Detections:
         if why := other_camera(self.recipe, frame):
-            return Sight(trouble=Finding(Reason.WRONG_CAMERA, why))
-        return self.holder.look(frame)
+            return Detections(trouble=Finding(Reason.WRONG_CAMERA, why))
+        return self.holder.detect(frame)
 
     def judge(self, frame: Frame, parts: Sequence[Part]) -> list[Finding]:
         return self.holder.judge(frame, parts)

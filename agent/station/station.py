@@ -29,7 +29,7 @@ from .background import alongside, in_background
 from .changeover import Changeover
 from .drift import DriftWatch
 from .heap import share_one_heap
-from .judge import LEAST_STUCK_S, Inspects
+from .judge import MIN_STUCK_S, Inspects
 from .line import Line, Serving
 from .loop import TURN_S, Loop
 from .modes import check_mode
@@ -172,7 +172,7 @@ class Station:
         self.line.handshake.fail_all(fault)
 
     def _count_parts(self, frame: Frame) -> int:
-        return sum(part.whole for part in self._inspector.look(frame).parts)
+        return sum(part.whole for part in self._inspector.detect(frame).parts)
 
     def _tend_reload(self) -> None:
         if self._reloading is None and not self._changeover.busy and (path := self._reload_from):
@@ -235,5 +235,5 @@ def _keep_time(line: Line, done: threading.Event) -> None:
         if beat != (beat := line.handshake.signals().heartbeat):
             beat_s = time.monotonic()
             line.alarms.clear(Alarm.INSPECTOR_STUCK)
-        elif time.monotonic() - beat_s > LEAST_STUCK_S and line.phase != "stopped":
+        elif time.monotonic() - beat_s > MIN_STUCK_S and line.phase != "stopped":
             line.alarms.set(Alarm.INSPECTOR_STUCK, "the camera or the inspector does not return")

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from depthgate.calibration.compare import compare, verdict_on
-from depthgate.calibration.renew import with_threshold
+from depthgate.calibration.revision.compare import compare, verdict_on
+from depthgate.calibration.revision.renew import with_threshold
 from depthgate.models.errors import InputError
 from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import Recipe

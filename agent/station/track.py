@@ -8,7 +8,7 @@ import numpy as np
 
 from depthgate.models.arrays import Array
 from depthgate.models.frame import Frame
-from depthgate.models.parts import Part
+from depthgate.models.geometry.parts import Part
 from depthgate.models.verdict import Finding, Reason
 
 STANDING_FRAMES = 30  # after a shorter stop, the belt will soon show the part nearer to the spot

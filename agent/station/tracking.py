@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from depthgate.models.arrays import Array
+from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
-from depthgate.models.parts import Part
+from depthgate.models.geometry.parts import Part
 from depthgate.models.verdict import Finding
 
 from .track import CUT_OFF, MISSED, TOUCHING, Sighting, Track

@@ -11,8 +11,8 @@ LOOSE_FIT = 0.85  # of a box that is explained as new, merged or split
 SURPRISE = 0.25  # what a shift pays, against a perfect fit of 1, for each part size between it and the expected one
 STOOD_FIT = 0.93  # a belt can stop at any moment, so standing still pays nothing when it fits this well
 UNSEEN_CHANGE = 0.35  # of that, for a shift that a start or a stop between unseen frames would give
-LEAST_HEADING_PX = 4.0
-MOST_CANDIDATES = 200  # bounds the time on a view full of litter
+MIN_HEADING_PX = 4.0
+MAX_CANDIDATES = 200  # bounds the time on a view full of litter
 
 
 def areas(boxes: Array) -> Array:
@@ -55,7 +55,7 @@ class Travel:
     def heading(self) -> Array | None:
         """The unit vector of travel, once the belt has been seen to move."""
         length = np.hypot(*self._net)
-        return self._net / length if length >= LEAST_HEADING_PX else None
+        return self._net / length if length >= MIN_HEADING_PX else None
 
     def find_shift(self, before: Array, now: Array, weights: Array, frames: float, size: float) -> Array:
         """The shift that best lays the boxes from `frames` ago over those of now. Both may reach past the region."""
@@ -84,7 +84,7 @@ class Travel:
     def advance(self, shift: Array, frames: float, exact: bool) -> None:
         """Only a whole part shows its shift exactly; the edge of the view distorts the others."""
         self.step = shift / frames
-        if exact and np.hypot(*self.step) > max(np.hypot(*self._running) / 2, LEAST_HEADING_PX):
+        if exact and np.hypot(*self.step) > max(np.hypot(*self._running) / 2, MIN_HEADING_PX):
             self._running = self.step
         self._net += shift if exact else shift / 10
         self._net *= self.span_px / max(self.span_px, np.hypot(*self._net))
@@ -97,5 +97,5 @@ def _candidates(before: Array, now: Array, expected: Array, most_off: float) -> 
     shifts = np.concatenate([centres, sides[:, [[0, 1], [0, 3], [2, 1], [2, 3]]].reshape(-1, 2)])
     shifts, usual = np.round(shifts[:, 0] + 1j * shifts[:, 1]), complex(*expected)  # these sort faster than rows
     shifts = np.unique(shifts[np.abs(shifts - usual) <= most_off])
-    shifts = shifts[np.argsort(np.abs(shifts - usual), kind="stable")[:MOST_CANDIDATES]]
+    shifts = shifts[np.argsort(np.abs(shifts - usual), kind="stable")[:MAX_CANDIDATES]]
     return np.column_stack([shifts.real, shifts.imag])

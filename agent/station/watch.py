@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 
-from depthgate.models.checks.stead import Settings
-from depthgate.models.checks.stead_stream import Pace, Slide
 from depthgate.models.errors import first_line
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
+from depthgate.models.methods.stead.check import Settings
+from depthgate.models.methods.stead.stream import Pace, Slide
 
 from ..record.process import ProcessRecord
 from .alarms import Alarm
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 FRAMES_WAITING = 8  # about a second of the line
 LOOK_EVERY_S = 0.1
-MOST_UNSCORED = 5  # hops in a row
+MAX_UNSCORED = 5  # hops in a row
 LONGEST_CLOSE_S = 10.0
 
 
@@ -51,7 +51,7 @@ class Shift:
         self.incidents.show(seen)
         self._unscored = self._unscored + 1 if score is None else 0
         if score is None:
-            if self._unscored > MOST_UNSCORED * self.settings.hop:
+            if self._unscored > MAX_UNSCORED * self.settings.hop:
                 self.trouble = f"it needs {1 / self.settings.step_s:.3g} frames a second, and gets too few"
         elif math.isfinite(score):
             self.trouble = None

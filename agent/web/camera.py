@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from depthgate.calibration.report.pictures import NO_DEPTH, height_picture
+from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
-from depthgate.models.optics import every
+from depthgate.models.geometry.optics import every
 
 from ..station.line import Line
 from .archive import Archive

@@ -51,7 +51,7 @@ class Expectations:
 
 def _explain(recipe: Path, runtime: str, picture: Path, middle_px: list[float]) -> bytes:
     inspector, frame = Inspector.open(recipe, runtime), read_frames(picture)[0]
-    if not (parts := inspector.look(frame).parts):
+    if not (parts := inspector.detect(frame).parts):
         raise InputError("it finds no part in the kept frame")
     seen, expected = inspector.explain(frame, min(parts, key=lambda part: math.dist((part.x_px, part.y_px), middle_px)))
     if expected is None:

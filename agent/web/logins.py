@@ -15,9 +15,9 @@ from .users import read_users
 
 MAY_CHANGE_S = 15 * 60  # after the login or the last change, since a panel is left unattended
 MAY_VIEW_S = 12 * 3600  # after the last request
-MOST_SESSIONS = 100
+MAX_SESSIONS = 100
 WRONG_WITHIN_S = 60.0
-MOST_WRONG_BY_ADDRESS, MOST_WRONG = 5, 20  # each check takes 32 MB and a tenth of a second from the line
+MAX_WRONG_BY_ADDRESS, MAX_WRONG = 5, 20  # each check takes 32 MB and a tenth of a second from the line
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Logins:
     def __init__(self, state_dir: Path) -> None:
         self._state_dir = state_dir
         self._sessions: dict[str, Session] = {}
-        self._wrong: deque[tuple[float, str]] = deque(maxlen=MOST_WRONG)  # when, and from where
+        self._wrong: deque[tuple[float, str]] = deque(maxlen=MAX_WRONG)  # when, and from where
         self._key = secrets.token_bytes(32)
         self._proven: dict[str, bytes] = {}  # by hash, so that a scraper does not cost a scrypt each time
         self._checking = threading.Lock()
@@ -55,7 +55,7 @@ class Logins:
         with self._checking:
             wrong = [where for at_s, where in self._wrong if now_s - at_s < WRONG_WITHIN_S]
             proven = hmac.compare_digest(self._proven.get(hashed, b""), proof)
-            if wrong.count(address) >= MOST_WRONG_BY_ADDRESS or len(wrong) >= MOST_WRONG:
+            if wrong.count(address) >= MAX_WRONG_BY_ADDRESS or len(wrong) >= MAX_WRONG:
                 raise TooManyRequests("Too many wrong passwords. Wait a minute.")
             if not (proven or (check_password_hash(hashed, password) and user in users)):
                 self._wrong.append((now_s, address))
@@ -67,7 +67,7 @@ class Logins:
         """The token for its cookie."""
         token = secrets.token_urlsafe(32)
         with self._checking:
-            newest = sorted(self._sessions.items(), key=lambda item: item[1].seen_s)[1 - MOST_SESSIONS :]
+            newest = sorted(self._sessions.items(), key=lambda item: item[1].seen_s)[1 - MAX_SESSIONS :]
             self._sessions = {**dict(newest), token: session}
         return token
 

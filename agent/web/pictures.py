@@ -8,12 +8,12 @@ import numpy as np
 
 from depthgate.calibration.report.pictures import height_picture, inline
 from depthgate.models.arrays import Array
-from depthgate.models.crop import Crop
+from depthgate.models.camera.lens import Window
 from depthgate.models.defects import cores_of
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
+from depthgate.models.geometry.crop import Crop
+from depthgate.models.geometry.optics import Optics
 from depthgate.models.maps import AnomalyMap, map_picture
-from depthgate.models.optics import Optics
 
 COLOUR_PX, HEIGHT_PX, THUMBNAIL_PX, WHOLE_PX = 384, 224, 128, 640  # along the longer side
 FINE = 4  # points to a cell of the map, for its outlines

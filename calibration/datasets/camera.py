@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, ValidationError
 
+from depthgate.models.camera.lens import Lens
+from depthgate.models.camera.registration import Rig
 from depthgate.models.errors import InputError, causes
-from depthgate.models.lens import Lens
-from depthgate.models.register import Rig
 
 CAMERA_FILE = "camera.json"
 LARGEST_FILE_BYTES = 1_000_000

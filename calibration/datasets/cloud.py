@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from depthgate.models.arrays import Array
+from depthgate.models.camera.lens import Lens
 from depthgate.models.errors import InputError
-from depthgate.models.lens import Lens
 
 from .images import read_cloud
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import yaml
 
+from depthgate.models.camera.lens import Lens
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Lens
 
 from .images import read_colour, read_depth, read_mask
 from .listing import entries, subfolder

@@ -5,9 +5,9 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from depthgate.models.arrays import Array
+from depthgate.models.camera.lens import Lens
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Lens
 
 from .camera import CAMERA_FILE, CameraFile
 from .cloud import fit_lens, read_cloud_depth_mm

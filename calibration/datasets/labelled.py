@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from depthgate.models.checks.label_text import key_of
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
+from depthgate.models.methods.label.text import key_of
 
 from ..samples import GOOD
 from .frames import CHANNELS, frames_in

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from depthgate.models.checks.stead import Settings
 from depthgate.models.errors import InputError
+from depthgate.models.methods.stead.check import Settings
 
 from ..evaluate import Evaluation, ranks
 from . import charts, pictures, scene, table

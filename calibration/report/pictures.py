@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from depthgate.models.arrays import Array
+from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
 from depthgate.models.maps import map_picture
 from depthgate.models.verdict import Finding, frame_map
 from depthgate.models.view import View

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from depthgate.models.arrays import Array
-from depthgate.models.crop import Crop
+from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
+from depthgate.models.geometry.crop import Crop
 from depthgate.models.view import View
 
 from .pictures import height_picture, inline
@@ -31,7 +31,7 @@ def crop_corners(view: View, frame: Frame) -> list[list[list[float]]]:
     """For each whole part, its crop's four corners in the frame."""
     width, height = view.cutter.size
     corners = np.array([[0, 0, 1], [width, 0, 1], [width, height, 1], [0, height, 1]]) - (0.5, 0.5, 0)
-    crops = (view.crop(frame, part) for part in view.look(frame).parts if part.whole)
+    crops = (view.crop(frame, part) for part in view.detect(frame).parts if part.whole)
     return [(corners @ crop.to_frame[:2].T + 0.5).round(1).tolist() for crop in crops]
 
 
@@ -80,7 +80,7 @@ def _belt_picture(view: View, frame: Frame, picture: Array, clear: Array) -> Arr
     tints = np.where(clear[..., None], BELT_TINT, IGNORED_TINT).astype(np.uint8)
     tinted = grey.copy()
     tinted[view.region.slices()] = cv2.resize(tints, view.region[2:], interpolation=cv2.INTER_NEAREST)
-    for part in view.look(frame).parts:
+    for part in view.detect(frame).parts:
         if part.hull is not None:
             inside = cv2.fillConvexPoly(np.zeros(grey.shape[:2], np.uint8), part.hull.astype(np.int32), 1)
             cv2.copyTo(grey, inside, tinted)

@@ -8,24 +8,24 @@ from typing import TypeVar
 import numpy as np
 
 from depthgate.models.arrays import Array
+from depthgate.models.camera.lens import Window
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
-from depthgate.models.health import Health, brightness, contrast, depth_share, tint
-from depthgate.models.layout import Layout
-from depthgate.models.lens import Window
-from depthgate.models.optics import Optics
-from depthgate.models.parts import Limits, Part
+from depthgate.models.geometry.layout import Layout
+from depthgate.models.geometry.optics import Optics
+from depthgate.models.geometry.parts import Limits, Part
+from depthgate.models.scenes.health import Health, brightness, contrast, depth_share, tint
 from depthgate.models.view import View
 
 from ..options import Cell
 from .cutter import fit_cutter
 from .motion import measure_step, travel_degrees
 from .scene import find_scene
-from .staging import Staging, spread
+from .scene_fit import SceneFit, spread
 
 T = TypeVar("T")
 
-MOST_FRAMES = 40  # are enough to learn a view from
+MAX_FRAMES = 40  # are enough to learn a view from
 
 
 def fit_view(
@@ -39,45 +39,47 @@ def fit_view(
     mixed: bool = False,
 ) -> View:
     """`mixed` frames show several products. Their view holds the largest, and has no gross limits yet."""
-    frames = evenly(good, MOST_FRAMES)
-    staging = find_scene(frames, evenly(empty, MOST_FRAMES), roi, kind, cell.nests, mixed)
-    if len(staging.largest) < MOST_FRAMES / 3 < len(good) / 3:  # a long recording of few parts: look where they are
-        frames = evenly([frame for frame in good if _shows_one(staging, frame)], MOST_FRAMES)
-        staging = find_scene(frames, evenly(empty, MOST_FRAMES), roi, staging.scene.kind, cell.nests, mixed)
-    limits = fit_limits(staging.typical) if staging.scene.kind == "belt" and not mixed else None
+    frames = evenly(good, MAX_FRAMES)
+    scene_fit = find_scene(frames, evenly(empty, MAX_FRAMES), roi, kind, cell.nests, mixed)
+    if len(scene_fit.largest) < MAX_FRAMES / 3 < len(good) / 3:  # a long recording of few parts: look where they are
+        frames = evenly([frame for frame in good if _shows_one(scene_fit, frame)], MAX_FRAMES)
+        scene_fit = find_scene(frames, evenly(empty, MAX_FRAMES), roi, scene_fit.scene.kind, cell.nests, mixed)
+    limits = fit_limits(scene_fit.typical) if scene_fit.scene.kind == "belt" and not mixed else None
     seen = [
         (frame, part)
-        for frame, parts in zip(frames, staging.parts, strict=True)
+        for frame, parts in zip(frames, scene_fit.parts, strict=True)
         for part in parts
         if not (part.flaw or (limits and limits.breach(part)))
     ]
     if ignore and seen[0][0].origin != good[0].origin:
         raise InputError(f"{good[0].origin}: --ignore is placed on this first frame, which shows no sound whole part")
-    step = measure_step(staging, good, empty) if kind or staging.has_parts else None
-    optics = replace(staging.optics, layout=_layout(staging, step, cell, frames[0].origin))
+    step = measure_step(scene_fit, good, empty) if kind or scene_fit.has_parts else None
+    optics = replace(scene_fit.optics, layout=_layout(scene_fit, step, cell, frames[0].origin))
     return View(
         **{field.name: getattr(optics, field.name) for field in fields(Optics)},
-        scene=staging.scene,
-        health=_health(staging, frames),
+        scene=scene_fit.scene,
+        health=_health(scene_fit, frames),
         limits=limits,
         spot_px=(0, 0),
-        cutter=fit_cutter(staging, seen[: 2 * MOST_FRAMES], ignore, resolution, mixed),
+        cutter=fit_cutter(scene_fit, seen[: 2 * MAX_FRAMES], ignore, resolution, mixed),
         step_mm=None if step is None else float(np.hypot(*step)),
     ).seen_at([part for _, part in seen])
 
 
-def _shows_one(staging: Staging, frame: Frame) -> bool:
-    return any(part.whole for part in staging.scene.survey(staging.optics, staging.optics.glance(frame)).parts)
+def _shows_one(scene_fit: SceneFit, frame: Frame) -> bool:
+    return any(
+        part.whole for part in scene_fit.scene.survey(scene_fit.optics, scene_fit.optics.coarse_grid(frame)).parts
+    )
 
 
-def _layout(staging: Staging, step: Array | None, cell: Cell, origin: str) -> Layout:
-    optics = staging.optics
+def _layout(scene_fit: SceneFit, step: Array | None, cell: Cell, origin: str) -> Layout:
+    optics = scene_fit.optics
     if not optics.uses_depth and (cell.lanes_mm or cell.origin_px):
         raise InputError(f"{origin}: --lanes and --origin need depth, which gives the scale in mm")
     if cell.origin_px and not (cell.origin_px[0] < optics.size[0] and cell.origin_px[1] < optics.size[1]):
         raise InputError(f"{origin}: --origin must lie inside the {optics.size[0]}x{optics.size[1]} frame")
     place = optics.locate(*cell.origin_px)[0] if cell.origin_px else None
-    degrees = travel_degrees(staging, step) if cell.travel_degrees is None else cell.travel_degrees
+    degrees = travel_degrees(scene_fit, step) if cell.travel_degrees is None else cell.travel_degrees
     return Layout((0.0, 0.0) if place is None else tuple(place.tolist()), degrees, tuple(cell.lanes_mm))
 
 
@@ -106,21 +108,25 @@ def fit_limits(parts: Sequence[Part], vouched: Sequence[Part] = ()) -> Limits:
     return Limits(bounds("area", 0.3), bounds("height_mm", 0.4), bounds("volume_mm3", 0.5), min(shares))
 
 
-def _health(staging: Staging, frames: Sequence[Frame]) -> Health:
-    glances = [staging.optics.glance(frame) for frame in frames]
-    surveys = [staging.scene.survey(staging.optics, glance) for glance in glances]
-    light = float(np.median([brightness(glance, bare) for glance, (_, _, bare) in zip(glances, surveys, strict=True)]))
-    red, blue = np.median([tint(glance, survey.bare) for glance, survey in zip(glances, surveys, strict=True)], axis=0)
+def _health(scene_fit: SceneFit, frames: Sequence[Frame]) -> Health:
+    coarse_grids = [scene_fit.optics.coarse_grid(frame) for frame in frames]
+    surveys = [scene_fit.scene.survey(scene_fit.optics, coarse) for coarse in coarse_grids]
+    light = float(
+        np.median([brightness(coarse, bare) for coarse, (_, _, bare) in zip(coarse_grids, surveys, strict=True)])
+    )
+    red, blue = np.median(
+        [tint(coarse, survey.bare) for coarse, survey in zip(coarse_grids, surveys, strict=True)], axis=0
+    )
     hue = float(red), float(blue)
-    span = min(contrast(glance) for glance, parts in zip(glances, staging.parts, strict=True) if parts)
-    if staging.optics.plane is None:
+    span = min(contrast(coarse) for coarse, parts in zip(coarse_grids, scene_fit.parts, strict=True) if parts)
+    if scene_fit.optics.plane is None:
         return Health(light, span, 0, 0, 0, 0, hue)
-    distance_mm, rises = staging.optics.plane.distance_mm, np.array([rise for _, rise, _ in surveys])
-    belt = staging.scene
+    distance_mm, rises = scene_fit.optics.plane.distance_mm, np.array([rise for _, rise, _ in surveys])
+    belt = scene_fit.scene
     level_mm = belt.contrast if belt.kind == "belt" and belt.by == "height" else 0.0
     # Whatever lies near the plane sets how far it may move: a belt hardly does, a sagging sheet a good deal.
     level_mm = (
         max(level_mm, distance_mm / 200) if level_mm else max(6 * spread(rises[~np.isnan(rises)]), distance_mm / 50)
     )
-    share = float(np.median([depth_share(glance) for glance in glances]))
+    share = float(np.median([depth_share(coarse) for coarse in coarse_grids]))
     return Health(light, span, share, float(np.mean(np.abs(rises) < level_mm)), level_mm, distance_mm, hue)

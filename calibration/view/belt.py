@@ -7,18 +7,18 @@ import cv2
 import numpy as np
 
 from depthgate.models.arrays import Array
-from depthgate.models.belt import Belt
-from depthgate.models.flutter import sag_of
-from depthgate.models.optics import Glance, Optics
+from depthgate.models.geometry.optics import CoarseGrid, Optics
+from depthgate.models.scenes.belt import Belt
+from depthgate.models.scenes.flutter import sag_of
 
 from .cleats import find_cleats
-from .staging import Staging
+from .scene_fit import SceneFit
 
 SIGMAS = 6  # of noise, before a cell counts as covered
 
 
-def by_height(optics: Optics, good: Sequence[Glance], empty: Sequence[Glance]) -> Staging:
-    heights = np.array([glance.height_mm for glance in empty or good])
+def by_height(optics: Optics, good: Sequence[CoarseGrid], empty: Sequence[CoarseGrid]) -> SceneFit:
+    heights = np.array([coarse.height_mm for coarse in empty or good])
     level, noise_mm = _level(heights, optics)
     flutter_mm = 0.0
     if len(empty) > 1:
@@ -35,46 +35,46 @@ def by_height(optics: Optics, good: Sequence[Glance], empty: Sequence[Glance]) -
     belt = Belt("height", level, ~_grown(blocked), contrast, 0, flutter_mm=flutter_mm)
     belt = _cleated(optics, belt, off_belt, good, empty) or belt
     belt = replace(belt, crowded=bool(belt.cleats) or _abreast(_staged(optics, replace(belt, crowded=True), good[:8])))
-    staging = _staged(optics, belt, good)
-    if not staging.largest:
-        return staging
+    scene_fit = _staged(optics, belt, good)
+    if not scene_fit.largest:
+        return scene_fit
     # On a tall part we can afford more than the noise asks for, which lets the belt flutter.
-    lowest = np.median([part.volume_mm3 / part.area for part in staging.largest])
+    lowest = np.median([part.volume_mm3 / part.area for part in scene_fit.largest])
     higher = _staged(optics, replace(belt, contrast=max(contrast, 0.15 * float(lowest))), good)
-    return higher if higher.part_px > 0.9 * staging.part_px else staging  # but not if that loses a thin rim
+    return higher if higher.part_px > 0.9 * scene_fit.part_px else scene_fit  # but not if that loses a thin rim
 
 
-def by_colour(optics: Optics, good: Sequence[Glance], empty: Sequence[Glance]) -> Staging:
-    colours = np.array([cv2.blur(np.asarray(glance.colour), (3, 3)) for glance in empty or good], np.float32)
+def by_colour(optics: Optics, good: Sequence[CoarseGrid], empty: Sequence[CoarseGrid]) -> SceneFit:
+    colours = np.array([cv2.blur(np.asarray(coarse.colour), (3, 3)) for coarse in empty or good], np.float32)
     level = np.median(colours, axis=0) if empty else _smooth_ground(colours)
     belt = Belt("colour", level.astype(np.float32), np.ones(level.shape[:2], bool), 0, 0)
     # The median rise of a largest-of-three is about 1.3 standard deviations.
-    noise = np.median([belt.rise(glance) for glance in empty or good]) / 1.3
+    noise = np.median([belt.rise(coarse) for coarse in empty or good]) / 1.3
     belt = replace(belt, contrast=max(SIGMAS * float(noise), 14))
     return _staged(optics, replace(belt, cleats=find_cleats(optics, belt, empty)), good)
 
 
-def _staged(optics: Optics, belt: Belt, good: Sequence[Glance]) -> Staging:
+def _staged(optics: Optics, belt: Belt, good: Sequence[CoarseGrid]) -> SceneFit:
     """What is a crumb depends on the size of a part, so look twice."""
-    staging = Staging(optics, replace(belt, part_px=optics.region.width * optics.region.height / 200), [])
+    scene_fit = SceneFit(optics, replace(belt, part_px=optics.region.width * optics.region.height / 200), [])
     for _ in range(2):
-        parts = [[part for part in staging.scene.survey(optics, glance).parts if part.whole] for glance in good]
-        staging = Staging(optics, replace(belt, part_px=Staging(optics, belt, parts).part_px), parts)
-    return staging
+        parts = [[part for part in scene_fit.scene.survey(optics, coarse).parts if part.whole] for coarse in good]
+        scene_fit = SceneFit(optics, replace(belt, part_px=SceneFit(optics, belt, parts).part_px), parts)
+    return scene_fit
 
 
 def _cleated(
-    optics: Optics, belt: Belt, off_belt: Array, good: Sequence[Glance], empty: Sequence[Glance]
+    optics: Optics, belt: Belt, off_belt: Array, good: Sequence[CoarseGrid], empty: Sequence[CoarseGrid]
 ) -> Belt | None:
     """A few frames may all catch a cleat in one place. A rail is only where no frame, empty or not, shows belt."""
-    bare = np.mean([np.abs(belt.rise(glance)) < belt.contrast for glance in good], axis=0)
+    bare = np.mean([np.abs(belt.rise(coarse)) < belt.contrast for coarse in good], axis=0)
     belt = replace(belt, clear=~_grown((off_belt > 0.9) & (bare < 0.1)))
     cleats = find_cleats(optics, belt, empty)
     return replace(belt, cleats=cleats) if cleats else None
 
 
-def _abreast(staging: Staging) -> bool:
-    return len(staging.typical) >= 3 * len(staging.largest) > 0
+def _abreast(scene_fit: SceneFit) -> bool:
+    return len(scene_fit.typical) >= 3 * len(scene_fit.largest) > 0
 
 
 def _level(heights: Array, optics: Optics) -> tuple[Array, float]:

@@ -7,16 +7,16 @@ import cv2
 import numpy as np
 
 from depthgate.models.arrays import Array
-from depthgate.models.belt import Belt
-from depthgate.models.cleats import Cleats
-from depthgate.models.optics import Glance, Optics
+from depthgate.models.geometry.optics import CoarseGrid, Optics
+from depthgate.models.scenes.belt import Belt
+from depthgate.models.scenes.cleats import Cleats
 
 SLENDER = 4  # times as long as it is thick, at least
 
 
-def find_cleats(optics: Optics, belt: Belt, empty: Sequence[Glance]) -> Cleats | None:
+def find_cleats(optics: Optics, belt: Belt, empty: Sequence[CoarseGrid]) -> Cleats | None:
     """None when nothing long and straight passes."""
-    rises = [belt.steadied(belt.rise(glance))[0] for glance in empty]
+    rises = [belt.steadied(belt.rise(coarse))[0] for coarse in empty]
     places = _places(optics, belt.clear.shape)
     bars = [cells for rise in rises for cells in _bars(~(rise <= belt.contrast) & belt.clear, places)]
     if not bars:

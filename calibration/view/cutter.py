@@ -7,56 +7,56 @@ import cv2
 import numpy as np
 
 from depthgate.models.arrays import Array
-from depthgate.models.checks.crossmodal import TOKEN
-from depthgate.models.crop import Crop, Cutter, Patch
+from depthgate.models.camera.lens import Window
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
-from depthgate.models.parts import Part
-from depthgate.models.pose import SIDE, Template, centred, posed, rigid, sample
+from depthgate.models.geometry.crop import Crop, Cutter, Patch
+from depthgate.models.geometry.parts import Part
+from depthgate.models.geometry.pose import SIDE, Template, centred, posed, rigid, sample
+from depthgate.models.methods.pictures import TOKEN
 from depthgate.models.view import patch_of
 
 from .motion import steady_slip_mm
-from .staging import Staging, spread
+from .scene_fit import SceneFit, spread
 
 TOKENS = 190  # that a crop of both modalities spends on the part, unless it needs more
-MOST_TOKENS = 1400
-MOST_STRETCH = 0.15
+MAX_TOKENS = 1400
+MAX_STRETCH = 0.15
 MIXED_ROOM = 1.05  # the spread between products says nothing of how the largest one varies
 
 
 def fit_cutter(
-    staging: Staging,
+    scene_fit: SceneFit,
     seen: Sequence[tuple[Frame, Part]],
     ignore: Sequence[Window],
     resolution: int | None,
     mixed: bool = False,
 ) -> Cutter:
     """`ignore` is in the pixels of the first frame, and follows its part from there."""
-    optics, parts = staging.optics, [part for _, part in seen]
-    reach = _reach(staging, parts, mixed)
-    patches = [patch_of(optics, staging.scene, frame, part, reach, np.zeros(2)) for frame, part in seen]
-    slip_mm = np.zeros(2) if staging.scene.kind == "fixture" else steady_slip_mm(optics, seen, reach)
+    optics, parts = scene_fit.optics, [part for _, part in seen]
+    reach = _reach(scene_fit, parts, mixed)
+    patches = [patch_of(optics, scene_fit.scene, frame, part, reach, np.zeros(2)) for frame, part in seen]
+    slip_mm = np.zeros(2) if scene_fit.scene.kind == "fixture" else steady_slip_mm(optics, seen, reach)
     if slip_mm.any():
-        patches = [patch_of(optics, staging.scene, frame, part, reach, slip_mm) for frame, part in seen]
-    noise_mm, top_mm = _scales(staging, patches, parts)
+        patches = [patch_of(optics, scene_fit.scene, frame, part, reach, slip_mm) for frame, part in seen]
+    noise_mm, top_mm = _scales(scene_fit, patches, parts)
     cutter = Cutter(
         (0, 0), 0, reach, top_mm, noise_mm, np.zeros((0, 0), bool), slip_mm=(float(slip_mm[0]), float(slip_mm[1]))
     )
-    if staging.has_parts:
+    if scene_fit.has_parts:
         cutter = replace(cutter, template=_template(cutter, patches, parts, mixed))
-    if staging.scene.kind == "belt" and optics.uses_colour and optics.uses_depth:
+    if scene_fit.scene.kind == "belt" and optics.uses_colour and optics.uses_depth:
         cutter = replace(cutter, steady_mm=_steady_mm(cutter, patches))
     poses = [cutter.pose_and_slip(patch)[0] for patch in patches]
     hulls = [_in_part(_corners(part), patch, pose) for part, patch, pose in zip(parts, patches, poses, strict=True)]
     room = MIXED_ROOM if mixed else _room([np.sqrt(part.area) for part in parts])
     hulls = [hull * room for hull in hulls]
     native = 1 / np.sqrt(abs(np.linalg.det(patches[0].from_part)))  # mm a frame pixel
-    cutter = _sized(cutter, hulls, native, staging, patches[0], resolution)
+    cutter = _sized(cutter, hulls, native, scene_fit, patches[0], resolution)
     crops = [patch.cut(pose, cutter.size, cutter.pixel) for patch, pose in zip(patches, poses, strict=True)]
     # A nest's wall stands right beside its part, and is not to be inspected.
-    margin = max(native * optics.step, 0.04 * reach) * (staging.scene.kind == "belt")
-    outline = _outline(cutter, hulls, margin) if staging.has_parts else np.ones(cutter.size[::-1], bool)
+    margin = max(native * optics.step, 0.04 * reach) * (scene_fit.scene.kind == "belt")
+    outline = _outline(cutter, hulls, margin) if scene_fit.has_parts else np.ones(cutter.size[::-1], bool)
     cutter = replace(cutter, outline=outline, usual_colour=_usual(crops, "colour"), usual_shape=_usual(crops, "shape"))
     first = [crop for crop, (frame, _) in zip(crops, seen, strict=True) if frame is seen[0][0]]
     for box in ignore:
@@ -109,10 +109,10 @@ def _drawn(polygons: Sequence[Array], to_picture: Array, size: tuple[int, int]) 
     return picture.view(bool)
 
 
-def _reach(staging: Staging, parts: Sequence[Part], mixed: bool) -> float:
+def _reach(scene_fit: SceneFit, parts: Sequence[Part], mixed: bool) -> float:
     radii = []
     for part in parts:
-        around = (_corners(part) - (part.x_px, part.y_px)) @ staging.optics.locate(part.x_px, part.y_px)[1].T
+        around = (_corners(part) - (part.x_px, part.y_px)) @ scene_fit.optics.locate(part.x_px, part.y_px)[1].T
         radii.append(np.hypot(*around.T).max())
     return max(1.15 * float(np.quantile(radii, 0.9)), max(radii) * (MIXED_ROOM if mixed else _room(radii)))
 
@@ -122,9 +122,9 @@ def _room(sizes: Sequence[float]) -> float:
     return max(float(np.median(sizes) + 3 * spread(np.array(sizes))) / max(max(sizes), 1e-6), 1)
 
 
-def _scales(staging: Staging, patches: Sequence[Patch], parts: Sequence[Part]) -> tuple[float, float]:
+def _scales(scene_fit: SceneFit, patches: Sequence[Patch], parts: Sequence[Part]) -> tuple[float, float]:
     """The height noise and the part's height, which the relief's scales follow."""
-    if staging.optics.plane is None:
+    if scene_fit.optics.plane is None:
         return 1.0, 1.0
     rough, heights = [], []
     for depth in (patch.depth for patch in patches[:8] if patch.depth is not None):
@@ -133,10 +133,10 @@ def _scales(staging: Staging, patches: Sequence[Patch], parts: Sequence[Part]) -
         heights.append(depth[..., 0][depth[..., 1] > 0])
     # A mean over the quieter half, as a median would be 0 where depth comes in steps coarser than its noise.
     quiet = np.sort(np.abs(np.concatenate([*rough, [0]])))
-    noise_mm = max(6 * float(quiet[: len(quiet) // 2 + 1].mean()), staging.optics.plane.distance_mm / 5000)
+    noise_mm = max(6 * float(quiet[: len(quiet) // 2 + 1].mean()), scene_fit.optics.plane.distance_mm / 5000)
     top_mm = max(
         float(np.median([part.height_mm for part in parts])),
-        4 * spread(np.concatenate(heights)) * (not staging.has_parts),
+        4 * spread(np.concatenate(heights)) * (not scene_fit.has_parts),
     )
     return noise_mm, max(top_mm, 10 * noise_mm)
 
@@ -159,12 +159,12 @@ def _template(cutter: Cutter, patches: Sequence[Patch], parts: Sequence[Part], m
         return template
     if not _has_pose(template, aligned):
         return _settled(replace(template, picture=np.mean(thumbnails, axis=0), turns=False), thumbnails)[0]
-    stretched, closer = _settled(replace(template, stretch=MOST_STRETCH), thumbnails)
+    stretched, closer = _settled(replace(template, stretch=MAX_STRETCH), thumbnails)
     if _misfit(stretched, closer) > 0.8 * _misfit(template, aligned):
         return template
     # Only as much as good parts needed, so that a part of the wrong size is not stretched to fit.
     needed = [np.abs(np.linalg.svd(stretched.pose_of(one)[:2, :2])[1] - 1).max() for one in thumbnails]
-    return replace(stretched, stretch=min(2 * float(np.quantile(needed, 0.9)), MOST_STRETCH))
+    return replace(stretched, stretch=min(2 * float(np.quantile(needed, 0.9)), MAX_STRETCH))
 
 
 def _misfit(template: Template, aligned: Array) -> float:
@@ -185,25 +185,25 @@ def _has_pose(template: Template, aligned: Array) -> bool:
 
 
 def _sized(
-    cutter: Cutter, hulls: Sequence[Array], native: float, staging: Staging, patch: Patch, resolution: int | None
+    cutter: Cutter, hulls: Sequence[Array], native: float, scene_fit: SceneFit, patch: Patch, resolution: int | None
 ) -> Cutter:
     """Spend the usual tokens on the part, or more of them where that would lose what the camera can see."""
     points = np.concatenate(hulls)
-    grow = 1.12 if staging.has_parts else 1
+    grow = 1.12 if scene_fit.has_parts else 1
     extent = 2 * grow * np.abs(points).max(0)
     area = grow**2 * cv2.contourArea(cv2.convexHull(points.astype(np.float32)))
     tokens = (
         TOKENS
-        * (1 if staging.optics.uses_colour and staging.optics.uses_depth else 2)
-        * (0.88 if staging.has_parts else 1)
+        * (1 if scene_fit.optics.uses_colour and scene_fit.optics.uses_depth else 2)
+        * (0.88 if scene_fit.has_parts else 1)
     )
     pixel = max(np.sqrt(area / tokens) / TOKEN, native / 1.5)
-    finest = np.sqrt(area / MOST_TOKENS) / TOKEN
+    finest = np.sqrt(area / MAX_TOKENS) / TOKEN
     while pixel > 1.2 * max(native, finest) and (pixel > 3 * native or _loses_marks(patch, pixel / native)):
         pixel /= 1.2
     if resolution:
         pixel = extent.max() / resolution
-    if not staging.has_parts:  # a whole number of tokens must cover the region, and little else
+    if not scene_fit.has_parts:  # a whole number of tokens must cover the region, and little else
         pixel = max(extent / (TOKEN * np.maximum(np.rint(extent / pixel / TOKEN), 1)))
     width, height = (TOKEN * np.maximum(np.ceil(extent / pixel / TOKEN - 1e-6), 2)).astype(int).tolist()
     return replace(cutter, size=(width, height), pixel=float(pixel))

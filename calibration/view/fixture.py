@@ -9,21 +9,21 @@ import numpy as np
 
 from depthgate.models.arrays import Array
 from depthgate.models.errors import InputError
-from depthgate.models.fixture import LEAST_FILL, Fixture, Nest
 from depthgate.models.frame import Frame
-from depthgate.models.optics import Optics
+from depthgate.models.geometry.optics import Optics
+from depthgate.models.scenes.fixture import MIN_FILL, Fixture, Nest
 
 from ..options import NestChoice
-from .staging import Staging, spread
+from .scene_fit import SceneFit, spread
 
-MOST_NESTS = 64
-LEAST_CELLS = 24  # across a nest
+MAX_NESTS = 64
+MIN_CELLS = 24  # across a nest
 HOLE_MM = 20  # how deep a floor that gives no depth is taken to be
 
 
 def find_fixture(
     optics: Optics, good: Sequence[Frame], empty: Sequence[Frame], chosen: Sequence[NestChoice]
-) -> Staging:
+) -> SceneFit:
     if not empty:
         raise InputError(
             f"{good[0].origin}: --scene fixture needs frames of the empty fixture, in empty/ beside train/"
@@ -37,19 +37,19 @@ def find_fixture(
     floor = np.where(np.isnan(bare), full - HOLE_MM, bare)
     change = full - floor if optics.uses_depth else np.abs(full - floor).max(2)
     prints = _named(_footprints(change, 6 * noise), optics, chosen, good[0].origin)
-    finer = max(int(optics.step * np.median([cells.sum() for cells in prints.values()]) ** 0.5 / LEAST_CELLS), 1)
+    finer = max(int(optics.step * np.median([cells.sum() for cells in prints.values()]) ** 0.5 / MIN_CELLS), 1)
     if finer < optics.step - 1:
         return find_fixture(replace(optics, step=finer), good, empty, chosen)
     nests = tuple(_nest(optics, name, cells, fulls, floor, np.isnan(bare), noise) for name, cells in prints.items())
     fixture = Fixture(nests, None, 0, 0)
     if optics.uses_depth:
         fixture = _with_seats(fixture, fulls, np.where(np.any(list(prints.values()), axis=0), np.nan, bare), noise)
-    return Staging(optics, fixture, [list(fixture.survey(optics, optics.glance(frame)).parts) for frame in good])
+    return SceneFit(optics, fixture, [list(fixture.survey(optics, optics.coarse_grid(frame)).parts) for frame in good])
 
 
 def _pictures(optics: Optics, frames: Sequence[Frame]) -> Array:
-    glances = map(optics.glance, frames)
-    return np.array([glance.height_mm if optics.uses_depth else glance.colour for glance in glances], np.float32)
+    coarse_grids = map(optics.coarse_grid, frames)
+    return np.array([coarse.height_mm if optics.uses_depth else coarse.colour for coarse in coarse_grids], np.float32)
 
 
 def _usual(pictures: Array) -> Array:
@@ -85,7 +85,7 @@ def _named(prints: list[Array], optics: Optics, chosen: Sequence[NestChoice], or
         return named
     largest = max(cells.sum() for cells in prints)
     prints = _in_reading_order([cells for cells in prints if cells.sum() > largest / 3])
-    names = [name for name, _ in chosen] or [str(number + 1) for number in range(min(len(prints), MOST_NESTS))]
+    names = [name for name, _ in chosen] or [str(number + 1) for number in range(min(len(prints), MAX_NESTS))]
     if len(names) != len(prints):
         raise InputError(f"{origin}: found {len(prints)} nests, not {len(names)}; place each with --nest NAME=X,Y,W,H")
     return dict(zip(names, prints, strict=True))
@@ -117,7 +117,7 @@ def _nest(optics: Optics, name: str, inside: Array, fulls: Array, floor: Array, 
 def _with_seats(fixture: Fixture, fulls: Array, empty_mm: Array, noise_mm: float) -> Fixture:
     """Good parts set how far from its seat one may be. The odd empty or badly seated one among them has no say."""
     shown = [(nest, nest.shown(picture)) for picture in fulls for nest in fixture.nests]
-    filled = [(nest, one) for nest, one in shown if nest.fill(one) >= LEAST_FILL]
+    filled = [(nest, one) for nest, one in shown if nest.fill(one) >= MIN_FILL]
     lifts_mm = np.array([nest.lift_mm(one) for nest, one in filled])
     seated_mm = max(float(np.median(lifts_mm)) + 7 * spread(lifts_mm), 2.5 * noise_mm) * (1 + 1 / len(fulls))
     share = 0.65 * float(np.median([1 - np.isnan(one).mean() for _, one in filled]))

@@ -6,22 +6,22 @@ from itertools import pairwise
 import numpy as np
 
 from depthgate.models.arrays import Array
-from depthgate.models.belt import Belt
 from depthgate.models.frame import Frame
-from depthgate.models.odometer import Odometer
-from depthgate.models.optics import Optics
-from depthgate.models.parts import Part
-from depthgate.models.slip import is_slip, measure_slip
+from depthgate.models.geometry.odometer import Odometer
+from depthgate.models.geometry.optics import Optics
+from depthgate.models.geometry.parts import Part
+from depthgate.models.geometry.slip import is_slip, measure_slip
+from depthgate.models.scenes.belt import Belt
 
 from .cleats import runs
-from .staging import Staging
+from .scene_fit import SceneFit
 
 RUN_FRAMES = 24  # in a row, in which to look for travel
 
 
-def measure_step(staging: Staging, good: Sequence[Frame], empty: Sequence[Frame]) -> Array | None:
+def measure_step(scene_fit: SceneFit, good: Sequence[Frame], empty: Sequence[Frame]) -> Array | None:
     """Travel a frame on the plane, in mm or else pixels. None unless the frames are a run at a steady speed."""
-    optics, scene = staging.optics, staging.scene
+    optics, scene = scene_fit.optics, scene_fit.scene
     middle = np.add(optics.region[:2], np.divide(optics.region[2:], 2))
     scale = optics.locate(*middle)[1]
     cell = optics.step * float(np.hypot(*scale[:, 0]))
@@ -31,15 +31,15 @@ def measure_step(staging: Staging, good: Sequence[Frame], empty: Sequence[Frame]
         return _agreed([np.empty((0, 2)) if step is None else (scale @ step)[None] for step in steps], cell)
     if scene.kind != "belt":
         return None
-    sights = (scene.survey(optics, optics.glance(frame)).parts for frame in frames if not optics.mismatch(frame))
+    sights = (scene.survey(optics, optics.coarse_grid(frame)).parts for frame in frames if not optics.mismatch(frame))
     places = [np.reshape([_place(part) for part in parts if part.whole], (-1, 2)) for parts in sights]
-    step = _agreed(_moves(places, staging.part_px**0.5 * cell / optics.step), cell / 2)
+    step = _agreed(_moves(places, scene_fit.part_px**0.5 * cell / optics.step), cell / 2)
     return _step_of_cleats(optics, scene, empty, cell) if step is None else step
 
 
-def travel_degrees(staging: Staging, step: Array | None) -> float:
+def travel_degrees(scene_fit: SceneFit, step: Array | None) -> float:
     """As measured, or else at right angles to the cleats, which give the finer angle when the two agree."""
-    cleats = staging.scene.cleats if staging.scene.kind == "belt" else None
+    cleats = scene_fit.scene.cleats if scene_fit.scene.kind == "belt" else None
     if step is None:
         return cleats.degrees if cleats else 0.0
     degrees = float(np.degrees(np.arctan2(step[1], step[0])))
@@ -65,7 +65,9 @@ def _step_of_cleats(optics: Optics, belt: Belt, empty: Sequence[Frame], cell: fl
     if belt.cleats is None:
         return None
     normal = np.array([np.cos(np.radians(belt.cleats.degrees)), np.sin(np.radians(belt.cleats.degrees))])
-    rises = (belt.steadied(belt.rise(optics.glance(empty[index])))[0] for index in range(min(len(empty), RUN_FRAMES)))
+    rises = (
+        belt.steadied(belt.rise(optics.coarse_grid(empty[index])))[0] for index in range(min(len(empty), RUN_FRAMES))
+    )
     lines = [[sum(run) / 2 for run in runs(belt.cleats.floors(rise, belt.contrast))] for rise in rises]
     pitch = min(
         (after - before for own in lines for before, after in pairwise(own) if after - before > belt.cleats.thickest),

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from depthgate.models.arrays import Array
+from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
-from depthgate.models.plane import Plane
+from depthgate.models.geometry.plane import Plane
 
 POINTS = 6000
 TRIALS = 200

@@ -5,21 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from depthgate.models.camera.lens import Window
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
-from depthgate.models.optics import Glance, Optics
-from depthgate.models.surface import Surface
+from depthgate.models.geometry.optics import CoarseGrid, Optics
+from depthgate.models.scenes.surface import Surface
 
 from ..options import NestChoice
 from .belt import by_colour, by_height
 from .fixture import find_fixture
 from .plane import planes
-from .staging import Staging, spread
+from .scene_fit import SceneFit, spread
 
 CELLS = 160  # along a glance's longer side
-MOST_PARTS = 24  # in view; more are the pattern of a surface
-TILE_PX, OVERLAP_PX, MOST_TILES_ACROSS = 280, 32, 4
+MAX_PARTS = 24  # in view; more are the pattern of a surface
+TILE_PX, OVERLAP_PX, MAX_TILES_ACROSS = 280, 32, 4
 
 
 def find_scene(
@@ -29,7 +29,7 @@ def find_scene(
     kind: str | None,
     nests: Sequence[NestChoice] = (),
     mixed: bool = False,
-) -> Staging:
+) -> SceneFit:
     """`kind` is "belt", "fixture", "surface", or None to tell a belt from a surface by the frames.
 
     `mixed` frames show several products, which may be of any size.
@@ -51,8 +51,8 @@ def find_scene(
     if kind == "fixture":
         return find_fixture(candidates[0], good, empty, nests)
     if kind != "surface":
-        if staging := _belt(candidates, good, empty, kind == "belt", mixed):
-            return staging
+        if scene_fit := _belt(candidates, good, empty, kind == "belt", mixed):
+            return scene_fit
         if kind == "belt" or empty:
             raise InputError(
                 f"{good[0].origin}: no whole part stands out from the belt in these frames. "
@@ -65,14 +65,14 @@ def find_scene(
     surface = Surface(
         _tiles(optics.region) if kind == "surface" and optics.uses_depth else (optics.region,), kind == "surface"
     )
-    return Staging(optics, surface, [list(surface.survey(optics, Glance(None, None)).parts)] * len(good))
+    return SceneFit(optics, surface, [list(surface.survey(optics, CoarseGrid(None, None)).parts)] * len(good))
 
 
 def _tiles(region: Window) -> tuple[Window, ...]:
     """Of one size, row by row, and small enough to be inspected at nearly the camera's resolution."""
 
     def spans(start: int, length: int) -> list[tuple[int, int]]:
-        count = min(max(-(-(length - OVERLAP_PX) // (TILE_PX - OVERLAP_PX)), 1), MOST_TILES_ACROSS)
+        count = min(max(-(-(length - OVERLAP_PX) // (TILE_PX - OVERLAP_PX)), 1), MAX_TILES_ACROSS)
         side = -(-(length + (count - 1) * OVERLAP_PX) // count)
         return [(round(at), side) for at in np.linspace(start, start + length - side, count).tolist()]
 
@@ -93,17 +93,19 @@ def _optics(frame: Frame, roi: Window | None) -> Optics:
 
 def _belt(
     candidates: list[Optics], good: Sequence[Frame], empty: Sequence[Frame], sure: bool, mixed: bool
-) -> Staging | None:
-    def read(finder: Callable[[Optics, list[Glance], list[Glance]], Staging], optics: Optics) -> Staging:
-        staging = finder(optics, [optics.glance(frame) for frame in good], [optics.glance(frame) for frame in empty])
-        finer = max(int(staging.part_px**0.5 / 16), 1)  # a small part still needs some cells across it
-        return read(finder, replace(optics, step=finer)) if staging.part_px and finer < optics.step - 1 else staging
+) -> SceneFit | None:
+    def read(finder: Callable[[Optics, list[CoarseGrid], list[CoarseGrid]], SceneFit], optics: Optics) -> SceneFit:
+        scene_fit = finder(
+            optics, [optics.coarse_grid(frame) for frame in good], [optics.coarse_grid(frame) for frame in empty]
+        )
+        finer = max(int(scene_fit.part_px**0.5 / 16), 1)  # a small part still needs some cells across it
+        return read(finder, replace(optics, step=finer)) if scene_fit.part_px and finer < optics.step - 1 else scene_fit
 
-    stagings = [read(by_height, optics) for optics in candidates if optics.uses_depth]
-    stagings = [staging for staging in stagings if _shows_parts(staging, mixed)]
+    scene_fits = [read(by_height, optics) for optics in candidates if optics.uses_depth]
+    scene_fits = [scene_fit for scene_fit in scene_fits if _shows_parts(scene_fit, mixed)]
     # Over a part's flat top only its ribs stand out, so the plane with the largest parts is the belt.
-    largest = max((staging.part_px for staging in stagings), default=0)
-    raised = next((staging for staging in stagings if staging.part_px > largest / 1.5), None)
+    largest = max((scene_fit.part_px for scene_fit in scene_fits), default=0)
+    raised = next((scene_fit for scene_fit in scene_fits if scene_fit.part_px > largest / 1.5), None)
     if not candidates[0].uses_colour or (raised and raised.scene.kind == "belt" and raised.scene.crowded):
         return raised
     coloured = read(by_colour, raised.optics if raised else candidates[0])
@@ -115,20 +117,20 @@ def _belt(
     return coloured if credible else None
 
 
-def _shows_parts(staging: Staging, mixed: bool) -> bool:
+def _shows_parts(scene_fit: SceneFit, mixed: bool) -> bool:
     """Things of about one size, in enough frames: a recording may show mostly the empty belt."""
-    areas = np.array([part.area_px for part in staging.largest])
-    if len(areas) < np.clip(0.15 * len(staging.parts), 1, 3):
+    areas = np.array([part.area_px for part in scene_fit.largest])
+    if len(areas) < np.clip(0.15 * len(scene_fit.parts), 1, 3):
         return False
-    alike = mixed or spread(areas) < 0.5 * staging.part_px
-    return bool(alike and np.median([len(parts) for parts in staging.parts]) <= MOST_PARTS)
+    alike = mixed or spread(areas) < 0.5 * scene_fit.part_px
+    return bool(alike and np.median([len(parts) for parts in scene_fit.parts]) <= MAX_PARTS)
 
 
-def _wanders(staging: Staging) -> bool:
+def _wanders(scene_fit: SceneFit) -> bool:
     """A coloured thing that stays put, nearly fills the region, or comes and goes in any size may be only a mark."""
-    places, areas = np.hsplit(np.array([(part.x_px, part.y_px, part.area_px) for part in staging.largest]), [2])
-    share = staging.part_px / (staging.optics.region.width * staging.optics.region.height)
-    alike = spread(areas) < 0.15 * staging.part_px
+    places, areas = np.hsplit(np.array([(part.x_px, part.y_px, part.area_px) for part in scene_fit.largest]), [2])
+    share = scene_fit.part_px / (scene_fit.optics.region.width * scene_fit.optics.region.height)
+    alike = spread(areas) < 0.15 * scene_fit.part_px
     # The specks of a grain are in nearly every frame too, but they are tiny, and of any size.
-    steady = (len(areas) >= 0.9 * len(staging.parts) and (share > 0.002 or alike)) or (share > 0.01 and alike)
-    return bool(places.std(0).max() > 0.08 * staging.part_px**0.5 and share < 0.4 and steady)
+    steady = (len(areas) >= 0.9 * len(scene_fit.parts) and (share > 0.002 or alike)) or (share > 0.01 and alike)
+    return bool(places.std(0).max() > 0.08 * scene_fit.part_px**0.5 and share < 0.4 and steady)

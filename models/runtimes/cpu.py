@@ -67,7 +67,7 @@ def export(spec: "CheckSpec", batch: int) -> bytes:
     """By tracing: torch's newer exporter takes five times as long, and the shapes are fixed anyway."""
     import torch
 
-    from ..networks import graph_of
+    from ..methods.graphs import graph_of
 
     inputs, file = tuple(map(torch.from_numpy, example_inputs(spec, batch))), io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from ..networks import graph_of
+from ..methods.graphs import graph_of
 from .engine import Arrays, Graph, Runtime, example_inputs
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..checks import open_check
+from ..methods.loading import open_check
 from .engine import Arrays, Engine
 
 if TYPE_CHECKING:

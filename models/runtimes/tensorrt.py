@@ -10,7 +10,7 @@ import torch_tensorrt
 # isort: split
 import tensorrt  # after torch_tensorrt, which decides whether this name means TensorRT or TensorRT-RTX
 
-from ..networks import graph_of
+from ..methods.graphs import graph_of
 from . import cuda
 from .cache import unsealed
 from .engine import Graph, Runtime, example_inputs

@@ -9,11 +9,11 @@ import pytest
 from depthgate.calibration.datasets import Case
 from depthgate.calibration.evaluate import evaluate
 from depthgate.calibration.report.table import with_mean
+from depthgate.models.camera.lens import Window
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
+from depthgate.models.geometry.optics import Optics
 from depthgate.models.maps import AnomalyMap
-from depthgate.models.optics import Optics
 from depthgate.models.verdict import CheckScore, Finding, Reason
 
 MASK = np.zeros((20, 30), bool)

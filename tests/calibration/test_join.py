@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from depthgate.calibration import renew
 from depthgate.calibration.join import made_now, recipe_with
 from depthgate.calibration.options import Options
-from depthgate.calibration.renew import with_threshold
+from depthgate.calibration.revision import renew
+from depthgate.calibration.revision.renew import with_threshold
 from depthgate.calibration.threshold import threshold_for
 from depthgate.models.recipe import CheckSpec
 

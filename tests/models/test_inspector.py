@@ -135,7 +135,7 @@ def test_a_defect_has_its_place_area_and_modality(inspector, good, edit, seen_in
 
 
 def test_what_the_model_expected_is_nearer_to_the_good_part_than_what_it_saw(inspector, good):
-    [part] = inspector.look(good).parts
+    [part] = inspector.detect(good).parts
     clean, _ = inspector.explain(good, part)
     seen, expected = inspector.explain(edited(good, 8, (350, 225), lift_mm=-3.0), part)
     dent = seen.shape[..., 0] < clean.shape[..., 0] - 2
@@ -189,7 +189,7 @@ def test_arrays_that_cannot_be_the_cameras_are_refused_by_name(inspector, good):
 def test_a_defect_that_only_the_second_check_sees_is_listed(inspector, good, monkeypatch):
     spec = inspector.recipe.checks[0]
     both = Inspector(replace(inspector.recipe, checks=(spec, spec)), "cpu")
-    crop = both.recipe.view.crop(good, both.look(good).parts[0])
+    crop = both.recipe.view.crop(good, both.detect(good).parts[0])
     [[usual]] = inspector._read([crop], Laps())
 
     def seeing(row, height):

@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 
 from depthgate.agent.record import maps, query
 from depthgate.agent.record.database import open_to_write
-from depthgate.calibration.renew import options_of
+from depthgate.calibration.revision.renew import options_of
 from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import Recipe
 from depthgate.models.runtimes import prime_cache

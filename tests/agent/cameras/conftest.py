@@ -4,9 +4,9 @@ import pytest
 
 from depthgate.agent.cameras import open_camera
 from depthgate.agent.config.camera import CameraSettings
+from depthgate.models.camera.lens import Lens
+from depthgate.models.camera.registration import Rig
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Lens
-from depthgate.models.register import Rig
 
 TWIST = tuple(cv2.Rodrigues(np.array([0.004, -0.008, 0.012]))[0].ravel())
 

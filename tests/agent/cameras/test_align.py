@@ -9,9 +9,9 @@ import pytest
 
 from depthgate.agent.cameras import frames_of
 from depthgate.agent.cameras.sdk import NO_NETWORK
+from depthgate.models.camera.lens import Lens, Window
+from depthgate.models.camera.registration import Rig
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Lens, Window
-from depthgate.models.register import Rig
 
 
 def both_ways(path):

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from depthgate.agent.cli.main import app
 from depthgate.agent.field import lessons, recalibrate
-from depthgate.calibration.renew import with_threshold
+from depthgate.calibration.revision.renew import with_threshold
 from depthgate.models.recipe import Recipe
 
 STATION = runpy.run_path(str(Path(__file__).parents[1] / "station" / "conftest.py"))

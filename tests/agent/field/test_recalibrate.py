@@ -96,7 +96,7 @@ def test_a_new_threshold_waits_for_a_yes_and_is_refused_if_bad_parts_would_pass(
 
 def test_a_new_plane_mends_a_camera_that_was_raised(bare_cell, depthgate, recipe, photo, good):
     raised = [replace(one, depth=(one.depth * 1.02).astype(np.uint16)) for one in (good, photo(), photo(seed=1))]
-    assert recipe.view.look(raised[0]).trouble.reason is Reason.CAMERA_MOVED
+    assert recipe.view.detect(raised[0]).trouble.reason is Reason.CAMERA_MOVED
     bare_cell.write(
         "every", mqtt=None, recipe=str(recipe.path), camera={"source": folder_of(bare_cell.folder / "a", raised)}
     )

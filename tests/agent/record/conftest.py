@@ -8,8 +8,8 @@ import yaml
 from depthgate.agent.config import read_station_file
 from depthgate.agent.record.recorder import Recorder, open_ids
 from depthgate.agent.station.line import Line
+from depthgate.models.camera.lens import Lens
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Lens
 from depthgate.models.result import Result
 from depthgate.models.verdict import CheckScore, Finding, Reason
 

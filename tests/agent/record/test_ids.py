@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from depthgate.agent.record import ids
-from depthgate.agent.record.ids import LEASE, MOST_IDS_A_SECOND, ResultIds
+from depthgate.agent.record.ids import LEASE, MAX_IDS_A_SECOND, ResultIds
 
 
 def read_only(path, lease):
@@ -38,7 +38,7 @@ def test_ids_rise_over_any_mix_of_runs_on_a_writable_and_a_read_only_disk(tmp_pa
             taken = [source.take() for _ in range(count)]
             source.close()
         assert taken[0] > last
-        last, now_s = taken[-1], now_s + count / MOST_IDS_A_SECOND + 1
+        last, now_s = taken[-1], now_s + count / MAX_IDS_A_SECOND + 1
 
 
 def test_a_clock_that_goes_back_reuses_nothing(tmp_path, monkeypatch):

@@ -66,7 +66,7 @@ def test_what_was_not_sent_is_owed_across_a_restart_and_only_until_it_is_sent(re
 
 
 def test_on_a_full_disk_verdicts_go_on_under_an_alarm_and_are_written_later(recording, noise, monkeypatch):
-    monkeypatch.setattr(journal, "MOST_WAITING", 20)
+    monkeypatch.setattr(journal, "MAX_WAITING", 20)
     monkeypatch.setattr(album, "TRIM_EVERY_S", 0.1)
     station = recording()
     with no_room():
@@ -91,7 +91,7 @@ def test_a_disk_that_hangs_holds_up_no_verdict_and_memory_is_bounded(recording, 
     back = threading.Event()
     monkeypatch.setattr(journal.Journal, "write", lambda self: back.wait())
     monkeypatch.setattr(album.Album, "_turn", lambda self, wanted: back.wait())
-    monkeypatch.setattr(album, "MOST_WAITING_BYTES", 10 * 96_000)
+    monkeypatch.setattr(album, "MAX_WAITING_BYTES", 10 * 96_000)
     station = recording()
     for _ in range(30):
         station.answer(Reason.ANOMALY, noise())

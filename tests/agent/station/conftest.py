@@ -17,12 +17,12 @@ import yaml
 
 from depthgate.agent.cameras import EndOfFrames
 from depthgate.agent.config import read_station_file
+from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
+from depthgate.models.geometry.parts import Part
 from depthgate.models.maps import AnomalyMap
-from depthgate.models.parts import Part
 from depthgate.models.verdict import CheckScore, Finding, Reason
-from depthgate.models.view import Sight
+from depthgate.models.view import Detections
 
 RIG = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "line_rig.py")))
 
@@ -43,9 +43,9 @@ class StandIn:
         self.takes_s, self.going = takes_s, threading.Event()
         self.going.set()
 
-    def look(self, frame):
+    def detect(self, frame):
         places = np.flatnonzero(frame.colour[0, :, 0])
-        return Sight(tuple(Part(320 + 100 * n, 240, 2500, Window(295 + 100 * n, 215, 50, 50)) for n in places))
+        return Detections(tuple(Part(320 + 100 * n, 240, 2500, Window(295 + 100 * n, 215, 50, 50)) for n in places))
 
     def judge(self, frame, parts):
         self.going.wait()

@@ -34,7 +34,7 @@ class DarkSpots:
         self.recipe = SimpleNamespace(
             name="spots", sha="00", view=view, checks=["spots"], watches=(), needs_label=False
         )
-        self.look = view.look
+        self.detect = view.detect
 
     def judge(self, frame, parts):
         return [part.placed(self._finding(frame, part)) for part in parts]

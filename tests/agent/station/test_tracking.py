@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from depthgate.agent.station.track import Sighting
 from depthgate.agent.station.tracking import Tracker
+from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
-from depthgate.models.parts import Part
+from depthgate.models.geometry.parts import Part
 from depthgate.models.verdict import Finding, Reason
 
 REGION, SPOT = Window(0, 0, 640, 480), np.array([320.0, 240.0])

@@ -18,8 +18,8 @@ def moment(result, key):
 
 @pytest.fixture
 def soon_stuck(monkeypatch):
-    monkeypatch.setattr(judge, "LEAST_STUCK_S", 0.3)
-    monkeypatch.setattr(station, "LEAST_STUCK_S", 0.6)
+    monkeypatch.setattr(judge, "MIN_STUCK_S", 0.3)
+    monkeypatch.setattr(station, "MIN_STUCK_S", 0.6)
 
 
 @pytest.mark.parametrize(("protocol", "qos"), [("3.1.1", 2), (5, 2), ("auto", 1)])

@@ -10,9 +10,9 @@ import pytest
 from depthgate.agent.config.services import RecordSettings
 from depthgate.agent.record.process import ProcessEvent, ProcessRecord, clip_jpegs, process_events
 from depthgate.calibration.datasets.images import encoded
-from depthgate.models.checks.stead import Settings
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
+from depthgate.models.methods.stead.check import Settings
 from depthgate.models.runtimes import Engine
 
 SETTINGS = Settings("image", "fast", (), 1, 2, fps=10, frame=(16, 16), region=(0, 0, 16, 16), picture=(48, 48))
@@ -29,7 +29,7 @@ class Watching(Inspector):
     def __init__(self, judge):
         spec = SimpleNamespace(method="stead", settings=asdict(SETTINGS), threshold=5.0)
         self.recipe = SimpleNamespace(**vars(judge.recipe) | {"watches": (spec,)})
-        self.look, self.judge, self.runtime = judge.look, judge.judge, judge.runtime
+        self.detect, self.judge, self.runtime = judge.detect, judge.judge, judge.runtime
         self.watch_engines, self.going, self.offset = [Engine("cpu", {1: self._graph})], threading.Event(), -100.0
         self.going.set()
 

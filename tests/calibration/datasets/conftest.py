@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from depthgate.calibration.datasets import write_frame
+from depthgate.models.camera.lens import Lens
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Lens
 
 
 @pytest.fixture

@@ -14,9 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from depthgate.calibration.datasets import read_frames, write_frame
+from depthgate.models.camera.lens import Lens, Window
+from depthgate.models.camera.registration import Rig
 from depthgate.models.errors import InputError
-from depthgate.models.lens import Lens, Window
-from depthgate.models.register import Rig
 
 WHOLE = Window(0, 0, 40, 24)
 

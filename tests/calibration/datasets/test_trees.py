@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from depthgate.calibration.datasets import categories, read_cases, read_frames, read_samples, write_frame
+from depthgate.models.camera.lens import Lens, Window
 from depthgate.models.errors import InputError
-from depthgate.models.lens import Lens, Window
 
 WHOLE = Window(0, 0, 40, 24)
 MASK = np.zeros((24, 40), np.uint8)

@@ -68,7 +68,7 @@ def test_the_calibration_page_shows_the_set_up_and_what_was_left_out(cookie_cali
 
 def test_the_drawn_crop_goes_around_the_part(cookie_calibration):
     view, frame = cookie_calibration.recipe.view, cookie_calibration.frame
-    (corners,), (part,) = crop_corners(view, frame), view.look(frame).parts
+    (corners,), (part,) = crop_corners(view, frame), view.detect(frame).parts
     assert all(cv2.pointPolygonTest(np.float32(corners), point, False) > 0 for point in part.hull.tolist())
     assert cv2.contourArea(np.float32(corners)) < 3 * part.area_px
 

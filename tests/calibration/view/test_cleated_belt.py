@@ -8,8 +8,8 @@ from depthgate.agent.config.camera import SimulatedSettings
 from depthgate.agent.simulator.lanes import EDGES_MM, Lanes
 from depthgate.calibration.options import Cell, Options
 from depthgate.calibration.view import fit_view
-from depthgate.models.acuity import Acuity
 from depthgate.models.errors import InputError
+from depthgate.models.resolution import Resolution
 from depthgate.models.verdict import Reason
 
 
@@ -37,14 +37,14 @@ def test_travel_is_measured_and_each_part_has_its_lane_and_place(degrees):
     assert (view.layout.travel_degrees - degrees + 180) % 360 - 180 == pytest.approx(0, abs=0.3)
     assert view.step_mm == pytest.approx(10, abs=0.6)
     for frame, _, truth in cell.shots("test/good", 3):
-        parts = sorted(view.look(frame).parts, key=lambda part: part.y_mm)
+        parts = sorted(view.detect(frame).parts, key=lambda part: part.y_mm)
         assert [part.lane for part in parts] == [1, 2, 3, 4]
         assert max(math.dist((p.x_mm, p.y_mm), (f.x_mm, f.y_mm)) for p, f in zip(parts, truth, strict=True)) < 1
 
 
 def test_cleats_seams_rails_and_flutter_are_never_parts(view):
-    sights = [view.look(frame) for frame in frames(lanes(seed=1), "empty", 50)]  # from one seam to the next
-    assert {(sight.parts, sight.trouble) for sight in sights} == {((), None)}
+    sights = [view.detect(frame) for frame in frames(lanes(seed=1), "empty", 50)]  # from one seam to the next
+    assert {(detections.parts, detections.trouble) for detections in sights} == {((), None)}
     assert view.belt.flutter_mm > 0.6
     assert view.belt.contrast < 2
 
@@ -58,19 +58,19 @@ def test_a_cleat_that_most_empty_frames_catch_in_one_place_is_no_rail():
 def test_biscuits_that_nearly_touch_are_not_sliced_as_a_seam_under_a_noisy_camera(view):
     noisy = replace(view, scene=replace(view.belt, contrast=2.8))
     for frame, _, truth in lanes(seed=3).shots("test/good", 3):
-        assert [part.area > 2000 for part in noisy.look(frame).parts] == [True] * len(truth)
+        assert [part.area > 2000 for part in noisy.detect(frame).parts] == [True] * len(truth)
 
 
 def test_close_neighbours_on_a_smooth_belt_are_told_apart_by_height():
     cell = Lanes(SimulatedSettings(cell="lanes", seed=7), plain=True)
     good = frames(cell, "train/good", 4)[1:]
     view = fit_view(good, frames(cell, "empty", 3))
-    assert (view.belt.by, [len(view.look(frame).parts) for frame in good]) == ("height", [4, 4, 4])
+    assert (view.belt.by, [len(view.detect(frame).parts) for frame in good]) == ("height", [4, 4, 4])
 
 
 def test_no_cleat_shows_in_the_crop_of_a_part_against_it(view):
     shots = list(lanes(seed=2).shots("test/good", 4))
-    parts = [(shot.frame, part) for shot in shots for part in view.look(shot.frame).parts]
+    parts = [(shot.frame, part) for shot in shots for part in view.detect(shot.frame).parts]
     against = [(frame, part) for frame, part in parts if part.cleated[tuple((part.hull // view.step).T[::-1])].any()]
     assert len(against) >= 4
     for frame, part in against:
@@ -83,15 +83,15 @@ def test_a_solid_row_or_a_patch_without_depth_is_not_taken_for_a_cleat(view):
     [frame] = frames(lanes(), "empty", 1)
     row, black = frame.depth.copy(), frame.depth.copy()
     row[:, 350:440], black[200:290, 350:440] = 3710, 0
-    assert len(view.look(replace(frame, depth=row)).parts) == 1
-    [part] = view.look(replace(frame, depth=black)).parts
+    assert len(view.detect(replace(frame, depth=row)).parts) == 1
+    [part] = view.detect(replace(frame, depth=black)).parts
     assert view.limits.breach(part)[0] is Reason.DEPTH_MISSING
 
 
 def test_flutter_does_not_hide_a_moved_camera(view):
     [frame] = frames(lanes(), "empty", 1)
     moved = np.where(frame.depth > 0, frame.depth + 80, 0).astype(np.uint16)
-    assert view.look(replace(frame, depth=moved)).trouble.reason is Reason.CAMERA_MOVED
+    assert view.detect(replace(frame, depth=moved)).trouble.reason is Reason.CAMERA_MOVED
 
 
 def test_a_taught_origin_is_where_x_and_y_are_zero():
@@ -104,7 +104,7 @@ def test_a_taught_origin_is_where_x_and_y_are_zero():
 def test_slip_is_corrected_without_time_stamps(view, taught_ms, running_ms):
     view = learned(lanes(skew_ms=taught_ms)) if taught_ms else view
     [still], [skewed] = (frames(lanes(skew_ms=skew_ms), "test/good", 1) for skew_ms in (0, running_ms))
-    for part in view.look(skewed).parts:
+    for part in view.detect(skewed).parts:
         crop = view.crop(skewed, part)
         assert crop.slip_mm == pytest.approx(0.3 * abs(running_ms), abs=0.6)
         assert np.mean(np.abs(crop.colour.astype(int) - view.crop(still, part).colour) > 40) < 0.01
@@ -113,17 +113,17 @@ def test_slip_is_corrected_without_time_stamps(view, taught_ms, running_ms):
 
 def test_exposures_too_far_apart_are_a_fault_with_stamps_or_without(view):
     [(frame, _, _)] = lanes(skew_ms=30).shots("test/good", 1)
-    assert view.look(frame).trouble.reason is Reason.OUT_OF_STEP
+    assert view.detect(frame).trouble.reason is Reason.OUT_OF_STEP
     frame = replace(frame, skew_s=0)
-    flaws = [view.flaw(part, view.crop(frame, part)) for part in view.look(frame).parts]
+    flaws = [view.flaw(part, view.crop(frame, part)) for part in view.detect(frame).parts]
     assert [flaw and flaw[0] for flaw in flaws] == [Reason.OUT_OF_STEP] * 4
 
 
 def test_the_optics_follow_the_camera_and_its_exposure(view):
-    acuity = Acuity.of(view, fps=30, exposure_us=4000)
-    assert (acuity.pixel, acuity.speed, acuity.blur) == pytest.approx((380 / 600, 300, 1.2), rel=0.06)
-    assert 0.1 < acuity.noise_mm < 0.35
-    assert acuity.smallest_defect == pytest.approx(Acuity.of(view, 30, None).smallest_defect + acuity.blur)
+    resolution = Resolution.of(view, fps=30, exposure_us=4000)
+    assert (resolution.pixel, resolution.speed, resolution.blur) == pytest.approx((380 / 600, 300, 1.2), rel=0.06)
+    assert 0.1 < resolution.noise_mm < 0.35
+    assert resolution.smallest_defect == pytest.approx(Resolution.of(view, 30, None).smallest_defect + resolution.blur)
 
 
 @pytest.mark.parametrize(

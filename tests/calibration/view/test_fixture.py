@@ -26,7 +26,7 @@ def view(taught):
 
 
 def flaws(view, frame):
-    return [part.flaw and part.flaw[0] for part in view.look(frame).parts]
+    return [part.flaw and part.flaw[0] for part in view.detect(frame).parts]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_depth_in_whole_millimetres_does_not_make_good_parts_badly_seated(taught
 
 
 def test_a_part_below_the_top_has_its_own_height(view, taught):
-    part = view.look(taught[0][0]).parts[5]
+    part = view.detect(taught[0][0]).parts[5]
     height_mm = view.crop(taught[0][0], part).shape[..., 0]
     assert np.median(height_mm[view.cutter.outline]) == pytest.approx(8, abs=0.6)
 
@@ -79,7 +79,7 @@ def test_without_depth_an_empty_nest_shows_in_colour(taught):
 def test_nests_can_be_named_or_placed(taught):
     def nests(*chosen):
         view = fit_view(*taught, kind="fixture", cell=Cell(nests=chosen))
-        return [(part.lane, part.nest, round(part.x_px, -1)) for part in view.look(taught[0][0]).parts]
+        return [(part.lane, part.nest, round(part.x_px, -1)) for part in view.detect(taught[0][0]).parts]
 
     assert nests(*((name, None) for name in "ABCDEFGH"))[3:5] == [(4, "D", 520), (5, "E", 120)]
     assert nests(("far", (455, 250, 130, 100)), ("near", (55, 130, 130, 100))) == [(1, "far", 520), (2, "near", 120)]

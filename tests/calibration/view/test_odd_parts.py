@@ -9,9 +9,9 @@ from depthgate.agent.simulator import FAMILIES, SimulatedCamera
 from depthgate.agent.simulator.canvas import Model, box, disc, mottled, paint, ramp
 from depthgate.agent.simulator.render import Placed, render
 from depthgate.calibration.view import fit_limits, fit_view
+from depthgate.models.camera.lens import Window
 from depthgate.models.errors import InputError
-from depthgate.models.lens import Window
-from depthgate.models.parts import Part
+from depthgate.models.geometry.parts import Part
 
 SMALL = SimulatedCamera(320, 240, 300)
 
@@ -34,7 +34,7 @@ def housing(rng):
 
 def area_found(frames):
     view = fit_view(frames)
-    return np.median([part.area for frame in frames for part in view.look(frame).parts if part.whole])
+    return np.median([part.area for frame in frames for part in view.detect(frame).parts if part.whole])
 
 
 def test_a_thin_board_is_the_part_and_not_only_the_chip_on_it():
@@ -59,13 +59,13 @@ def test_a_busy_lane_is_not_a_fixture():
 def test_a_recording_that_is_mostly_empty_belt_is_still_a_belt(without):
     empty = render([], SMALL, np.random.default_rng(0))[0]
     frames = [replace(frame, **without) for one in scattered(housing, 4) for frame in (one, *[empty] * 8)]
-    assert fit_view(frames).look(frames[1]).parts == ()
+    assert fit_view(frames).detect(frames[1]).parts == ()
 
 
 def test_rigid_parts_line_up_when_they_seem_to_stretch_across_the_view():
     frames = scattered(housing, 8, replace(SMALL, tilt=(0.3, -0.25)))
     view = fit_view(frames)
-    greys = [view.crop(frame, view.look(frame).parts[0]).colour.mean(2) for frame in frames]
+    greys = [view.crop(frame, view.detect(frame).parts[0]).colour.mean(2) for frame in frames]
     assert np.quantile(np.std([grey / grey.mean() for grey in greys], axis=0), 0.99) < 0.25
     assert fit_view(scattered(housing, 8)).cutter.template.stretch < 0.03
 

@@ -6,9 +6,9 @@ import pytest
 
 from depthgate.calibration.datasets import read_frames
 from depthgate.calibration.view import fit_view
+from depthgate.models.camera.lens import Window
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
-from depthgate.models.lens import Window
 
 POSES = [(-20, 9, 10), (14, -15, 100), (3, 18, -130), (22, 2, 171), (-9, -12, -47), (-2, 4, 63)]
 
@@ -19,7 +19,7 @@ def housings(photo):
 
 
 def crops(view, frames):
-    return [view.crop(frame, part) for frame in frames for part in view.look(frame).parts]
+    return [view.crop(frame, part) for frame in frames for part in view.detect(frame).parts]
 
 
 def spread_of(pictures):
@@ -39,8 +39,8 @@ def test_other_cameras_find_one_whole_part_with_a_contrast_from_their_noise(phot
     view = fit_view(frames)
     assert view.belt.by == "height"
     assert 3 < view.belt.contrast / camera.get("noise_mm", 0.22) < 8
-    assert [[part.whole for part in view.look(frame).parts] for frame in frames] == [[True]] * len(POSES)
-    assert view.look(photo(**camera)).parts == ()
+    assert [[part.whole for part in view.detect(frame).parts] for frame in frames] == [[True]] * len(POSES)
+    assert view.detect(photo(**camera)).parts == ()
 
 
 def test_rigid_parts_are_brought_to_one_pose(housings, photo):
@@ -64,7 +64,7 @@ def test_a_fixture_at_the_edge_is_not_a_part(housings):
 
     frames = [with_rail(frame) for frame in housings]
     view = fit_view(frames)
-    assert [len(view.look(frame).parts) for frame in frames] == [1] * len(frames)
+    assert [len(view.detect(frame).parts) for frame in frames] == [1] * len(frames)
 
 
 def test_the_belt_is_found_when_the_floor_takes_more_of_the_view(photo):
@@ -81,7 +81,7 @@ def test_a_tight_region_does_not_take_the_parts_top_for_the_belt(photo):
     frames = [photo(("housing", "good", 0, 0, 0), seed=seed) for seed in range(4)]
     view = fit_view(frames, roi=Window(225, 172, 190, 136))
     assert view.plane.distance_mm == pytest.approx(230, abs=2)
-    assert view.look(frames[0]).parts[0].area == pytest.approx(2380, rel=0.08)
+    assert view.detect(frames[0]).parts[0].area == pytest.approx(2380, rel=0.08)
 
 
 def test_without_depth_parts_are_found_by_colour(housings):
@@ -95,7 +95,7 @@ def test_flat_material_that_fills_the_view_needs_no_belt(photo):
     frames = [photo(seed=seed) for seed in range(4)]
     view = fit_view(frames)
     assert view.belt is None
-    assert view.look(frames[0]).parts[0].box == Window(0, 0, 640, 480)
+    assert view.detect(frames[0]).parts[0].box == Window(0, 0, 640, 480)
     with pytest.raises(InputError, match="no whole part stands out"):
         fit_view(frames, kind="belt")
 
@@ -132,7 +132,7 @@ def test_a_region_outside_the_frame_is_refused(housings):
 def test_the_real_clamp_is_the_only_part_among_its_fixtures(shared_data, roi):
     view = fit_view(read_frames(shared_data / "clamp/train/good"), roi=roi)
     for frame in read_frames(shared_data / "clamp/test/good"):
-        [part] = [part for part in view.look(frame).parts if part.whole]
+        [part] = [part for part in view.detect(frame).parts if part.whole]
         assert (part.x_px, part.y_px) == pytest.approx((320, 205), abs=12)
 
 

@@ -1,0 +1,1 @@
+"""Filling a memory bank of classic features."""

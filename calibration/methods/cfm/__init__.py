@@ -1,0 +1,1 @@
+"""Fitting crossmodal feature mapping, as published."""

@@ -1,0 +1,1 @@
+"""Fitting prototypical residual networks to good parts, real defects and made ones."""

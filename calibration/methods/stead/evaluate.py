@@ -1,0 +1,139 @@
+"""A watch's figures on marked clips, scored as a station would score them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from depthgate.models.arrays import Array
+from depthgate.models.errors import InputError
+from depthgate.models.inspector import Inspector
+from depthgate.models.methods.stead.check import Settings, score_of
+from depthgate.models.methods.stead.stream import Latch, Slide
+from depthgate.models.runtimes import Engine
+
+from ...datasets.clips import Clip, read_clips
+from ...metrics import image_auroc
+from .sampled_clip import SampledClip
+
+IN_TIME_S = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """One clip, frame by frame. A frame has the newest score that there was when it came."""
+
+    scores: Array
+    alarm: Array  # bool
+    marks: Array  # the number of each frame's event, or 0
+    fps: float
+    somewhere: bool = False  # it is marked only as a whole
+
+    @classmethod
+    def of(cls, scored: Iterable[tuple[int, float]], latch: Latch, marks: Array, fps: float, whole: bool) -> "Trace":
+        """`scored` has frames' numbers with their scores. The frames before the first of those take its score."""
+        numbers, scores = map(np.array, zip(*scored, strict=True))
+        alarm = np.array([latch.after(score, number / fps) for number, score in zip(numbers, scores, strict=True)])
+        newest = np.searchsorted(numbers, np.arange(len(marks)), "right") - 1
+        return cls(scores[newest.clip(0)], alarm[newest] & (newest >= 0), marks, fps, whole)
+
+    def delays_s(self) -> list[float]:
+        """From each event's first frame to an alarm; infinite if none stood by IN_TIME_S after its last."""
+        delays = []
+        for event in np.unique(self.marks[self.marks > 0]):
+            frames = np.flatnonzero(self.marks == event)
+            alarmed = np.flatnonzero(self.alarm[frames[0] : frames[-1] + 1 + round(IN_TIME_S * self.fps)])
+            delays.append(float(alarmed[0] / self.fps) if len(alarmed) else np.inf)
+        return delays
+
+    def false_alarms(self) -> int:
+        """Those that were raised with no event in the IN_TIME_S before."""
+        raised = np.flatnonzero(np.diff(self.alarm.astype(int), prepend=0) > 0)
+        return sum(not self.marks[max(at - round(IN_TIME_S * self.fps), 0) : at + 1].any() for at in raised)
+
+
+@dataclass(frozen=True)
+class WatchEvaluation:
+    frame_auroc: float | None
+    clip_auroc: float | None  # by each clip's highest score, which is how the paper ranks
+    clips: int
+    clips_marked_whole: int  # all their frames count as anomalous
+    frames: int
+    threshold: float
+    events: int
+    events_flagged: int
+    events_flagged_in_2_s: int  # of those with marked frames
+    median_delay_s: float | None
+    false_alarms: int
+    normal_s: float
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, traces: Sequence[Trace], threshold: float, notes: Sequence[str] = ()) -> "WatchEvaluation":
+        scores, marked = np.concatenate([one.scores for one in traces]), np.concatenate([one.marks for one in traces])
+        peaks = [[one.scores.max() for one in traces if one.marks.any() == side] for side in (False, True)]
+        delays = [(delay, one.somewhere) for one in traces for delay in one.delays_s()]
+        timed = [delay for delay, whole in delays if not whole and delay < np.inf]
+        return cls(
+            frame_auroc=image_auroc(scores[marked == 0].tolist(), scores[marked > 0].tolist()),
+            clip_auroc=image_auroc(*peaks),
+            clips=len(traces),
+            clips_marked_whole=sum(one.somewhere for one in traces),
+            frames=len(scores),
+            threshold=threshold,
+            events=len(delays),
+            events_flagged=sum(delay < np.inf for delay, _ in delays),
+            events_flagged_in_2_s=sum(delay <= IN_TIME_S for delay in timed),
+            median_delay_s=round(float(np.median(timed)), 2) if timed else None,
+            false_alarms=sum(one.false_alarms() for one in traces),
+            normal_s=round(sum(float(np.sum(one.marks == 0)) / one.fps for one in traces), 1),
+            notes=tuple(notes),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def in_words(self) -> list[str]:
+        lines = [f"Clips: {self.clips}, with {self.frames} frames."]
+        ranks = (("Frame AUROC", self.frame_auroc), ("AUROC of whole clips", self.clip_auroc))
+        lines += [f"{name}: {value:.3f}." for name, value in ranks if value is not None]
+        if self.clips_marked_whole:
+            lines.append(f"Marked only as a whole, so that all their frames count: {self.clips_marked_whole}.")
+        return [*lines, *self.alarms_in_words(), *self.notes]
+
+    def alarms_in_words(self) -> list[str]:
+        flagged = f"Events flagged at the threshold of {self.threshold:.2f}: {self.events_flagged} of {self.events}"
+        timed = f", and {self.events_flagged_in_2_s} within 2 s" if self.median_delay_s is not None else ""
+        running = f" in {self.normal_s:.0f} s of normal running" if self.frames > self.clips else ""
+        return [f"{flagged}{timed}.", f"False alarms: {self.false_alarms}{running}."]
+
+
+def evaluate_watch(inspector: Inspector, root: Path) -> WatchEvaluation:
+    if not inspector.recipe.watches:
+        raise InputError(f"{inspector.recipe.path}: holds no watch; add one with --method stead")
+    spec, engine = inspector.recipe.watches[0], inspector.watch_engines[0]
+    settings = Settings.of(spec.settings)
+    clips, notes = read_clips(root, "test", settings.features == "files")
+    if settings.features == "files":
+        shape = spec.golden_inputs[0].shape[1:]
+        traces = [_of_file(clip, shape, engine, Latch(settings, spec.threshold)) for clip in clips]
+    else:
+        traces = [_of_frames(clip, settings, engine, Latch(settings, spec.threshold)) for clip in clips]
+    if not all(np.isfinite(trace.scores).all() for trace in traces):
+        raise InputError(f"{inspector.recipe.path}: the watch gave no finite score for some of {root}")
+    return WatchEvaluation.of(traces, spec.threshold, notes)
+
+
+def _of_frames(clip: Clip, settings: Settings, engine: Engine, latch: Latch) -> Trace:
+    reel, slide = SampledClip(clip, settings), Slide(settings, engine)
+    scores = [(number, slide.score(picture, number / reel.fps)) for number, picture in reel]
+    scored = [(number, score) for number, score in scores if score is not None]
+    return Trace.of(scored, latch, clip.marks(reel.frames), reel.fps, clip.somewhere)
+
+
+def _of_file(clip: Clip, shape: tuple[int, ...], engine: Engine, latch: Latch) -> Trace:
+    """A file is one window, and counts as one frame."""
+    score = float(score_of(engine.run((clip.features(shape)[None],))[0][0]))
+    return Trace.of([(0, score)], latch, clip.marks(1), 1, clip.somewhere)

@@ -1,0 +1,67 @@
+"""An attribute gauge study: how often the station is wrong about known parts, and how often it agrees with itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..threshold import upper_bound
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One known part, run once."""
+
+    part: str
+    good: bool
+    verdict: str  # pass, reject or fault
+
+    @property
+    def right(self) -> bool:
+        """A fault stops a bad part, but does not show that the station can see what is wrong with it."""
+        return self.verdict == ("pass" if self.good else "reject")
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A share with its exact (Clopper-Pearson) 95% interval. With nothing to count it is None, from 0 to 1."""
+
+    count: int
+    of: int
+    rate: float | None
+    low: float
+    high: float
+
+    @classmethod
+    def seen(cls, count: int, of: int) -> "Rate":
+        low = 1 - upper_bound(of - count, of, 0.975) if count else 0.0
+        high = upper_bound(count, of, 0.975) if count < of else 1.0
+        return cls(count, of, count / of if of else None, low, high)
+
+    def __str__(self) -> str:
+        if self.rate is None:
+            return "unknown"
+        return f"{self.rate:.1%} ({self.count} of {self.of}; from {self.low:.1%} to {self.high:.1%})"
+
+
+@dataclass(frozen=True)
+class Study:
+    miss_rate: Rate  # of trials of bad parts
+    false_alarm_rate: Rate  # of trials of good parts
+    repeatability: Rate  # of parts that were run more than once: those that always passed, or never did
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial]) -> "Study":
+        passed: dict[tuple[str, bool], list[bool]] = {}
+        for trial in trials:
+            passed.setdefault((trial.part, trial.good), []).append(trial.verdict == "pass")
+        misses = [trial.verdict == "pass" for trial in trials if not trial.good]
+        alarms = [trial.verdict != "pass" for trial in trials if trial.good]
+        steady = [len(set(own)) == 1 for own in passed.values() if len(own) > 1]
+        return cls(*(Rate.seen(sum(events), len(events)) for events in (misses, alarms, steady)))
+
+    def in_words(self) -> list[str]:
+        return [
+            f"Miss rate         {self.miss_rate}",
+            f"False-alarm rate  {self.false_alarm_rate}",
+            f"Repeatability     {self.repeatability}",
+            "The bounds have 95% confidence, and hold for these parts: running one again says little of others.",
+        ]

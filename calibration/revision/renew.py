@@ -1,0 +1,181 @@
+"""Renewing part of a recipe in seconds: its threshold, its belt plane, or its whole view. The weights stay."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timezone
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from depthgate.models.arrays import Array
+from depthgate.models.camera.lens import Window
+from depthgate.models.errors import InputError
+from depthgate.models.frame import Frame
+from depthgate.models.inspector import Inspector
+from depthgate.models.recipe import CheckSpec, Recipe
+from depthgate.models.verdict import Reason
+from depthgate.models.view import View
+
+from ..gather import gather
+from ..join import at_rate
+from ..options import MIN_PARTS, READ_BY, Options
+from ..progress import Progress, counted, silent
+from ..samples import Samples
+from ..threshold import Expectation, far_out, threshold_for
+from ..view import evenly, fit_view
+from ..view.plane import planes
+from .compare import reseated
+
+OPTIONS = TypeAdapter(Options)
+SHOW_THE_TAIL = 30  # parts; fewer show only how far the scores have moved
+
+
+def with_threshold(recipe: Recipe, threshold: float) -> Recipe:
+    """Sets the first check's, and moves the others' in proportion. Tolerance of defects is none of mix-ups."""
+    if not recipe.checks:
+        raise InputError(f"{recipe.name} only watches the line, and has no threshold for parts")
+    was, moves = recipe.checks[0].threshold, max(len(recipe.checks) - recipe.needs_label, 1)
+    checks = [replace(spec, threshold=threshold * (spec.threshold / was)) for spec in recipe.checks[:moves]]
+    checks += recipe.checks[moves:]
+    return _revision(replace(recipe, checks=tuple(checks)), f"The threshold was set by hand, from {was:.3g}.")
+
+
+def renew_threshold(
+    inspector: Inspector, good: Sequence[Frame], false_reject: float | None = None, progress: Progress = silent
+) -> Recipe:
+    """From good parts that the fit has not seen. A label check's follows only a change of the rate."""
+    recipe = inspector.recipe
+    require_good_parts_to_teach(recipe)
+    was, count = recipe.made.options["false_reject"], len(recipe.checks)
+    rate = false_reject or was
+    scores = _scores(inspector.without_label(), good, progress)
+    scores = scores[~np.any([far_out(column) for column in scores.T], axis=0)]
+    checks = [_judged_by(spec, own, rate / count) for spec, own in zip(recipe.checks, scores.T, strict=False)]
+    label = [at_rate(spec, was / count, rate / count) for spec in recipe.checks[len(checks) :]]
+    over = int(np.sum(np.any(scores > [spec.threshold for spec in checks], axis=1)))
+    made = replace(recipe.made, options=recipe.made.options | {"false_reject": rate})
+    moved = f"The threshold went from {recipe.checks[0].threshold:.3g} to {checks[0].threshold:.3g}."
+    words = Expectation(rate, len(scores), over).in_words()
+    return _revision(replace(recipe, checks=(*checks, *label), made=made), moved, *words)
+
+
+def renew_plane(recipe: Recipe, frames: Sequence[Frame]) -> Recipe:
+    """From frames of the belt, with or without parts."""
+    view, frames = recipe.view, evenly(frames, 20)
+    if (old := view.plane) is None:
+        raise InputError(f"{recipe.path}: was made without depth, so it has no belt plane")
+    if why := view.mismatch(frames[0]):
+        raise InputError(f"{frames[0].origin}: {why}; use --bind")
+    found = list(planes(frames, view.region, 2 * view.step))
+    if not found:
+        raise InputError(f"{frames[0].origin}: the frames have no valid depth in the region")
+    # Large flat parts are a plane too, and so is the floor. The right one makes the belt look as it did.
+    views = [replace(view, plane=one, health=replace(view.health, distance_mm=one.distance_mm)) for one in found]
+    sound = [one for one in views if np.mean([not one.detect(frame).trouble for frame in frames]) > 0.5]
+    if not sound:
+        trouble = next(filter(None, (views[0].detect(frame).trouble for frame in frames)))
+        raise InputError(f"{frames[0].origin}: a new plane is not enough ({trouble.detail}); use --bind")
+    new = sound[0].plane or old
+    degrees = math.degrees(math.acos(min(float(np.dot(old.normal, new.normal)), 1)))
+    moved = f"The belt's plane moved by {new.distance_mm - old.distance_mm:+.1f} mm and {degrees:.2f} degrees."
+    return _revision(replace(recipe, view=sound[0]), moved)
+
+
+def renew_view(recipe: Recipe, samples: Samples, **changes: Any) -> Recipe:
+    """For another camera, or one that has moved. The crop and the part's limits are in millimetres, and stay.
+
+    `changes` are to the Options that it was made with.
+    """
+    old, first = recipe.view, samples.good[0]
+    if (old.uses_colour, old.uses_depth) != (first.colour is not None, first.depth is not None):
+        raise InputError(f"{first.origin}: unlike {recipe.name} in whether it has colour and depth; it needs a new fit")
+    if first.size != old.size and not old.uses_depth:
+        raise InputError(f"{first.origin}: {old.mismatch(first)}, and without depth that needs a new fit")
+    changes = changes if first.size == old.size else {"roi": None, "origin_px": None} | changes  # being in pixels
+    asked = replace(options_of(recipe), **changes)
+    roi = Window(*asked.roi) if asked.roi else None
+    view = fit_view(samples.good, empty_for(recipe, samples), roi, asked.scene, cell=asked)
+    view = _as_keen(view, old) if recipe.needs_label else view
+    options = recipe.made.options | changes
+    if old.scene.kind == view.scene.kind == "surface" and old.scene.tiles[0][2:] != view.scene.tiles[0][2:]:
+        raise InputError(f"{first.origin}: another size of region changes the tiles of a surface, and needs a new fit")
+    renewed = replace(view, cutter=old.cutter, limits=old.limits, step_mm=old.step_mm)
+    return _revision(replace(recipe, view=renewed, made=replace(recipe.made, options=options)), "The view is new.")
+
+
+def _as_keen(view: View, old: View) -> View:
+    """A capture shows one product, and the smaller, lower or darker ones of other labels must still be found."""
+    if view.belt and old.belt and view.belt.by == old.belt.by:
+        part_px = min(view.belt.part_px, old.belt.part_px * math.prod(view.size) / math.prod(old.size))
+        view = replace(
+            view, scene=replace(view.belt, part_px=part_px, contrast=min(view.belt.contrast, old.belt.contrast))
+        )
+    return replace(view, health=replace(view.health, any_light=True, contrast=0)) if old.health.any_light else view
+
+
+def bind(inspector: Inspector, samples: Samples, progress: Progress = silent, **changes: Any) -> Recipe:
+    """The view and the threshold, for another camera or station."""
+    rate = changes.pop("false_reject", None)
+    viewed = renew_view(inspector.recipe, samples, **changes)
+    bound = renew_threshold(reseated(inspector, viewed), samples.good, rate, progress)
+    summary = (*viewed.made.summary, *bound.made.summary[1:])
+    return replace(bound, made=replace(bound.made, summary=summary))
+
+
+def require_good_parts_to_teach(recipe: Recipe) -> None:
+    if len(recipe.checks) == recipe.needs_label:
+        raise InputError(f"{recipe.name} learns from labelled folders or clips; use `depthgate calibrate`")
+
+
+def options_of(recipe: Recipe, spec: CheckSpec | None = None) -> Options:
+    """For another calibration of the product, or of one check. One frame a part shows no travel, so x stays."""
+    own = {name: spec.options[name] for name in ("method", "size", *READ_BY)} if spec and spec.options else {}
+    again = {"shots": None, "keep": (), "scene": scene_of(recipe)}
+    options = OPTIONS.validate_python(recipe.made.options | own | again)
+    return replace(options, travel_degrees=recipe.view.layout.travel_degrees)
+
+
+def scene_of(recipe: Recipe) -> str | None:
+    """None for a surface that was told from its frames, as naming that kind would cut it into tiles."""
+    kind = recipe.view.scene.kind
+    return recipe.made.options["scene"] if kind == "surface" else kind
+
+
+def empty_for(recipe: Recipe, samples: Samples) -> Sequence[Frame]:
+    """The empty frames, which a scene that was learned from them cannot do without."""
+    scene = recipe.view.scene
+    if not samples.empty and (scene.kind == "fixture" or (scene.kind == "belt" and scene.cleats)):
+        what = "fixture" if scene.kind == "fixture" else "cleated belt"
+        raise InputError(f"{recipe.name} needs frames of the empty {what} too; let it run empty as the capture starts")
+    return samples.empty
+
+
+def _scores(inspector: Inspector, good: Sequence[Frame], progress: Progress) -> Array:
+    """(parts, checks). A part that was seen several times counts once, by its worst frame."""
+    examples, _, _ = gather(inspector.recipe.view, good, progress)
+    by_part: dict[int, list[list[float]]] = {}
+    unfit = ""
+    for example in counted(examples, "Scoring parts", progress):
+        [finding] = inspector.judge(good[example.frame], [example.part])
+        if finding.reason in (Reason.OK, Reason.ANOMALY):
+            by_part.setdefault(example.same_as, []).append([check.score for check in finding.checks])
+        else:
+            unfit = f"; of another, {finding.detail}"
+    if len(by_part) < MIN_PARTS:
+        needs = f"this needs {MIN_PARTS} different good parts of {inspector.recipe.name}"
+        raise InputError(f"{good[0].origin}: {needs}, and found {len(by_part)}{unfit}")
+    return np.array([np.max(own, axis=0) for own in by_part.values()])
+
+
+def _judged_by(spec: CheckSpec, scores: Array, false_reject: float) -> CheckSpec:
+    if len(scores) < SHOW_THE_TAIL:
+        scores = np.append(scores, spec.unseen_scores * np.median(scores) / np.median(spec.unseen_scores))
+    return replace(spec, threshold=threshold_for(scores, false_reject), unseen_scores=scores)
+
+
+def _revision(recipe: Recipe, *summary: str) -> Recipe:
+    at = datetime.now(timezone.utc).isoformat(timespec="seconds")
+    origin = f"A revision of {recipe.name} {recipe.sha[:12]}, with its weights."
+    return replace(recipe, made=replace(recipe.made, at=at, summary=(origin, *summary)))

@@ -1,0 +1,44 @@
+"""One reading of the calibration frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from depthgate.models.arrays import Array
+from depthgate.models.geometry.optics import Optics
+from depthgate.models.geometry.parts import Part
+from depthgate.models.view import AnyScene
+
+
+@dataclass(frozen=True)
+class SceneFit:
+    """A scene, and the whole parts that it finds in each frame."""
+
+    optics: Optics
+    scene: AnyScene
+    parts: list[list[Part]]
+
+    @property
+    def has_parts(self) -> bool:
+        """Things with an outline and a pose, unlike the tiles of a surface."""
+        return self.scene.kind != "surface"
+
+    @property
+    def largest(self) -> list[Part]:
+        """One for each frame that shows a part."""
+        return [max(parts, key=lambda part: part.area_px) for parts in self.parts if parts]
+
+    @property
+    def typical(self) -> list[Part]:
+        """The largest of each frame, and all that are nearly its size."""
+        frames = zip(filter(None, self.parts), self.largest, strict=True)
+        return [part for parts, largest in frames for part in parts if part.area_px > 0.7 * largest.area_px]
+
+    @property
+    def part_px(self) -> float:
+        return float(np.median([part.area_px for part in self.largest] or [0]))
+
+
+def spread(values: Array) -> float:
+    """A standard deviation that outliers do not move."""
+    return 1.4826 * float(np.median(np.abs(values - np.median(values))))

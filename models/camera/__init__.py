@@ -1,0 +1,1 @@
+"""The camera model: intrinsics, and the registration of depth to colour."""

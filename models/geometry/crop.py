@@ -1,0 +1,148 @@
+"""Cutting one part out of a frame: a window of fixed size in millimetres, in the template's pose."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from ..arrays import Array, Stored
+from ..camera.lens import Window
+from ..frame import Frame
+from .optics import Optics
+from .parts import Part
+from .pose import SIDE, Template, centred, rigid, sample
+
+
+@dataclass(frozen=True, eq=False)
+class Crop:
+    colour: Array | None  # (H, W, 3) uint8
+    shape: Array | None  # (H, W, 2) float32: height in mm with holes filled, and how much of the depth is missing
+    to_frame: Array  # (3, 3), from its pixels to the frame's
+    slip_mm: float = 0.0  # by which the colour was moved onto the shape
+    label: str | None = None  # its frame's
+
+    @property
+    def turn(self) -> Array:
+        """Cosine and sine of its angle in the frame. Light and depth shadows do not turn with a part."""
+        along: Array = self.to_frame[:2, 0] / np.hypot(*self.to_frame[:2, 0])
+        return along.astype(np.float32)
+
+    def cells_to_frame(self, cell_px: int) -> Array:
+        """The (2, 3) affine from a grid of squares over the crop to the frame's pixels."""
+        middle = (cell_px - 1) / 2
+        return np.asarray(self.to_frame[:2] @ rigid(0, middle, middle) @ np.diag([cell_px, cell_px, 1]))
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """The pixels around one part, as the frame has them. Only this much of the depth is registered."""
+
+    colour: Array | None
+    height: Array | None  # (H, W) float32 mm; NaN where depth is missing
+    from_part: Array  # (3, 3), from mm around the part's centre to these pixels
+    corner: tuple[int, int]
+
+    @classmethod
+    def around(cls, optics: Optics, frame: Frame, part: Part, reach: float, slip_mm: Array) -> "Patch":
+        """`reach` is in mm from the centre. The colour is taken from `slip_mm` farther on."""
+        from_part = rigid(0, part.x_px, part.y_px)
+        from_part[:2, :2] = np.linalg.inv(optics.locate(part.x_px, part.y_px)[1])
+        half = reach * np.hypot(*from_part[:2, :2].T) + 2
+        least = np.maximum(from_part[:2, 2] - half, optics.region[:2]).astype(int)
+        most = np.minimum(from_part[:2, 2] + half + 1, np.add(optics.region[:2], optics.region[2:])).astype(int)
+        window = Window(*least.tolist(), *(most - least).tolist())
+        colour = frame.colour[window.slices()] if optics.uses_colour and frame.colour is not None else None
+        if colour is not None and frame.colour is not None and slip_mm.any():
+            colour = sample(frame.colour, rigid(0, *(least + from_part[:2, :2] @ slip_mm)), window[2:])
+        height = optics.height_mm(frame, window) if optics.uses_depth else None
+        return cls(colour, height, rigid(0, *-least) @ from_part, (window.x, window.y))
+
+    @cached_property
+    def depth(self) -> Array | None:
+        """(H, W, 2) float32: height where there is depth and else 0, and 1 where there is depth."""
+        if self.height is None:
+            return None
+        return cv2.merge([cv2.patchNaNs(self.height.copy(), 0), (self.height == self.height).astype(np.float32)])
+
+    def cut(self, pose: Array, size: tuple[int, int], pixel: float) -> Crop:
+        """A crop of `pixel` mm a pixel, whose own mm `pose` carries to those around the part's centre."""
+        to_patch = self.from_part @ pose @ centred(*size, pixel)
+        colour = None if self.colour is None else _sharp_sample(self.colour, to_patch, size)
+        shape = None if self.depth is None else _filled(_sharp_sample(self.depth, to_patch, size))
+        return Crop(colour, shape, rigid(0, *self.corner) @ to_patch)
+
+    def thumbnail(self, reach: float, top_mm: float) -> Array:
+        """(SIDE, SIDE, 4) of colour and height, each about 0 to 1, as the part lies."""
+        crop = self.cut(np.eye(3), (SIDE, SIDE), 2 * reach / SIDE)
+        picture = np.zeros((SIDE, SIDE, 4), np.float32)
+        if crop.colour is not None:
+            picture[..., :3] = crop.colour / np.float32(255)
+        if crop.shape is not None:
+            picture[..., 3] = crop.shape[..., 0] / top_mm
+        return cv2.GaussianBlur(picture, (3, 3), 0.6)
+
+
+@dataclass(frozen=True, eq=False)
+class Cutter:
+    """How a recipe crops its parts. Lengths are mm, or frame pixels where the camera gives no scale."""
+
+    size: tuple[int, int]  # width and height
+    pixel: float
+    reach: float  # from a part's centre to the farthest place that is looked at
+    top_mm: float  # a usual part's height
+    noise_mm: float
+    outline: Stored  # (H, W) bool: where a part is expected and inspected. Valid depth has no say in it
+    template: Template | None = None
+    usual_colour: Stored | None = None  # the mean crop, which stands in for everything off the outline
+    usual_shape: Stored | None = None
+    slip_mm: tuple[float, float] = (0.0, 0.0)  # from shape to colour on a usual part, along the plane's axes
+    steady_mm: float = 0.0  # a part's own slip is measured from here on; 0 where it cannot be measured
+
+    @property
+    def most_slip_mm(self) -> float:
+        """Past this the two exposures see a part from different sides, which no shift mends."""
+        return self.reach / 5 + float(np.hypot(*self.slip_mm)) / 2
+
+    def pose_and_slip(self, patch: Patch) -> tuple[Array, Array]:
+        """The part's pose, and how far its colour still lies from its shape."""
+        if self.template is None:
+            return np.eye(3), np.zeros(2)
+        thumbnail, scale = patch.thumbnail(self.reach, self.top_mm), 2 * self.reach / SIDE
+        pose = self.template.pose_of(thumbnail)
+        slip = self.template.slip_of(thumbnail, pose) * scale if self.steady_mm else np.zeros(2)
+        pose[:2, 2] *= scale
+        return pose, slip
+
+    def cut(self, patch: Patch, pose: Array) -> Crop:
+        return self.framed(patch.cut(pose, self.size, self.pixel))
+
+    def framed(self, crop: Crop) -> Crop:
+        """Overwrite what lies off the outline."""
+        for picture, usual in ((crop.colour, self.usual_colour), (crop.shape, self.usual_shape)):
+            if picture is not None and usual is not None:
+                cv2.copyTo(usual, self._outside, picture)
+        return crop
+
+    @cached_property
+    def _outside(self) -> Array:
+        return (~self.outline).view(np.uint8)
+
+
+def _sharp_sample(image: Array, to_image: Array, size: tuple[int, int]) -> Array:
+    """Sample without aliasing: halve the image until its pixels are about the size of the result's."""
+    while np.hypot(*to_image[:2, 0]) > 1.6 and min(image.shape[:2]) > 1:
+        height, width = image.shape[0] // 2, image.shape[1] // 2
+        image = cv2.resize(image[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+        to_image = np.array([[0.5, 0, -0.25], [0, 0.5, -0.25], [0, 0, 1]]) @ to_image
+    return sample(image, to_image, size)
+
+
+def _filled(depth: Array) -> Array:
+    """From (height where seen, seen) to (height, missing). A hole takes the height of what lies around it."""
+    size = depth.shape[1], depth.shape[0]
+    coarse = cv2.GaussianBlur(cv2.pyrDown(cv2.pyrDown(depth)), (5, 5), 1)
+    around = cv2.resize(coarse[..., 0] / (coarse[..., 1] + 1e-4), size)
+    height, seen = cv2.split(depth)
+    missing = 1 - seen
+    return cv2.merge([height + missing * around, missing])

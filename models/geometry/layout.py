@@ -1,0 +1,19 @@
+"""The plant's own coordinates: x along the travel and y across it, from a taught origin, and the lanes."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+
+
+@dataclass(frozen=True)
+class Layout:
+    origin_mm: tuple[float, float] = (0.0, 0.0)  # on the plane, from the optical axis
+    travel_degrees: float = 0.0  # 0 is to the right in the picture, and 90 is down it
+    lanes_mm: tuple[float, ...] = ()  # the y of their edges
+
+    def place(self, on_plane_mm: Array) -> Array:
+        cos, sin = math.cos(math.radians(self.travel_degrees)), math.sin(math.radians(self.travel_degrees))
+        return np.asarray((on_plane_mm - self.origin_mm) @ np.array([[cos, -sin], [sin, cos]]))

@@ -1,0 +1,74 @@
+"""The camera that a recipe was made for, and how it looks at the belt."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ..arrays import Array
+from ..camera.lens import Lens, Window
+from ..frame import Frame
+from .layout import Layout
+from .plane import Plane
+
+
+@dataclass(frozen=True, eq=False)
+class CoarseGrid:
+    """The region of one frame on a coarse grid: enough to find parts and to see that the picture is sound."""
+
+    colour: Array | None  # (h, w, 3) uint8
+    height_mm: Array | None  # (h, w) float32; NaN where depth is missing
+
+
+@dataclass(frozen=True, eq=False)
+class Optics:
+    size: tuple[int, int]  # width and height
+    region: Window
+    step: int  # pixels between the cells of a glance
+    uses_colour: bool
+    lens: Lens | None = None
+    plane: Plane | None = None  # with depth
+    layout: Layout = Layout()  # noqa: RUF009
+
+    @property
+    def uses_depth(self) -> bool:
+        return self.plane is not None
+
+    def mismatch(self, frame: Frame) -> str | None:
+        """Why this frame cannot be from the recipe's camera."""
+        if frame.size != self.size:
+            return "the frame is {}x{}, but the recipe was made for {}x{}".format(*frame.size, *self.size)
+        if self.uses_colour and frame.colour is None:
+            return "the frame has no colour, which the recipe was made with"
+        if self.uses_depth and frame.depth is None:
+            return "the frame has no depth, which the recipe was made with"
+        if self.uses_depth and self.lens and frame.lens and not math.isclose(frame.lens.fx, self.lens.fx, rel_tol=0.05):
+            return f"the focal length is {frame.lens.fx:.0f} pixels, but the recipe was made for {self.lens.fx:.0f}"
+        return None
+
+    def coarse_grid(self, frame: Frame) -> CoarseGrid:
+        colour = None
+        if self.uses_colour and frame.colour is not None:
+            colour = every(frame.colour[self.region.slices()], self.step)
+        return CoarseGrid(colour, self.height_mm(frame, self.region, self.step) if self.uses_depth else None)
+
+    def height_mm(self, frame: Frame, window: Window, step: int = 1) -> Array:
+        """Height above the belt; NaN where depth is missing."""
+        if self.plane is None or self.lens is None:
+            raise ValueError("the recipe was made without depth")
+        return self.plane.height_mm(self.lens, frame.depth_mm(window, step), window, step)
+
+    def locate(self, x_px: float, y_px: float, height_mm: float = 0.0) -> tuple[Array | None, Array]:
+        """A pixel's place in the layout, and the (2, 2) mm a pixel on the plane. With no depth: None, and pixels."""
+        if self.plane is None or self.lens is None:
+            return None, np.eye(2)
+        places = self.plane.place_mm(self.lens, np.add([[0, 0], [1, 0], [0, 1]], (x_px, y_px)), height_mm)
+        return self.layout.place(places[0]), (places[1:] - places[0]).T
+
+
+def every(image: Array, step: int) -> Array:
+    """`image[::step, ::step]`, several times as fast as numpy copies it."""
+    size = -(-image.shape[1] // step), -(-image.shape[0] // step)
+    spread = np.array([[step, 0, 0], [0, step, 0]], np.float32)
+    return cv2.warpAffine(image, spread, size, flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)

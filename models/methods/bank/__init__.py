@@ -1,0 +1,1 @@
+"""A memory bank over classic features, as published."""

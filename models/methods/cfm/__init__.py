@@ -1,0 +1,1 @@
+"""Crossmodal feature mapping, as published."""

@@ -1,0 +1,134 @@
+"""CFM as published, either side of its graph: a crop to a picture and a cloud, and two errors a pixel to one map."""
+
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from ...arrays import Array
+from ...geometry.crop import Crop
+from ...recipe import CheckSpec
+from ..check import Reading
+from .points import RUN, Blend, Cloud, bilinear
+
+SIGMA = 4  # pixels
+CELL = 2  # crop pixels
+MIN_SHARE = 1e-3  # of pixels with a point, as in the middle of a hole 30 pixels wide
+NO_POINTS = 1e4  # the score of a part with too few points to encode, where a usual one scores 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    encoder: str  # a timm ViT
+    patch: int
+    blocks: int  # of each encoder
+    size: tuple[int, int]  # the width and height that both encoders work at
+    crop_size: tuple[int, int]
+    pixel_mm: float  # of the crop
+    floor_mm: float | None  # what lies lower is background; None keeps all
+    centres: int
+    neighbours: int
+    least_points: int
+    runs: int  # of pixels, that the graph has room for
+    shared: tuple[int, ...] = ()  # how many colour tokens one run may draw on, and how many centres
+    scales: dict[str, float] = field(default_factory=dict)  # each term's usual peak on good parts
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """Rows and columns of colour tokens."""
+        return self.size[1] // self.patch, self.size[0] // self.patch
+
+
+@dataclass(frozen=True, eq=False)
+class CfmCheck:
+    settings: Settings
+    outline: Array  # (H, W) bool, at the working size
+    covered: Array  # (H, W) float32: the least share of pixels that had a point around there, on any good part
+
+    def prepare(self, crop: Crop) -> tuple[Array, ...]:
+        cloud = self.cloud(crop)
+        return self.picture(crop), cloud.groups, cloud.centres, *self.mapped(cloud)
+
+    def picture(self, crop: Crop) -> Array:
+        """(3, H, W) from 0 to 1."""
+        shrinks = self.settings.size[0] < self.settings.crop_size[0]
+        how = cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
+        colour = cv2.resize(np.asarray(crop.colour), self.settings.size, interpolation=how)
+        return np.multiply(colour.transpose(2, 0, 1), 1 / 255, dtype=np.float32, order="C")
+
+    def points(self, crop: Crop) -> tuple[Array, Array]:
+        """(H, W, 3) metres from the middle of the crop's floor, z away from the camera; and which pixels are points."""
+        settings = self.settings
+        height, missing = cv2.split(cv2.resize(np.asarray(crop.shape), settings.size))
+        x, y = (
+            ((np.arange(pixels) + 0.5) / pixels - 0.5) * cropped * settings.pixel_mm
+            for pixels, cropped in zip(settings.size, settings.crop_size, strict=True)
+        )
+        present = self.outline & (missing < 0.5) & np.isfinite(height)
+        if settings.floor_mm is not None:
+            present &= height > settings.floor_mm
+        return (np.dstack([*np.meshgrid(x, y), -height]) / 1000).astype(np.float32), present
+
+    def cloud(self, crop: Crop) -> Cloud:
+        xyz, present = self.points(crop)
+        enough = np.count_nonzero(present) >= self.settings.least_points
+        return Cloud.of(xyz, present & enough, self.settings.centres, self.settings.neighbours)
+
+    def blends(self, cloud: Cloud, pixels: Array) -> tuple[Blend, Blend]:
+        """Of colour tokens and of centres."""
+        return bilinear(pixels, self.settings.patch, self.settings.grid), cloud.blend(pixels)
+
+    def mapped(self, cloud: Cloud) -> tuple[Array, ...]:
+        """The places, and then both their blends in runs."""
+        places, (rows, columns) = self.places(cloud), self.settings.grid
+        blends, counts = self.blends(cloud, places[:, :2].astype(int)), (rows * columns, self.settings.centres)
+        colour, shape = map(Blend.in_runs, blends, counts, self.settings.shared)
+        return places, *colour, *shape
+
+    def places(self, cloud: Cloud) -> Array:
+        """The pixels to map, as (row, column, how many it stands for).
+
+        Padding stands for none. A part with more points than there is room for is thinned evenly.
+        """
+        room, count = self.settings.runs * RUN, len(cloud.pixels)
+        kept = min(room, count)
+        places = np.zeros((room, 3), np.float32)
+        places[:kept, :2] = cloud.pixels[np.arange(kept) * count // max(kept, 1)]
+        places[:kept, 2] = count / max(kept, 1)
+        return places
+
+    def finish(self, outputs: tuple[Array, ...]) -> Reading:
+        """The paper's map, or else the loss of points, which the paper does not score: whichever stands higher."""
+        terms = {name: term / self.settings.scales[name] for name, term in self.term_maps(outputs).items()}
+        if not outputs[1][:, 2].any():
+            terms["lost"] = self.outline * np.float32(NO_POINTS)
+        total, shape = (self.in_cells(np.maximum(terms[name], terms["lost"])) for name in ("product", "shape"))
+        return Reading(total, CELL, self.in_cells(terms["colour"]), shape)
+
+    def term_maps(self, outputs: tuple[Array, ...]) -> dict[str, Array]:
+        (colour, shape), places = outputs
+        terms = {"colour": colour, "shape": shape, "product": colour * shape}
+        # For a small loss this is the share of points lost. That share ends at 1, where good parts that have
+        # drop-outs of their own may already stand, and the logarithm goes on rising with a hole's area.
+        left = self.drawn(np.ones_like(colour), places)
+        lost = np.maximum(self.covered * np.log((self.covered + MIN_SHARE) / (left + MIN_SHARE)), 0)
+        return {name: self.drawn(term, places) for name, term in terms.items()} | {"lost": lost}
+
+    def drawn(self, values: Array, places: Array) -> Array:
+        """A value at each place, as a blurred picture that is 0 where there is no point."""
+        used = places[:, 2] > 0
+        laid = np.zeros(self.outline.shape, np.float32)
+        laid[tuple(places[used, :2].astype(int).T)] = values[used] * places[used, 2]
+        return blurred(laid)
+
+    def in_cells(self, picture: Array) -> Array:
+        width, height = self.settings.crop_size
+        return cv2.resize(picture, (width // CELL, height // CELL))
+
+
+def blurred(picture: Array) -> Array:
+    return cv2.GaussianBlur(picture, (0, 0), SIGMA)
+
+
+def check_of(spec: CheckSpec) -> CfmCheck:
+    return CfmCheck(Settings(**spec.settings), spec.tables["outline"], spec.tables["covered"])

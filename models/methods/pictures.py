@@ -1,0 +1,22 @@
+"""A crop as the pictures that a graph takes, and the grids that are laid over them."""
+
+import cv2
+import numpy as np
+
+from ..arrays import Array
+from ..geometry.crop import Crop
+
+TOKEN, CELL = 14, 4  # pixels along the side of an encoder's token, and of a map's cell
+DARK = 0.1  # added to colour before its logarithm, so that black is not all noise
+BLOCKS = {"tiny": 1, "small": 4, "medium": 8, "full": 12}  # of the encoder that each size keeps
+
+
+def pictures_of(crop: Crop, top_mm: float) -> tuple[Array, ...]:
+    """Colour (H, W, 3) from 0 to 1, then height and missing depth (2, H/2, W/2), or the one that there is."""
+    inputs = []
+    if crop.colour is not None:
+        inputs.append(np.multiply(crop.colour, 1 / 255, dtype=np.float32))
+    if crop.shape is not None:
+        height, missing = cv2.split(cv2.resize(crop.shape, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+        inputs.append(np.stack([np.clip(height / top_mm, -8, 8), missing]))
+    return tuple(inputs)

@@ -1,0 +1,1 @@
+"""Prototypical residual networks, which also learn from real defects."""

@@ -1,0 +1,168 @@
+"""The frozen half of PRN: features at three scales, and their residuals from the prototypes of good parts."""
+
+from typing import NamedTuple
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, interpolate, max_pool2d, pad
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from ..layers.descriptors import Relief
+from ..layers.encoder import MEAN, STD, WIDTH, Encoder
+from ..layers.mappings import Memory
+from ..pictures import TOKEN
+from .check import Settings
+
+RESNET = "resnet18.a1_in1k"
+ENCODED, NARROWED = (64, 128, WIDTH), (20, 48, 128)  # channels of each modality at each scale
+SOFTNESS = 0.02  # prototypes this nearly as close, in mean squares, share in being the nearest
+
+
+class Encoded(NamedTuple):
+    maps: list[Tensor]  # (N, channels, rows, columns) at each scale
+    tokens: Tensor  # (N, modalities, T, WIDTH)
+
+
+def channels(settings: Settings) -> list[int]:
+    """Of the features at each scale. The finest also has the pictures themselves, and the missing depth."""
+    fine, middle, coarse = (width * len(settings.modalities) for width in NARROWED)
+    return [fine + 3 * len(settings.modalities) + settings.depth, middle, coarse]
+
+
+class ResNet(nn.Module):
+    """The first three blocks of ResNet-18, with each batch norm folded into its convolution."""
+
+    # The source's name, channels in and out, kernel and stride.
+    LAYERS = (
+        ("conv1", 3, 64, 7, 2),
+        *((f"layer1.{block}.conv{place}", 64, 64, 3, 1) for block in (0, 1) for place in (1, 2)),
+        ("layer2.0.conv1", 64, 128, 3, 2),
+        ("layer2.0.conv2", 128, 128, 3, 1),
+        ("layer2.0.downsample.0", 64, 128, 1, 2),
+    )
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(
+            nn.Conv2d(given, made, kernel, stride, kernel // 2) for _, given, made, kernel, stride in self.LAYERS
+        )
+        self.register_buffer("mean", torch.tensor(MEAN)[:, None, None], persistent=False)
+        self.register_buffer("std", torch.tensor(STD)[:, None, None], persistent=False)
+
+    def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
+        """(N, 3, H, W) from 0 to 1 -> (N, 64, H/4, W/4) and (N, 128, H/8, W/8)."""
+        stem, *first_stage, down, across, shortcut = self.layers
+        fine = max_pool2d(stem((pictures - self.mean) / self.std).relu(), 3, 2, 1)
+        for one, two in zip(first_stage[::2], first_stage[1::2], strict=True):
+            fine = (two(one(fine).relu()) + fine).relu()
+        return fine, (across(down(fine).relu()) + shortcut(fine)).relu()
+
+    def load_pretrained(self) -> None:
+        source = dict(timm.create_model(RESNET, pretrained=True).eval().named_modules())
+        for layer, (name, *_) in zip(self.layers, self.LAYERS, strict=True):
+            norm = source[name.replace("conv", "bn").replace("downsample.0", "downsample.1")]
+            layer.load_state_dict(fuse_conv_bn_eval(source[name], norm).state_dict())
+
+
+class Features(nn.Module):
+    """ResNet-18 gives the two finer scales and DINOv2 the third. Both see colour and relief as a batch of two."""
+
+    token_at: Tensor
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.settings, count = settings, len(settings.modalities)
+        self.resnet, self.encoder = ResNet(), Encoder(settings.blocks, settings.tokens)
+        self.relief = Relief(settings.size, settings.noise)
+        self.narrow = nn.ModuleList(
+            nn.Conv2d(count * wide, count * narrow, 1) for wide, narrow in zip(ENCODED, NARROWED, strict=True)
+        )
+        # Each square's token, or one past the last for a square that is off the part.
+        self.register_buffer("token_at", torch.zeros([side // TOKEN for side in settings.size[::-1]], dtype=torch.long))
+
+    def forward(self, *inputs: Tensor) -> Encoded:
+        """`inputs` are colour (N, H, W, 3), then shape (N, 2, H/2, W/2), or the one that there is."""
+        pictures = self.pictures(*inputs)
+        return self.narrowed(self.encode(pictures), pictures, inputs[-1])
+
+    def pictures(self, *inputs: Tensor) -> Tensor:
+        """(N * modalities, H, W, 3)"""
+        seen = [inputs[0]] * self.settings.colour
+        if self.settings.depth:
+            seen.append(self.relief(inputs[-1][:, :1]))
+        return torch.stack(seen, 1).flatten(0, 1)
+
+    def encode(self, pictures: Tensor) -> Encoded:
+        count, (rows, columns) = len(self.settings.modalities), self.settings.grid(0)
+        maps = self.resnet(resized(pictures.permute(0, 3, 1, 2), (4 * rows, 4 * columns)))
+        tokens = self.encoder(pictures).reshape(-1, count, self.settings.tokens, WIDTH)
+        joined = [one.reshape(-1, count * one.shape[1], *one.shape[2:]) for one in maps]
+        return Encoded([*joined, self.laid(tokens.transpose(2, 3).flatten(1, 2))], tokens)
+
+    def narrowed(self, encoded: Encoded, pictures: Tensor, last_input: Tensor) -> Encoded:
+        fine, middle, coarse = (layer(one) for layer, one in zip(self.narrow, encoded.maps, strict=True))
+        plain = [avg_pool2d(pictures.permute(0, 3, 1, 2), 2).reshape(len(fine), -1, *self._half) * 6 - 3]
+        if self.settings.depth:
+            plain.append(last_input[:, 1:] * 4)
+        fine = torch.cat([fine, resized(torch.cat(plain, 1), self.settings.grid(0))], 1)
+        return Encoded([fine, middle, resized(coarse, self.settings.grid(2))], encoded.tokens)
+
+    def laid(self, values: Tensor) -> Tensor:
+        """(N, C, T) -> (N, C, H / TOKEN, W / TOKEN), and 0 off the part."""
+        return torch.unflatten(pad(values, (0, 1)).index_select(2, self.token_at.flatten()), 2, self.token_at.shape)
+
+    @property
+    def _half(self) -> tuple[int, int]:
+        return self.settings.size[1] // 2, self.settings.size[0] // 2
+
+    def load_pretrained(self, chosen: Tensor) -> None:
+        """`chosen` (rows, columns) marks the tokens."""
+        self.resnet.load_pretrained()
+        self.encoder.load_pretrained(chosen)
+        self.token_at.fill_(self.settings.tokens)[chosen] = torch.arange(self.settings.tokens)
+
+
+class Prototypes(nn.Module):
+    """Whole maps of good parts at one scale, each place in units of how much good parts vary there."""
+
+    usual: Tensor
+    gain: Tensor
+    maps: Tensor
+    halves: Tensor
+
+    def __init__(self, count: int, shape: tuple[int, int, int]) -> None:
+        super().__init__()
+        self.register_buffer("usual", torch.zeros(shape))
+        self.register_buffer("gain", torch.ones(shape))
+        # Divided by the root of their length, so that products stay within half precision.
+        self.register_buffer("maps", torch.zeros(count, self.usual.numel()))
+        self.register_buffer("halves", torch.zeros(count))  # of their squared lengths
+
+    def forward(self, features: Tensor) -> Tensor:
+        """The element-wise distance to the nearest. A near tie is blended, or rounding could make a score jump."""
+        apart, root = ((features - self.usual) * self.gain).flatten(1), self.maps.shape[1] ** 0.5
+        nearness = (apart / root) @ self.maps.T - self.halves
+        nearest = ((nearness * (2 / SOFTNESS)).softmax(1) * root) @ self.maps
+        return torch.log((apart - nearest).abs() + 1).reshape(features.shape)
+
+
+class Residuals(nn.Module):
+    """All that is remembered of good parts: prototypes of whole maps, and single tokens from anywhere."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        shapes = [(width, *settings.grid(scale)) for scale, width in enumerate(channels(settings))]
+        self.scales = nn.ModuleList(Prototypes(settings.prototypes, shape) for shape in shapes if settings.prototypes)
+        self.memories = nn.ModuleList(Memory(settings.memory, WIDTH) for _ in settings.modalities if settings.memory)
+
+    def forward(self, encoded: Encoded) -> tuple[list[Tensor], list[Tensor]]:
+        """The residual at each scale, and each modality's distances (N, T). Either list may be empty."""
+        residuals = [prototypes(encoded.maps[scale]) for scale, prototypes in enumerate(self.scales)]
+        return residuals, [memory(encoded.tokens[:, index]) for index, memory in enumerate(self.memories)]
+
+
+def resized(maps: Tensor, grid: tuple[int, ...]) -> Tensor:
+    return maps if tuple(maps.shape[2:]) == tuple(grid) else interpolate(maps, grid, mode="bilinear")

@@ -1,0 +1,1 @@
+"""STEAD, which finds anomalies in the video of the moving line."""

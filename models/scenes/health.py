@@ -1,0 +1,90 @@
+"""Whether a picture is fit to be judged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from ..geometry.optics import CoarseGrid
+from ..verdict import Finding, Reason
+
+SPARSE = np.s_[::3, ::3]  # a few thousand cells tell enough
+
+
+@dataclass(frozen=True)
+class Health:
+    """What a sound picture was like at calibration."""
+
+    brightness: float  # of the belt, in grey levels
+    contrast: float  # from the darkest grey level to the lightest
+    depth_share: float
+    level_share: float  # of the region that lay on the belt's plane
+    level_mm: float  # how far the belt may lie from that plane
+    distance_mm: float
+    tint: tuple[float, float]  # of the belt: red and blue, each over green
+    any_light: bool = False  # unlike products fill the picture, so its brightness says nothing of the lamp
+
+    def trouble(self, coarse: CoarseGrid, rise_mm: Array | None, bare: Array | None, occupied: bool) -> Finding | None:
+        """`rise_mm` is height over the empty belt, and `bare` the cells that show no part."""
+        light = self.brightness if self.any_light else brightness(coarse, bare)
+        dark = coarse.colour is not None and light < 0.4 * self.brightness
+        if coarse.height_mm is not None:
+            heights = coarse.height_mm[SPARSE]
+            share = depth_share(coarse)
+            blind = share < 0.7 * self.depth_share or not share
+            if (blind and dark) or np.mean(heights > self.distance_mm / 2) > 0.5:
+                return Finding(Reason.LENS_COVERED, "something covers the lens")
+            if blind:
+                usual = f"{self.depth_share:.0%} at calibration"
+                return Finding(Reason.DEPTH_MISSING, f"{share:.0%} of the view has depth, against {usual}")
+        if dark or light > max(2.5 * self.brightness, self.brightness + 60) or light >= 254 > self.brightness + 40:
+            detail = f"brightness is {light:.0f}, against {self.brightness:.0f} at calibration"
+            return Finding(Reason.TOO_DARK if dark else Reason.TOO_BRIGHT, detail)
+        if occupied and contrast(coarse) < self.contrast / 10:  # an empty belt may well be plain
+            return Finding(Reason.LENS_COVERED, "the colour picture is blank")
+        if rise_mm is not None and self._moved(rise_mm[SPARSE]):
+            return Finding(Reason.CAMERA_MOVED, f"the belt lies over {self.level_mm:.1f} mm from its calibrated place")
+        return None
+
+    def _moved(self, rise_mm: Array) -> bool:
+        """Whether little lies on the old plane, or what does so is only where a tilted plane crosses it."""
+        if np.count_nonzero(np.abs(rise_mm) < self.level_mm) <= 0.25 * self.level_share * rise_mm.size:
+            return True
+        return off_level_mm(rise_mm, self.level_mm) > self.level_mm
+
+
+def off_level_mm(rise_mm: Array, within_mm: float) -> float:
+    """How far a plane through the cells that are within so much of level lies from it, in its worst corner."""
+    rows, columns = np.nonzero(np.abs(rise_mm) < within_mm)
+    places = np.array([columns / rise_mm.shape[1] - 0.5, rows / rise_mm.shape[0] - 0.5, np.ones(len(rows))])
+    across, down, shift = np.linalg.solve(places @ places.T + 1e-3 * np.eye(3), places @ rise_mm[rows, columns])
+    return float(abs(across) / 2 + abs(down) / 2 + abs(shift))
+
+
+def brightness(coarse: CoarseGrid, bare: Array | None) -> float:
+    """The median grey level of the belt, which unlike the whole picture's does not change with the parts in view."""
+    if coarse.colour is None:
+        return 0.0
+    grey = coarse.colour[SPARSE].astype(np.float32) @ np.full(3, 1 / 3, np.float32)
+    return float(np.median(grey[bare[SPARSE]] if bare is not None and bare[SPARSE].any() else grey))
+
+
+def tint(coarse: CoarseGrid, bare: Array | None) -> tuple[float, float]:
+    """The belt's red and blue, each over its green."""
+    if coarse.colour is None:
+        return 1.0, 1.0
+    colour = coarse.colour[SPARSE]
+    cells = colour[bare[SPARSE]] if bare is not None and bare[SPARSE].any() else colour.reshape(-1, 3)
+    grey = cells.sum(1)
+    low, high = np.quantile(grey, [0.25, 0.75], method="nearest")
+    # A mean of the middle half, since a median moves in whole grey levels. The floor gives a black belt no hue.
+    red, green, blue = np.maximum(cells[(grey >= low) & (grey <= high)].mean(0), 8).tolist()
+    return red / green, blue / green
+
+
+def contrast(coarse: CoarseGrid) -> float:
+    return 0.0 if coarse.colour is None else float(np.ptp(coarse.colour[SPARSE][..., 1]))
+
+
+def depth_share(coarse: CoarseGrid) -> float:
+    return 0.0 if coarse.height_mm is None else 1 - float(np.isnan(coarse.height_mm[SPARSE]).mean())

@@ -1,0 +1,41 @@
+"""What a belt, a fixture and a surface each do for a view."""
+
+from typing import NamedTuple, Protocol
+
+from ..arrays import Array
+from ..geometry.crop import Patch
+from ..geometry.optics import CoarseGrid, Optics
+from ..geometry.parts import Part
+from ..verdict import Finding
+
+
+class Survey(NamedTuple):
+    parts: tuple[Part, ...]
+    rise_mm: Array | None  # the glance's height over the empty scene
+    bare: Array | None  # the cells that show no part
+
+
+class Scene(Protocol):
+    @property
+    def has_parts(self) -> bool:
+        """True if it shows things with an outline and a pose, each with a verdict. Tiles of material have none."""
+
+    @property
+    def fixed_places(self) -> int:
+        """How many nests or tiles each frame shows. They get one verdict as a whole. 0 where parts come and go."""
+
+    @property
+    def why_not_followed(self) -> str | None:
+        """Why `free` mode cannot follow it, with the remedy. The sentence goes on from the recipe's name."""
+
+    def survey(self, optics: Optics, coarse: CoarseGrid) -> Survey:
+        """What there is to inspect."""
+
+    def cleared(self, optics: Optics, patch: Patch, part: Part) -> Patch:
+        """The patch as if its part lay alone on level ground."""
+
+    def conclude(self, findings: list[Finding]) -> list[Finding]:
+        """What one frame reports, given a finding for each of its parts."""
+
+    def in_words(self) -> list[str]:
+        """For the summary of a calibration."""

@@ -1,0 +1,23 @@
+import pytest
+
+from depthgate.calibration.revision.gauge import Rate, Study, Trial
+
+
+@pytest.mark.parametrize(
+    ("count", "of", "low", "high"), [(0, 10, 0, 0.3085), (10, 10, 0.6915, 1), (5, 20, 0.0866, 0.4910), (0, 0, 0, 1)]
+)
+def test_the_bounds_are_clopper_and_pearsons(count, of, low, high):
+    rate = Rate.seen(count, of)
+    assert (rate.low, rate.high) == pytest.approx((low, high), abs=1e-4)
+
+
+def test_a_fault_is_a_false_alarm_on_a_good_part_and_neither_a_miss_nor_right_on_a_bad_one():
+    trials = [
+        Trial("a", True, "fault"),
+        Trial("a", True, "pass"),
+        Trial("b", False, "fault"),
+        Trial("b", False, "reject"),
+    ]
+    study = Study.of(trials)
+    assert (study.miss_rate.rate, study.false_alarm_rate.rate, study.repeatability.rate) == (0, 0.5, 0.5)
+    assert [trial.right for trial in trials] == [False, True, False, True]
