@@ -1,16 +1,13 @@
 """Samples in, recipe out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import import_module
-from pathlib import PurePath
 
 import numpy as np
 
 from depthgate.models.arrays import Array
-from depthgate.models.camera.lens import Window
 from depthgate.models.errors import InputError
-from depthgate.models.frame import Frame
 from depthgate.models.geometry.crop import Crop
 from depthgate.models.geometry.layout import Layout
 from depthgate.models.methods import WATCHES
@@ -18,32 +15,17 @@ from depthgate.models.recipe import CheckSpec, Recipe
 from depthgate.models.resolution import Resolution
 from depthgate.models.view import View
 
-from .gather import Example, LeftOut, gather
+from .gather import MIN_DISTINCT, Example, LeftOut, asked_for, gather
 from .join import made_now, recipe_with
 from .methods.fit import Fit, FitInput
 from .options import MIN_PARTS, Options
+from .outcome import Calibration
 from .progress import Progress, silent
 from .samples import Samples
 from .threshold import Expectation, far_out, threshold_for
-from .view import fit_limits, fit_view
+from .view import fit_limits, view_for
 
-__all__ = ["Calibration", "Options", "calibrate"]
-
-MIN_DISTINCT = 5  # parts, below which each frame has to stand in for one
-
-
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """A recipe, and what a person needs to see that it was made right."""
-
-    recipe: Recipe
-    frame: Frame  # one that shows a part
-    crops: tuple[Crop, ...]  # of a few good parts
-    left_out: tuple[LeftOut, ...]
-
-    @property
-    def summary(self) -> tuple[str, ...]:
-        return self.recipe.made.summary
+__all__ = ["Options", "calibrate"]
 
 
 def calibrate(
@@ -82,24 +64,6 @@ def calibrate(
     made = made_now(options, len(good), parts, summary, [one.origin for one in left_out])
     recipe = recipe_with(spec, view, made, base)
     return Calibration(recipe, good[kept[0].frame], tuple(example.crop for example in kept[:8]), tuple(left_out))
-
-
-def view_for(good: Sequence[Frame], empty: Sequence[Frame], options: Options, mixed: bool = False) -> View:
-    ignore = [Window(*box) for box in options.ignore]
-    roi = options.roi and Window(*options.roi)
-    view = fit_view(good, empty, roi, options.scene, ignore, options.resolution, options, mixed)
-    inspected = view.cutter.outline.sum() * view.cutter.pixel**2
-    if options.smallest_defect > inspected / 4:
-        unit = "mm2" if view.uses_depth else "pixels"
-        raise InputError(f"--smallest-defect is over a quarter of the {inspected:.0f} {unit} that are inspected")
-    return view
-
-
-def asked_for(example: Example, names: Sequence[str]) -> bool:
-    path = PurePath(example.origin)
-    return any(
-        name in (path.stem, "all") or path.parts[-len(PurePath(name).parts) :] == PurePath(name).parts for name in names
-    )
 
 
 def _within_limits(

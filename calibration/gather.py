@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 
 import cv2
 import numpy as np
@@ -18,6 +19,7 @@ from depthgate.models.view import View
 from .progress import Progress, counted
 from .view import evenly
 
+MIN_DISTINCT = 5  # parts, below which each frame has to stand in for one
 ENOUGH_CROPS = 60  # with this many different parts, a second frame of one adds nothing
 MAX_CROPS = 300  # where frames show several, or else one a frame
 
@@ -57,6 +59,13 @@ def gather(view: View, frames: Sequence[Frame], progress: Progress) -> tuple[lis
     if not examples:
         raise InputError(f"{frames[0].origin}: {(detections.trouble or nothing_whole(detections)).detail}")
     return _chosen(examples, view, len(frames)), left_out, empty
+
+
+def asked_for(example: Example, names: Sequence[str]) -> bool:
+    path = PurePath(example.origin)
+    return any(
+        name in (path.stem, "all") or path.parts[-len(PurePath(name).parts) :] == PurePath(name).parts for name in names
+    )
 
 
 def _chosen(examples: list[Example], view: View, frames: int) -> list[Example]:

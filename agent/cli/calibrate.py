@@ -15,7 +15,7 @@ from depthgate.models.methods import METHODS
 from .bars import progress_bars
 
 if TYPE_CHECKING:
-    from depthgate.calibration.calibrate import Calibration
+    from depthgate.calibration.outcome import Calibration
     from depthgate.models.recipe import Recipe
 
 app = typer.Typer()

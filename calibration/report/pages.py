@@ -14,7 +14,7 @@ from ..evaluate import Evaluation, ranks
 from . import charts, pictures, scene, table
 
 if TYPE_CHECKING:
-    from ..calibrate import Calibration
+    from ..outcome import Calibration
 
 IN_TEMPLATES = (
     *(charts.histogram, charts.polyline, ranks),

@@ -18,7 +18,6 @@ from depthgate.models.maps import AnomalyMap
 from depthgate.models.verdict import Reason
 from depthgate.models.view import View
 
-from ..calibrate import view_for
 from ..datasets.images import encoded
 from ..evaluate import Figures, Outcome
 from ..gather import gather
@@ -29,6 +28,7 @@ from ..options import MIN_PARTS, Options
 from ..progress import Progress, silent
 from ..report.table import AREAS
 from ..samples import GOOD, Case, Samples
+from ..view import view_for
 from .pictures import features_picture
 from .plan import FUSIONS, STUDIES, WHOLE, Row, Trial, rows_of, vet
 from .subject import Errors, Subject

@@ -17,7 +17,7 @@ from depthgate.models.geometry.parts import Limits, Part
 from depthgate.models.scenes.health import Health, brightness, contrast, depth_share, tint
 from depthgate.models.view import View
 
-from ..options import Cell
+from ..options import Cell, Options
 from .cutter import fit_cutter
 from .motion import measure_step, travel_degrees
 from .scene import find_scene
@@ -26,6 +26,17 @@ from .scene_fit import SceneFit, spread
 T = TypeVar("T")
 
 MAX_FRAMES = 40  # are enough to learn a view from
+
+
+def view_for(good: Sequence[Frame], empty: Sequence[Frame], options: Options, mixed: bool = False) -> View:
+    ignore = [Window(*box) for box in options.ignore]
+    roi = options.roi and Window(*options.roi)
+    view = fit_view(good, empty, roi, options.scene, ignore, options.resolution, options, mixed)
+    inspected = view.cutter.outline.sum() * view.cutter.pixel**2
+    if options.smallest_defect > inspected / 4:
+        unit = "mm2" if view.uses_depth else "pixels"
+        raise InputError(f"--smallest-defect is over a quarter of the {inspected:.0f} {unit} that are inspected")
+    return view
 
 
 def fit_view(

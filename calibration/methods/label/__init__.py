@@ -13,7 +13,7 @@ from .evaluate import evaluate_labels
 from .words import meanings_of
 
 if TYPE_CHECKING:
-    from ...calibrate import Calibration
+    from ...outcome import Calibration
 
 __all__ = ["calibrate_labels", "evaluate_labels"]
 

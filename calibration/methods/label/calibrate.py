@@ -13,11 +13,11 @@ from depthgate.models.methods.label.text import Vocabulary
 from depthgate.models.recipe import Recipe
 from depthgate.models.view import View
 
-from ...calibrate import Calibration
 from ...datasets.listing import Lazy
 from ...gather import LeftOut
 from ...join import made_now, recipe_with
 from ...options import MIN_PARTS, Options
+from ...outcome import Calibration
 from ...progress import Progress
 from ...threshold import Expectation, threshold_for
 from ..fit import Fitted

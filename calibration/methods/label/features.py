@@ -14,9 +14,8 @@ from depthgate.models.geometry.parts import Part
 from depthgate.models.methods.label.network import Extractor
 from depthgate.models.view import View
 
-from ...calibrate import MIN_DISTINCT, asked_for
 from ...datasets.listing import Lazy
-from ...gather import Example, LeftOut
+from ...gather import MIN_DISTINCT, Example, LeftOut, asked_for
 from ...options import MIN_PARTS
 from ...progress import Progress, counted
 from .fit import encoded

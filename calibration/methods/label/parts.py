@@ -17,12 +17,11 @@ from depthgate.models.geometry.pose import centred, rigid, sample
 from depthgate.models.scenes.belt import Belt
 from depthgate.models.view import View
 
-from ...calibrate import view_for
 from ...datasets.listing import Lazy
 from ...gather import Example, LeftOut, gather
 from ...options import Options
 from ...progress import silent
-from ...view import MAX_FRAMES, evenly, fit_limits
+from ...view import MAX_FRAMES, evenly, fit_limits, view_for
 from ..copies import turned_copies
 
 SMALL_PX = 64  # a picture no larger than this is the part itself, and has no belt in it

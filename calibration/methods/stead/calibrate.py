@@ -16,7 +16,7 @@ from ...progress import Progress, silent
 from .plan import check_options, plain_view, settings_of_files, settings_of_frames
 
 if TYPE_CHECKING:
-    from ...calibrate import Calibration
+    from ...outcome import Calibration
 
 
 def calibrate_watch(
@@ -31,7 +31,7 @@ def calibrate_watch(
         raise InputError(f"{root}: every clip of train/ is anomalous as a whole; add some of normal running")
     settings, frame = _settings(clips, options, base)
 
-    from ...calibrate import Calibration
+    from ...outcome import Calibration
     from .fit import fit_watch
 
     spec, frames, findings = fit_watch(clips, settings, options, progress)

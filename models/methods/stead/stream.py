@@ -2,15 +2,21 @@
 
 import math
 from collections import deque
+from typing import Protocol
 
 import numpy as np
 
 from ...arrays import Array
-from ...runtimes import Engine
 from .check import LOOKS, Motion, Settings, score_of
 
 LONGEST_STEP = 1.6  # of the usual one; motion over a longer gap is not like any that was learned
 CLEAR_AFTER_S = 2.0
+
+
+class GraphRunner(Protocol):
+    """What runs the watch's graph: an engine of any runtime."""
+
+    def run(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]: ...
 
 
 class Pace:
@@ -31,7 +37,7 @@ class Pace:
 class Slide:
     """Scores the window that ends with each picture."""
 
-    def __init__(self, settings: Settings, engine: Engine) -> None:
+    def __init__(self, settings: Settings, engine: GraphRunner) -> None:
         self._settings, self._engine = settings, engine
         self._motion, self._last_s, self._count = Motion(), -math.inf, 0
         self._looks: Array = np.zeros((*settings.grid, LOOKS), np.float32)

@@ -1,10 +1,11 @@
 import pytest
 
 from depthgate.agent.simulator import sample
-from depthgate.calibration.calibrate import Options, view_for
+from depthgate.calibration.calibrate import Options
 from depthgate.calibration.datasets import Case, read_samples
 from depthgate.calibration.methods.fit import FitInput
 from depthgate.calibration.samples import Samples
+from depthgate.calibration.view import view_for
 
 
 @pytest.fixture(scope="package")
