@@ -24,8 +24,9 @@ from depthgate.agent.simulator.files import describe, save
 from depthgate.agent.simulator.render import Placed, render
 from depthgate.agent.simulator.scenes import CAMERA, seeded
 from depthgate.calibration.datasets.images import encoded
-from depthgate.calibration.datasets.labelled import read_labelled
-from depthgate.calibration.methods.label import calibrate_labels, evaluate_labels
+from depthgate.calibration.methods.label.calibrate import calibrate_labels
+from depthgate.calibration.methods.label.evaluate import evaluate_labels
+from depthgate.calibration.methods.label.folders import read_labelled
 from depthgate.calibration.options import Options
 from depthgate.models.inspector import Inspector
 from depthgate.models.runtimes import prime_cache

@@ -17,22 +17,21 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import get_args
 
 from depthgate.agent.simulator import DEFECTS, FAMILIES, write_set
 from depthgate.calibration.datasets import read_cases, read_samples
 from depthgate.calibration.evaluate import evaluate
-from depthgate.calibration.options import Options, Size
+from depthgate.calibration.options import SIZES, Options
 from depthgate.models.inspector import Inspector
 from depthgate.models.runtimes import prime_cache
 
 DEPTHGATE = [sys.executable, "-c", "from depthgate.agent.cli.main import main; main()"]
 FEATURES = ("raw", "hog", "sift", "fpfh", "inet-depth", "inet", "inet+fpfh")
 ROWS = {
-    **{f"crossmodal {size}": Options(size=size) for size in get_args(Size)},
+    **{f"crossmodal {size}": Options(size=size) for size in SIZES},
     **{f"bank {features}": Options(method="bank", features=features) for features in FEATURES},
     "prn": Options(method="prn"),
-    **{f"cfm {size}": Options(method="cfm", size=size) for size in get_args(Size)},
+    **{f"cfm {size}": Options(method="cfm", size=size) for size in SIZES},
 }
 FIGURES = {"image_auroc": "Image AUROC", "aupro_30": "AUPRO 30%", "aupro_1": "AUPRO 1%"}
 BY_FAMILY, COSTS = "Image AUROC by family", ("Frame to verdict, ms", "Peak MB")

@@ -19,14 +19,13 @@ from depthgate.agent.simulator import DEFECTS, FAMILIES, sample
 from depthgate.calibration.calibrate import Options, calibrate
 from depthgate.calibration.datasets import Case, read_cases, read_samples
 from depthgate.calibration.evaluate import evaluate
-from depthgate.calibration.methods.prn.made import WAYS
-from depthgate.calibration.methods.prn.plan import MODULES
+from depthgate.calibration.methods.prn.method import DEFECT_KINDS, MODULES
 from depthgate.calibration.samples import Samples
 from depthgate.models.inspector import Inspector
 from depthgate.models.runtimes import prime_cache
 
 MOVED = {"broken_large": 4, "broken_small": 3, "contamination": 3}
-ABLATION = {f"without-{part}": Options(method="prn", without=(part,)) for part in (*MODULES, *WAYS)}
+ABLATION = {f"without-{part}": Options(method="prn", without=(part,)) for part in (*MODULES, *DEFECT_KINDS)}
 RUNS = {"default": Options(), "prn": Options(method="prn"), "no-real": Options(method="prn")} | ABLATION
 FIGURES = ("image_auroc", "pixel_auroc", "pixel_ap", "aupro_30", "false_reject_rate", "escape_rate")
 TIMES = ("fit_s", "fit_cpu_s", "p50_ms")

@@ -10,7 +10,6 @@ from depthgate.models.arrays import Array
 from depthgate.models.errors import InputError
 from depthgate.models.geometry.crop import Crop
 from depthgate.models.geometry.layout import Layout
-from depthgate.models.methods import WATCHES
 from depthgate.models.recipe import CheckSpec, Recipe
 from depthgate.models.resolution import Resolution
 from depthgate.models.view import View
@@ -18,6 +17,7 @@ from depthgate.models.view import View
 from .gather import MIN_DISTINCT, Example, LeftOut, asked_for, gather
 from .join import made_now, recipe_with
 from .methods.fit import Fit, FitInput
+from .methods.table import check_for_good_parts
 from .options import MIN_PARTS, Options
 from .outcome import Calibration
 from .progress import Progress, silent
@@ -37,8 +37,7 @@ def calibrate(
 ) -> Calibration:
     """A new recipe, or `base` with one more check. A check may learn from the one that it replaces in either recipe."""
     progress = progress or silent
-    if options.method in ("label", *WATCHES):
-        raise InputError(f"{options.method} learns from folders of its own, not from good parts alone")
+    check_for_good_parts(options)
     fit_for = import_module(f".methods.{options.method}.fit", __package__).fit_for
     good = data.good[: options.shots] if options.shots else data.good
     if not len(good):

@@ -1,4 +1,4 @@
-"""What a user can ask of a calibration."""
+"""What a user can ask of a calibration. The fields' names are stored in recipes."""
 
 import math
 import re
@@ -7,26 +7,21 @@ from typing import Literal, get_args
 
 from depthgate.models.errors import InputError
 from depthgate.models.geometry.lanes import LANES_RULE, are_lanes
-from depthgate.models.methods import METHODS
+from depthgate.models.method_table import METHODS
 
-Size = Literal["tiny", "small", "medium", "full"]
 SceneKind = Literal["belt", "fixture", "surface"]
 Box = tuple[int, int, int, int]  # x, y, width and height, in pixels
 NestChoice = tuple[str, Box | None]  # a name, and the window to find that nest in
 
+SIZES = ("tiny", "small", "medium", "full")
+SCENE_KINDS = get_args(SceneKind)
+# The options that only some methods read. Each method's `method.py` says which, and checks their values.
+METHOD_OPTIONS = ("features", "encoder", "weights", "textures", "words", "window", "without", "epochs")
+
 MIN_PARTS = 3
-WATCH_SIZES = ("fast", "base")
-# The methods that read each of the options that not all do.
-READ_BY = {
-    "features": ("bank", "stead"),
-    "encoder": ("cfm", "label", "stead"),
-    "weights": ("cfm", "stead"),
-    "textures": ("prn",),
-    "words": ("label",),
-    "window": ("stead",),
-    "without": ("prn", "label", "stead"),
-    "epochs": ("cfm", "prn", "label", "stead"),
-}
+MAX_FPS = 1000
+MAX_EPOCHS = 10_000
+MIN_RESOLUTION_PX, MAX_RESOLUTION_PX = 56, 700
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,21 +36,33 @@ class Cell:
     exposure_us: float | None = None
 
     def __post_init__(self) -> None:
+        if not are_lanes(self.lanes_mm):
+            raise InputError(f"--lanes {LANES_RULE}")
+        if not all(0 <= coordinate < math.inf for coordinate in self.origin_px or ()):
+            raise InputError("--origin is a pixel of the frame")
+        if self.travel_degrees is not None and not -360 <= self.travel_degrees <= 360:
+            raise InputError("--travel is in degrees, from -360 to 360")
+        self._check_nests()
+        if not 0 < self.fps <= MAX_FPS:
+            raise InputError(f"--fps must be over 0, and at most {MAX_FPS}")
+        if self.exposure_us is not None and not 0 < self.exposure_us < math.inf:
+            raise InputError("--exposure-us must be over 0")
+
+    def _check_nests(self) -> None:
         names = [name for name, _ in self.nests]
-        _require(
-            (are_lanes(self.lanes_mm), f"--lanes {LANES_RULE}"),
-            (all(0 <= at < math.inf for at in self.origin_px or ()), "--origin is a pixel of the frame"),
-            (abs(self.travel_degrees or 0) <= 360, "--travel is in degrees, from -360 to 360"),
-            (all(re.fullmatch(r"[\w.-]{1,32}", name) for name in names), "--nest names are 1 to 32 letters and digits"),
-            (len(set(names)) == len(names), "--nest names must differ"),
-            (len({box is None for _, box in self.nests}) < 2, "--nest needs a window for every nest, or for none"),
-            (0 < self.fps <= 1000, "--fps must be over 0, and at most 1000"),
-            (self.exposure_us is None or 0 < self.exposure_us < math.inf, "--exposure-us must be over 0"),
-        )
+        if not all(re.fullmatch(r"[\w.-]{1,32}", name) for name in names):
+            raise InputError("--nest names are 1 to 32 letters and digits")
+        if len(set(names)) < len(names):
+            raise InputError("--nest names must differ")
+        has_window = [window is not None for _, window in self.nests]
+        if any(has_window) and not all(has_window):
+            raise InputError("--nest needs a window for every nest, or for none")
 
 
 @dataclass(frozen=True)
 class Options(Cell):
+    """What holds for every method is checked here. `methods.table.method_for` checks the size and METHOD_OPTIONS."""
+
     size: str = "small"
     shots: int | None = None  # use only the first so many good frames
     false_reject: float = 0.01
@@ -77,30 +84,31 @@ class Options(Cell):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        sizes = get_args(Size) + WATCH_SIZES * (self.method == "stead")
-        _require(
-            (self.method in METHODS, f"--method must be one of {', '.join(METHODS)}"),
-            (self.size in sizes, f"--size must be one of {', '.join(sizes)}"),
-            *(
-                (self.method in methods or getattr(self, name) in (None, ()), f"--{name} is for {' or '.join(methods)}")
-                for name, methods in READ_BY.items()
-            ),
-            (self.epochs is None or 1 <= self.epochs <= 10_000, "--epochs must be from 1 to 10000"),
-            (self.scene in (None, *get_args(SceneKind)), f"--scene must be one of {', '.join(get_args(SceneKind))}"),
-            (self.shots is None or self.shots >= MIN_PARTS, f"--shots must be at least {MIN_PARTS}"),
-            (1e-6 <= self.false_reject <= 0.5, "--false-reject is a share from 0.000001 to 0.5: 0.01 means 1%"),
-            (0 <= self.smallest_defect < float("inf"), "--smallest-defect must be 0 or more"),
-            (self.resolution is None or 56 <= self.resolution <= 700, "--resolution must be from 56 to 700"),
-            (self.scene == "fixture" or not self.nests, "--nest needs --scene fixture"),
-            (self.scene in (None, "belt") or not self.lanes_mm, "--lanes are for a belt"),
-        )
-        if self.method == "bank" and self.features is not None:
-            from depthgate.models.methods.bank.features import features_named
+        if self.method not in METHODS:
+            raise InputError(f"--method must be one of {', '.join(METHODS)}")
+        self._check_ranges()
+        self._check_scene()
 
-            features_named(self.features)
+    def is_given(self, name: str) -> bool:
+        """Whether the option differs from its default."""
+        return bool(getattr(self, name) != getattr(Options, name))
 
+    def _check_ranges(self) -> None:
+        if self.epochs is not None and not 1 <= self.epochs <= MAX_EPOCHS:
+            raise InputError(f"--epochs must be from 1 to {MAX_EPOCHS}")
+        if self.shots is not None and self.shots < MIN_PARTS:
+            raise InputError(f"--shots must be at least {MIN_PARTS}")
+        if not 1e-6 <= self.false_reject <= 0.5:
+            raise InputError("--false-reject is a share from 0.000001 to 0.5: 0.01 means 1%")
+        if not 0 <= self.smallest_defect < math.inf:
+            raise InputError("--smallest-defect must be 0 or more")
+        if self.resolution is not None and not MIN_RESOLUTION_PX <= self.resolution <= MAX_RESOLUTION_PX:
+            raise InputError(f"--resolution must be from {MIN_RESOLUTION_PX} to {MAX_RESOLUTION_PX}")
 
-def _require(*rules: tuple[bool, str]) -> None:
-    for sound, complaint in rules:
-        if not sound:
-            raise InputError(complaint)
+    def _check_scene(self) -> None:
+        if self.scene not in (None, *SCENE_KINDS):
+            raise InputError(f"--scene must be one of {', '.join(SCENE_KINDS)}")
+        if self.nests and self.scene != "fixture":
+            raise InputError("--nest needs --scene fixture")
+        if self.lanes_mm and self.scene not in (None, "belt"):
+            raise InputError("--lanes are for a belt")

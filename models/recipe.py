@@ -15,6 +15,7 @@ from safetensors.numpy import save
 from .arrays import Array, Stored
 from .errors import InputError, causes
 from .frame import Frame
+from .method_table import traits_of
 from .view import View
 
 FORMAT = 1
@@ -79,7 +80,7 @@ class Contents:
     @property
     def needs_label(self) -> bool:
         """A label check is always the last."""
-        return bool(self.checks) and self.checks[-1].method == "label"
+        return bool(self.checks) and traits_of(self.checks[-1].method).needs_label
 
 
 CONTENTS = TypeAdapter(Contents)

@@ -45,9 +45,9 @@ def frames_of(path: Path) -> Iterable[Frame]:
 
         return Recording(path)
     from depthgate.calibration.datasets import read_frames
-    from depthgate.calibration.datasets.clips import VIDEOS, Clip
+    from depthgate.calibration.datasets.video import VIDEO_SUFFIXES, Video
 
-    return Clip(path) if path.suffix.lower() in VIDEOS and path.is_file() else read_frames(path)
+    return Video(path) if path.suffix.lower() in VIDEO_SUFFIXES and path.is_file() else read_frames(path)
 
 
 def samples_at(path: Path) -> "Samples":

@@ -1,16 +1,17 @@
 """The calibrate command."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from depthgate.calibration.methods.method import Method
+from depthgate.calibration.methods.table import METHODS, method_for, methods_reading
 from depthgate.calibration.options import Box, NestChoice, Options
 from depthgate.calibration.progress import Progress
 from depthgate.models.errors import InputError
-from depthgate.models.methods import METHODS
 
 from .bars import progress_bars
 
@@ -21,10 +22,23 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 BOX = "X,Y,W,H"
-OF_THE_VIEW = {
-    **{name: f"--{name.replace('_', '-')}" for name in ("roi", "scene", "ignore", "resolution", "smallest_defect")},
-    **{"lanes_mm": "--lanes", "origin_px": "--origin", "travel_degrees": "--travel", "nests": "--nest"},
+# The options that shape the view, with their flags.
+VIEW_FLAGS = {
+    "roi": "--roi",
+    "scene": "--scene",
+    "ignore": "--ignore",
+    "resolution": "--resolution",
+    "smallest_defect": "--smallest-defect",
+    "lanes_mm": "--lanes",
+    "origin_px": "--origin",
+    "travel_degrees": "--travel",
+    "nests": "--nest",
 }
+
+
+def _help(option: str, text: str) -> str:
+    """The help of an option, after the names of the methods that read it."""
+    return f"{', '.join(methods_reading(option))}: {text}"
 
 
 @app.command()
@@ -71,18 +85,21 @@ def calibrate(
     ] = None,
     report: Annotated[Path | None, typer.Option(help="The HTML page to write. [default: beside the recipe]")] = None,
     features: Annotated[str | None, typer.Option(help="bank: such as inet+fpfh. stead: image, x3d or files.")] = None,
-    encoder: Annotated[str | None, typer.Option(help="cfm, label, stead: a timm model's name.")] = None,
+    encoder: Annotated[str | None, typer.Option(help=_help("encoder", "a timm model's name."))] = None,
     weights: Annotated[Path | None, typer.Option(help="cfm: Point-MAE's pretrain.pth. stead: X3D-L's file.")] = None,
-    textures: Annotated[Path | None, typer.Option(help="prn: a folder of pictures to make defects from.")] = None,
-    words: Annotated[str | None, typer.Option(help="label: a GloVe file, or a sentence encoder.")] = None,
-    window: Annotated[int | None, typer.Option(help="stead: the frames that one score covers.")] = None,
-    without: Annotated[
-        list[str] | None, typer.Option(help="prn, label, stead: a part of the method to turn off.", metavar="PART")
+    textures: Annotated[
+        Path | None, typer.Option(help=_help("textures", "a folder of pictures to make defects from."))
     ] = None,
-    epochs: Annotated[int | None, typer.Option(help="cfm, prn, label, stead: how long to train.")] = None,
+    words: Annotated[str | None, typer.Option(help=_help("words", "a GloVe file, or a sentence encoder."))] = None,
+    window: Annotated[int | None, typer.Option(help=_help("window", "the frames that one score covers."))] = None,
+    without: Annotated[
+        list[str] | None, typer.Option(help=_help("without", "a part of the method to turn off."), metavar="PART")
+    ] = None,
+    epochs: Annotated[int | None, typer.Option(help=_help("epochs", "how long to train."))] = None,
 ) -> None:
     """Learn what good parts look like, and write a recipe."""
-    if (out := out or add_to) is None:
+    out = out or add_to
+    if out is None:
         raise InputError("give --out for a new recipe, or --add-to for one that is to gain a check")
     options = Options(
         size=size,
@@ -107,24 +124,26 @@ def calibrate(
         textures=str(textures.absolute()) if textures else None,
         words=words,
         window=window,
-        without=tuple(name.strip() for text in without or () for name in text.split(",")),
+        without=comma_separated(without or ()),
         epochs=epochs,
     )
     if weights and not weights.is_file():
         raise InputError(f"--weights {weights}: no such file")
+    chosen = method_for(options)
     if out.is_dir():
         raise InputError(f"{out}: is a folder; --out names the recipe's file")
-    base = _base(add_to, options) if add_to else None
+    base = _read_base(add_to, options) if add_to else None
     if base and false_reject is None:
         options = replace(options, false_reject=base.made.options["false_reject"])
-    fit = _fit_on(data, options, base)
+    fit = _prepare_fit(chosen, data, options, base)
 
     from depthgate.calibration.report import check_report_path, write_calibration_report
     from depthgate.models.runtimes import prime_cache
 
     from ..cameras.made_for import read_made_for, require_same_camera
 
-    camera, serves = read_made_for(data), out.exists()
+    camera = read_made_for(data)
+    replaces_a_recipe = out.exists()
     if base and base.camera:
         require_same_camera(camera, base)
         camera = base.camera
@@ -134,12 +153,12 @@ def calibrate(
     with progress_bars() as progress:
         calibration = fit(progress)
         recipe = replace(calibration.recipe, camera=camera, path=out)
-        if not serves:
+        if not replaces_a_recipe:
             recipe.write(out)
         progress("Building the engine", 0, 1)
         prime_cache(recipe)
         progress("Building the engine", 1, 1)
-        if serves:  # a recipe gives way only to one that has proved itself
+        if replaces_a_recipe:  # only now that the new one's engine has met its golden scores
             recipe.write(out)
     write_calibration_report(calibration, report)
     typer.echo("\n".join([*calibration.summary, f"Wrote {out}. Check the set-up in {report}."]))
@@ -155,6 +174,11 @@ def box(option: str, text: str) -> Box:
     return x, y, width, height
 
 
+def comma_separated(texts: Iterable[str]) -> tuple[str, ...]:
+    """The names of an option that may be repeated, or given as a list with commas."""
+    return tuple(name.strip() for text in texts for name in text.split(","))
+
+
 def _numbers(option: str, text: str) -> tuple[float, ...]:
     try:
         return tuple(map(float, text.split(",")))
@@ -163,42 +187,44 @@ def _numbers(option: str, text: str) -> tuple[float, ...]:
 
 
 def _pixel(option: str, text: str) -> tuple[float, float]:
-    if len(numbers := _numbers(option, text)) != 2:
+    numbers = _numbers(option, text)
+    if len(numbers) != 2:
         raise InputError(f"{option} {text}: give two numbers of pixels, X,Y")
     return numbers[0], numbers[1]
 
 
 def _nest(text: str) -> NestChoice:
-    name, placed, window = text.partition("=")
-    return name, box("--nest", window) if placed else None
+    name, equals_sign, window = text.partition("=")
+    return name, box("--nest", window) if equals_sign else None
 
 
-def _base(path: Path, options: Options) -> "Recipe":
+def _read_base(path: Path, options: Options) -> "Recipe":
+    """The recipe of --add-to. Options that would change the view of its checks are refused."""
     from depthgate.calibration.revision.renew import OPTIONS
     from depthgate.models.recipe import Recipe
 
     base = Recipe.read(path)
+    if not base.checks:
+        return base
     made_with = OPTIONS.validate_python(base.made.options)
-    for name, flag in OF_THE_VIEW.items() if base.checks else ():
-        if getattr(options, name) not in (getattr(Options, name), getattr(made_with, name)):
+    for name, flag in VIEW_FLAGS.items():
+        if options.is_given(name) and getattr(options, name) != getattr(made_with, name):
             raise InputError(f"{flag} cannot go with --add-to, as the checks of a recipe share its view")
     return base
 
 
-def _fit_on(data: Path, options: Options, base: "Recipe | None") -> Callable[[Progress], "Calibration"]:
-    """Good parts are read before torch loads, so that a wrong folder is refused at once."""
-    if options.method == "label":
-        from depthgate.calibration.methods.label import calibrate_labels
+def _prepare_fit(
+    method: Method, data: Path, options: Options, base: "Recipe | None"
+) -> Callable[[Progress], "Calibration"]:
+    """The calibration, ready to run. Good parts are read before torch loads, so a wrong folder is refused at once."""
+    if method.own_data:
+        own_data = method.own_data()
+        return lambda progress: own_data.calibrate(data, options, progress, base)
 
-        return lambda progress: calibrate_labels(data, options, progress, base)
-    if options.method == "stead":
-        from depthgate.calibration.methods.stead import calibrate_watch
-
-        return lambda progress: calibrate_watch(data, options, progress, base)
     from ..cameras import samples_at
 
     samples = samples_at(data)
 
-    from depthgate.calibration.calibrate import calibrate as fit
+    from depthgate.calibration.calibrate import calibrate as calibrate_on_good_parts
 
-    return lambda progress: fit(samples, options, progress, base)
+    return lambda progress: calibrate_on_good_parts(samples, options, progress, base)

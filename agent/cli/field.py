@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from depthgate.calibration.methods.table import check_for_good_parts
 from depthgate.calibration.options import Options
 from depthgate.models.errors import InputError
 
@@ -178,13 +179,12 @@ def _product(config: Path, name: str | None) -> "tuple[Desk, str, Recipe | None]
 
 def _changes(**given: Any) -> dict[str, Any]:
     changes = {key: value for key, value in given.items() if value is not None}
-    Options(**changes)  # refuses a bad one now, and not after the capture
+    check_for_good_parts(Options(**changes))  # refuses a bad one now, and not after the capture
     return changes
 
 
 def _job(only: Only | None, bind: bool, changes: dict[str, Any]) -> "Job":
-    if (add := changes.get("method")) in ("label", "stead"):
-        raise InputError(f"{add} learns from folders of its own; use `depthgate calibrate --add-to`")
+    add = changes.get("method")
     if bool(only) + bind + bool(add) > 1:
         raise InputError("give one of --only, --bind and --add, not both")
     job: Job = "plane" if only is Only.PLANE else "threshold" if only else "bind" if bind else "add" if add else "whole"

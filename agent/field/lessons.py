@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from depthgate.calibration.datasets.listing import Unlisted
-from depthgate.calibration.options import READ_BY, Options
+from depthgate.calibration.options import METHOD_OPTIONS, Options
 from depthgate.calibration.progress import Progress, silent
 from depthgate.calibration.revision.ignored import carry_ignored
 from depthgate.calibration.revision.renew import (
@@ -92,7 +92,7 @@ def with_check(old: Recipe, method: str, samples: Samples, progress: Progress, *
     from depthgate.calibration.calibrate import calibrate
 
     same = next((spec for spec in old.checks if spec.method == method), None)
-    plain: dict[str, Any] = {name: getattr(Options, name) for name in READ_BY} | {"method": method}
+    plain: dict[str, Any] = {name: getattr(Options, name) for name in METHOD_OPTIONS} | {"method": method}
     options = _again(old, same) if same else replace(options_of(old), **plain)
     return calibrate(samples, replace(options, **changes), progress, old).recipe
 

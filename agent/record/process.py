@@ -16,8 +16,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from depthgate.calibration.datasets.clips import Clip, write_video
 from depthgate.calibration.datasets.images import encoded
+from depthgate.calibration.datasets.video import Video, write_video
 from depthgate.models.errors import InputError
 from depthgate.models.recipe import write_whole
 
@@ -69,7 +69,7 @@ def clip_jpegs(event: ProcessEvent, most: int = 12) -> list[bytes]:
     """Up to so many pictures, evenly from its clip; none if that is gone."""
     jpegs = []
     with suppress(OSError, InputError):
-        frames = Clip(Path(event.clip)).frames() if event.clip else ()
+        frames = Video(Path(event.clip)) if event.clip else ()
         jpegs = [encoded(frame.colour, ".jpg") for frame in frames if frame.colour is not None]
     return [jpegs[at] for at in np.linspace(0, len(jpegs) - 1, min(most, len(jpegs))).round().astype(int)]
 

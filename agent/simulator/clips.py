@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from depthgate.calibration.datasets.anomalies import COLUMNS, NAME
-from depthgate.calibration.datasets.clips import write_video
+from depthgate.calibration.datasets.video import write_video
+from depthgate.calibration.methods.stead.anomalies import COLUMNS, TABLE_NAME
 from depthgate.calibration.progress import Progress, counted, silent
 from depthgate.models.arrays import Array
 
@@ -34,7 +34,7 @@ def write_clips(
         kinds: list[str | None] = []
         write_video(out / name, _pictures(conveyor, frames, kinds), FPS)
         rows += [(name, first, last, kind) for kind, first, last in spans(kinds)]
-    with (out / NAME).open("w", newline="") as file:
+    with (out / TABLE_NAME).open("w", newline="") as file:
         csv.writer(file).writerows([(*COLUMNS, "kind"), *rows])
 
 

@@ -1,1 +1,1 @@
-"""Fitting a check to crops of good parts. Each method's module has a `fit_for(lesson)`."""
+"""One folder for each method of `table`: its options and its fit."""

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from depthgate.models.errors import InputError
-from depthgate.models.methods.stead.check import Settings
 
 from ..evaluate import Evaluation, ranks
 from . import charts, pictures, scene, table
@@ -41,8 +40,8 @@ def write_calibration_report(calibration: "Calibration", path: Path) -> None:
     """The belt, region and crop that were found, the good parts' scores, and the parts that were left out."""
     if calibration.crops or not calibration.recipe.watches:
         return _write("calibration.html", path, title="Calibration", calibration=calibration)
-    settings, frame = Settings.of(calibration.recipe.watches[0].settings), calibration.frame
-    picture = None if settings.mismatch(frame) else pictures.inline(settings.picture_of(settings.seen(frame)), 520)
+    seen = calibration.frame.colour
+    picture = None if seen is None else pictures.inline(seen, 520)
     return _write("watch.html", path, title="Calibration of a watch", calibration=calibration, picture=picture)
 
 

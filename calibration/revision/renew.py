@@ -20,7 +20,7 @@ from depthgate.models.view import View
 
 from ..gather import gather
 from ..join import at_rate
-from ..options import MIN_PARTS, READ_BY, Options
+from ..options import METHOD_OPTIONS, MIN_PARTS, Options
 from ..progress import Progress, counted, silent
 from ..samples import Samples
 from ..threshold import Expectation, far_out, threshold_for
@@ -131,7 +131,7 @@ def require_good_parts_to_teach(recipe: Recipe) -> None:
 
 def options_of(recipe: Recipe, spec: CheckSpec | None = None) -> Options:
     """For another calibration of the product, or of one check. One frame a part shows no travel, so x stays."""
-    own = {name: spec.options[name] for name in ("method", "size", *READ_BY)} if spec and spec.options else {}
+    own = {name: spec.options[name] for name in ("method", "size", *METHOD_OPTIONS)} if spec and spec.options else {}
     again = {"shots": None, "keep": (), "scene": scene_of(recipe)}
     options = OPTIONS.validate_python(recipe.made.options | own | again)
     return replace(options, travel_degrees=recipe.view.layout.travel_degrees)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import get_args
 
 import numpy as np
 
 from depthgate.models.arrays import Array
 from depthgate.models.errors import InputError
 
-from ..options import Options, Size
+from ..methods.table import method_for
+from ..options import SIZES, Options
 
 STUDIED = ("crossmodal", "cfm")
 STUDIES = {
@@ -47,6 +47,7 @@ class Row:
 
 
 def vet(options: Options, studies: Iterable[str]) -> None:
+    method_for(options)
     if options.method not in STUDIED:
         raise InputError(f"the studies are of mappings, so --method must be {' or '.join(STUDIED)}")
     if unknown := [name for name in studies if name not in STUDIES]:
@@ -62,7 +63,7 @@ def rows_of(study: str, options: Options, parts: int) -> Iterator[Row]:
         trials = {"same-modality": replace(usual, crossed=False), "crossmodal": usual}
         yield from _crossing(trials, ("2D", "3D", "product"))
     elif study == "sizes":
-        yield from _crossing({size: Trial(size) for size in get_args(Size)}, ("product", *whole))
+        yield from _crossing({size: Trial(size) for size in SIZES}, ("product", *whole))
     else:
         trials = {str(shots): replace(usual, shots=shots) for shots in SHOTS if shots < parts}
         yield from _crossing(trials | {"all": usual}, ("product", *whole))

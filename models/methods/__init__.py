@@ -1,4 +1,1 @@
-"""The methods' names. Each has a module of that name in `checks` and in `networks`, imported only when used."""
-
-METHODS = ("crossmodal", "cfm", "bank", "prn", "label", "stead")
-WATCHES = ("stead",)  # frames in, alarms out; the others judge parts
+"""One folder for each method of `method_table`, imported only when a recipe uses it."""

@@ -1,10 +1,10 @@
-"""The methods that a recipe can hold, each without its graph, so without torch."""
+"""Opening a recipe's check without its graph, and so without torch."""
 
 from importlib import import_module
 
 from ..errors import InputError
+from ..method_table import METHODS
 from ..recipe import CheckSpec
-from . import METHODS
 from .check import Check
 
 

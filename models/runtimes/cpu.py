@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from ..methods import WATCHES
+from ..method_table import traits_of
 from .engine import Arrays, Engine, Graph, Runtime, example_inputs
 from .golden import check_golden
 from .hardware import multiplies_bytes
@@ -26,8 +26,6 @@ import onnxruntime
 
 MAX_THREADS = 8
 TOLERANCE = 0.02
-# By method, the layers with which its verdicts have been measured to hold. The last move the scores most.
-IN_EIGHT_BITS = {"crossmodal": ("qkv", "fc1", "proj", "fc2"), "prn": ("qkv", "fc1")}
 
 
 def build(spec: "CheckSpec", batch: int) -> bytes:
@@ -35,7 +33,7 @@ def build(spec: "CheckSpec", batch: int) -> bytes:
     from . import eight_bit
 
     model = export(spec, batch)
-    kinds = IN_EIGHT_BITS.get(spec.method, ()) if multiplies_bytes() else ()
+    kinds = traits_of(spec.method).eight_bit_layers if multiplies_bytes() else ()
     while kinds and (tapped := eight_bit.with_taps(model, kinds)):
         taps = Engine("cpu", {batch: _tapping(load(spec, batch, tapped))}).run(spec.golden_inputs)
         quick = eight_bit.quantised(model, kinds, list(taps))
@@ -79,7 +77,7 @@ def export(spec: "CheckSpec", batch: int) -> bytes:
 
 def load(spec: "CheckSpec", batch: int, model: bytes | Path) -> Graph:
     # ONNX Runtime by itself counts the machine's cores, whatever a container or CPUAffinity= allows.
-    threads = 1 if spec.method in WATCHES else min(cv2.getNumberOfCPUs(), MAX_THREADS)
+    threads = 1 if traits_of(spec.method).is_watch else min(cv2.getNumberOfCPUs(), MAX_THREADS)
     # With no core to spare, Linux leaves two of our threads on one while a fit at idle priority has the other.
     cores = sorted(allowed) if len(allowed := os.sched_getaffinity(0)) == threads > 1 else []
     session = onnxruntime.InferenceSession(model, _options(threads, cores[1:]), providers=["CPUExecutionProvider"])

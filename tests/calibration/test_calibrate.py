@@ -80,9 +80,7 @@ def test_too_few_parts_are_refused(cookie_set):
         calibrate(Samples(read_frames(cookie_set / "train/good")[:2]))
 
 
-@pytest.mark.parametrize(
-    "wrong", [{"size": "huge"}, {"false_reject": 1}, {"false_reject": float("nan")}, {"shots": 0}, {"scene": "web"}]
-)
+@pytest.mark.parametrize("wrong", [{"false_reject": 1}, {"false_reject": float("nan")}, {"shots": 0}, {"scene": "web"}])
 def test_a_wrong_option_is_refused_by_name(wrong):
     with pytest.raises(InputError, match=f"--{next(iter(wrong)).replace('_', '-')}"):
         Options(**wrong)

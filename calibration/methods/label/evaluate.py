@@ -15,8 +15,8 @@ from depthgate.models.inspector import Inspector
 from depthgate.models.methods.label.text import key_of
 from depthgate.models.verdict import Finding, Reason
 
-from ...datasets.labelled import read_labelled
 from ...metrics import image_auroc
+from .folders import read_labelled
 
 ATTRIBUTE, CLASS, MIXED, POOLED = "attribute", "class", "attribute_class", "pooled"
 PROPORTIONS = (0.02, 0.05, 0.1, 0.2)  # of the test frames, for each kind

@@ -18,8 +18,8 @@ from ...datasets.listing import Lazy
 from ...gather import MIN_DISTINCT, Example, LeftOut, asked_for
 from ...options import MIN_PARTS
 from ...progress import Progress, counted
-from .fit import encoded
 from .parts import copies_of, parts_of
+from .training import encoded
 
 MAX_ROWS = 6000  # crops and their copies, past which no more copies are made
 

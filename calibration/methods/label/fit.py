@@ -1,137 +1,136 @@
-"""Fitting the label check. Each part is encoded once; every fit works on the cached features."""
+"""Frames by label in, recipe out."""
 
-from collections.abc import Sequence
-from copy import deepcopy
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from depthgate.models.arrays import Array
-from depthgate.models.errors import InputError, first_line
-from depthgate.models.geometry.crop import Crop
-from depthgate.models.methods.label.check import Settings, pictures_of
-from depthgate.models.methods.label.network import GRAIN, NEIGHBOURS, STRIDES, Extractor, Head, Neighbours
+from depthgate.models.frame import Frame
+from depthgate.models.methods.label.check import LabelCheck, Settings, pictures_of
+from depthgate.models.methods.label.network import LabelNetwork
+from depthgate.models.methods.label.text import Vocabulary
+from depthgate.models.recipe import Recipe
+from depthgate.models.view import View
 
-from ...options import Options
-from ...progress import Progress, silent
-from ..training import coreset, each, seeded, side_by_side
-from .loss import BATCH, WITHIN, train
+from ...datasets.listing import Lazy
+from ...gather import LeftOut
+from ...join import made_now, recipe_with
+from ...options import MIN_PARTS, Options
+from ...outcome import Calibration
+from ...progress import Progress
+from ...threshold import Expectation, threshold_for
+from ..fit import Fitted
+from .features import Filed, Shelf, shelved
+from .parts import joint_view, with_limits
+from .training import LabelFit, pretrained
+from .unseen import Unseen, cross_fitted
+from .words import Meanings
 
-AXES = 64  # along which the parts of a label vary most; the labels' own directions are added to them
-PROTOTYPES = 1280  # for all labels together
-GRAIN_WEIGHT = 3.0
-MIN_GRAIN, LIGHT = 0.04, 0.1  # shares by which one band, and all of them together, may always vary
-EPOCHS, MIN_STEPS = 12, 250
-CHUNK = 16  # crops through a network at once
-
-
-def pretrained(settings: Settings) -> Extractor:
-    try:
-        extractor = Extractor(settings, pretrained=True).eval()
-    except (OSError, RuntimeError, ValueError, AssertionError, IndexError) as error:
-        raise InputError(f"the encoder timm/{settings.encoder} cannot be loaded: {first_line(error)}") from None
-    if tuple(extractor.encoder.feature_info.reduction()) != STRIDES:  # type: ignore[union-attr, operator]
-        raise InputError(f"--encoder {settings.encoder}: must be a convolutional network, such as a ResNet")
-    return extractor
-
-
-def encoded(extractor: Extractor, crops: Sequence[Crop]) -> list[Tensor]:
-    """The groups of features, in half precision to bound the memory."""
-
-    def encode(start: int) -> list[Tensor]:
-        pictures = zip(*(pictures_of(crop, extractor.settings) for crop in crops[start : start + CHUNK]), strict=True)
-        return [group.half() for group in extractor(*(torch.from_numpy(np.stack(one)) for one in pictures))]
-
-    return [torch.cat(same) for same in zip(*each(encode, range(0, len(crops), CHUNK), "", silent), strict=True)]
+ENCODER = "resnet18.a1_in1k"
+SIDES = {"tiny": 64, "small": 96, "medium": 128, "full": 192}
+MAX_ROUNDS = 3  # of leaving out misfiled parts
+MAX_NAMED = 12  # labels, in the summary
 
 
-class LabelFit:
-    """Rows of features, each with its label. Heads are fitted to any choice of the rows."""
+def fit_labels(
+    frames: Mapping[str, Lazy[Frame]],
+    empty: Sequence[Frame],
+    meanings: Meanings,
+    options: Options,
+    progress: Progress,
+    base: Recipe | None,
+) -> Calibration:
+    labels = list(frames)
+    vocabulary, keeps_view = Vocabulary(labels, meanings.vectors), base is not None and bool(base.checks)
+    view = base.view if base and keeps_view else joint_view(frames, empty, options)
+    extractor = pretrained(_settings(view, labels, vocabulary, options))
+    shelf, groups = shelved(view, frames, extractor, options.keep, progress)
+    fit = LabelFit(extractor.settings, groups, shelf.rows.labels, vocabulary.vectors, options)
+    unseen, kept, misfiled = _sorted_out(fit, shelf, view, progress)
+    [head] = fit.heads([np.flatnonzero(kept)], "Final fit", progress)
 
-    def __init__(
-        self, settings: Settings, groups: Sequence[Tensor], labels: Array, texts: Array, options: Options
-    ) -> None:
-        self._features, self._widths = torch.cat(list(groups), 1), [group.shape[1] for group in groups]
-        self._labels, self._texts = torch.from_numpy(labels), torch.from_numpy(texts)
-        self._within = 0 if "within" in options.without else WITHIN
-        steps = -(-(options.epochs or EPOCHS) * len(labels) // BATCH)
-        self._steps = steps if options.epochs else max(steps, MIN_STEPS)
-        self.settings = replace(
-            settings,
-            width=sum(self._widths),
-            axes=min(AXES, len(labels) // 6) + len(texts),
-            prototypes=max(min(PROTOTYPES // len(texts), int(np.bincount(labels).max())), 4 * NEIGHBOURS),
+    threshold, scores = threshold_for(unseen.by_part, options.false_reject), unseen.by_part
+    check = LabelCheck(fit.settings, vocabulary, unseen.scales, threshold)
+    tables = {"meanings": meanings.vectors, **check.scales.tables()}
+    fitted = Fitted(check, asdict(fit.settings), LabelNetwork(extractor, head).eval(), tables)
+    spec = fitted.spec(options, threshold, scores, _golden(check, view, shelf, unseen))
+    by_label = [[shelf.filed[row] for row in unseen.rows[unseen.labels == own]] for own in range(len(labels))]
+    view = view if keeps_view else with_limits(view, [[one.part for one in own] for own in by_label])
+
+    others = [one for one in (base.checks if base else ()) if one.method != "label"]  # which share the rate
+    left_out = (*shelf.left_out, *misfiled)
+    summary = (
+        *_found(labels, len(scores), shelf.frames, sum(map(len, frames.values()))),
+        *view.scene.in_words(),
+        meanings.note,
+        *_beyond_limits(view, labels, by_label),
+        *(f"Left out {one.origin}: {one.why}." for one in left_out),
+        *["If one of those is rightly filed, put it back with --keep NAME."] * bool(misfiled),
+        *Expectation(options.false_reject, len(scores), int(np.sum(scores > threshold))).in_words(),
+        *unseen.in_words(labels, threshold_for(scores, options.false_reject / (1 + len(others)))),
+    )
+    made = made_now(options, shelf.frames, len(scores), summary, [one.origin for one in left_out])
+    crops = tuple(own[0].crop(view) for own in by_label[:8])
+    return Calibration(recipe_with(spec, view, made, base), by_label[0][0].read(), crops, left_out)
+
+
+def _settings(view: View, labels: Sequence[str], vocabulary: Vocabulary, options: Options) -> Settings:
+    """A small picture is enlarged about twice, and no more."""
+    return Settings(
+        labels=tuple(labels),
+        encoder=(options.encoder or ENCODER).removeprefix("timm/"),
+        side=min(SIDES[options.size], 32 * max(round(max(view.region[2:]) / 16), 2)),
+        colour=view.uses_colour,
+        depth=view.uses_depth,
+        top_mm=view.cutter.top_mm,
+        noise=view.cutter.noise_mm / view.cutter.top_mm,
+        text_width=vocabulary.vectors.shape[1],
+        nearest="neighbours" not in options.without,
+    )
+
+
+def _sorted_out(fit: LabelFit, shelf: Shelf, view: View, progress: Progress) -> tuple[Unseen, Array, list[LeftOut]]:
+    """One part in the wrong folder would lift the threshold over every mix-up. Also gives the rows that are kept."""
+    rows, left_out = shelf.rows, []
+    kept, vouched = np.ones(len(rows.labels), bool), rows.parts[[one.vouched for one in shelf.filed]]
+    unseen = cross_fitted(fit, rows, kept, progress)
+    for _ in range(MAX_ROUNDS):  # the worst first, as they also raise the scores of sound parts
+        odd = np.isin(rows.parts, np.setdiff1d(unseen.misfiled(), vouched))
+        for label in np.unique(rows.labels[odd]):  # a label is not given up, however poorly it is told from another
+            own = rows.labels == label
+            odd[own] &= len(np.unique(rows.parts[own & kept & ~odd])) >= MIN_PARTS
+        if not odd.any():
+            break
+        doubts = (
+            (shelf.filed[row], unseen.doubt(at, fit.settings.labels)) for at, row in enumerate(unseen.rows) if odd[row]
         )
-        torch.manual_seed(0)
-        self._blank = Head(self.settings)
-        self._blank.known.copy_(self._texts)
-
-    def heads(self, choices: Sequence[Array], stage: str, progress: Progress) -> list[Head]:
-        """One for each choice of rows. All start alike, so that their scores come out on one scale."""
-        heads = [deepcopy(self._blank) for _ in choices]
-        side_by_side([partial(self._fit, *own) for own in zip(heads, choices, strict=True)], stage, progress)
-        return heads
-
-    @torch.no_grad()
-    def read(self, head: Head, rows: Array) -> tuple[Array, Array]:
-        """Each row's cosine with every label, and its distance to every label."""
-        chunks = torch.split(torch.from_numpy(rows), 4 * CHUNK)
-        outputs = [head(self._texts[self._labels[some]], self._features[some].float()) for some in chunks]
-        return torch.cat([own[1] for own in outputs]).numpy(), torch.cat([own[2] for own in outputs]).numpy()
-
-    def _fit(self, head: Head, rows: Array) -> None:
-        features, labels = self._features[rows].float(), self._labels[rows]
-        _fit_space(head.neighbours, features, labels, self._widths)
-        places = torch.cat([head.neighbours.place(some)[0] for some in torch.split(features, 256)])
-        for label, prototypes in enumerate(head.neighbours.prototypes):
-            own = places[labels == label]
-            picked = coreset(own, min(len(own), len(prototypes)))
-            prototypes.copy_(own[picked[torch.arange(len(prototypes)) % len(picked)]])
-        head.branches.gain.copy_(1 / places.std(0).clamp(min=1))
-        train(head.branches, places, labels, self._texts, self._steps, self._within)
+        left_out += [LeftOut(one.origin, why, one.crop(view)) for one, why in doubts]
+        kept &= ~odd
+        unseen = cross_fitted(fit, rows, kept, progress)
+    return unseen, kept, left_out
 
 
-def _fit_space(layer: Neighbours, features: Tensor, labels: Tensor, widths: Sequence[int]) -> None:
-    """What never varies within a label counts most, however faint."""
-    count = len(layer.prototypes)
-    layer.middle.copy_(features.mean(0))
-    means = torch.stack([features[labels == label].mean(0) for label in range(count)])
-    within = features - means[labels]
-    # A label whose parts all differ, such as a biscuit, must not hide what is steady on the others.
-    spreads = torch.stack([within[labels == label].square().mean() for label in range(count)]).sqrt() + 1e-4
-    within *= (spreads.min() / spreads).clamp(min=0.1)[labels, None]
-    variances = within.square().mean(0)
-    floors = torch.cat([group.mean().expand(len(group)) for group in torch.split(variances, list(widths))])
-    layer.scale.copy_((variances + floors + 1e-6).sqrt())
-    layer.scale[-GRAIN:] = 1
-    within /= layer.scale
-    layer.grain.copy_(GRAIN_WEIGHT * _whitening(within[:, -GRAIN:], MIN_GRAIN**2 * torch.eye(GRAIN) + LIGHT**2))
-    _fit_axes(layer, within[:, :-GRAIN], ((means - layer.middle) / layer.scale)[:, :-GRAIN])
+def _golden(check: LabelCheck, view: View, shelf: Shelf, unseen: Unseen) -> list[tuple[Array, ...]]:
+    """The best part, the worst, and the best under the next label."""
+    best, worst = (int(unseen.rows[at]) for at in np.argsort(unseen.scores)[[0, -1]])
+    texts, labels = check.vocabulary.vectors, shelf.rows.labels
+    return [
+        (texts[(labels[row] + step) % len(texts)], *pictures_of(shelf.filed[row].crop(view), check.settings))
+        for row, step in ((best, 0), (worst, 0), (best, 1))
+    ]
 
 
-def _fit_axes(layer: Neighbours, within: Tensor, means: Tensor) -> None:
-    """Turned so that each way in which the labels differ, however slight, has an axis to itself."""
-    varying = _leading(within, layer.axes.shape[1] - len(means))
-    layer.axes.copy_(torch.linalg.qr(torch.cat([varying, means.T], 1)).Q)
-    along = within @ layer.axes
-    rest = float(within.addmm_(along, layer.axes.T, alpha=-1).square_().mean()) + 1e-3
-    # With fewer parts than features, the labels' own axes look steadier than they will be on new parts.
-    whiten = _whitening(along, rest * max(within.shape[1] / len(within), 1) * torch.eye(along.shape[1]))
-    layer.whiten.copy_(whiten @ torch.linalg.svd(means @ layer.axes @ whiten).Vh.T)
-    layer.rest.fill_(rest**0.5)
+def _found(labels: Sequence[str], parts: int, read: int, frames: int) -> list[str]:
+    named = ", ".join(labels[:MAX_NAMED]) + f" and {len(labels) - MAX_NAMED} more" * (len(labels) > MAX_NAMED)
+    chosen = f", chosen evenly from {frames}" * (read < frames)
+    return [f"Learned from {parts} different parts in {read} frames{chosen}.", f"The labels are: {named}."]
 
 
-def _whitening(rows: Tensor, least: Tensor) -> Tensor:
-    variances, turn = torch.linalg.eigh(rows.T @ rows / len(rows) + least)
-    return torch.as_tensor(turn / variances.clamp(min=1e-6).sqrt())
-
-
-def _leading(rows: Tensor, count: int) -> Tensor:
-    """(width, count): about the leading principal axes, by subspace iteration from a seeded start."""
-    axes = torch.randn(rows.shape[1], count, generator=seeded())
-    for _ in range(3):
-        axes = torch.linalg.qr(rows.T @ (rows @ axes)).Q
-    return axes
+def _beyond_limits(view: View, labels: Sequence[str], by_label: Sequence[Sequence[Filed]]) -> list[str]:
+    """A view that was made for one product keeps its limits, which may stop another whatever its label."""
+    return [
+        f"Parts of {label} are outside this recipe's limits of size, and will be stopped under any label."
+        for label, own in zip(labels, by_label, strict=True)
+        if view.limits and np.mean([view.limits.breach(one.part) is not None for one in own]) > 0.5
+    ]

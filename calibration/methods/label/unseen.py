@@ -12,7 +12,7 @@ from depthgate.models.methods.label.check import Scales, mismatch_of
 from ...progress import Progress
 from ...threshold import far_out
 from .features import Rows
-from .fit import LabelFit
+from .training import LabelFit
 
 FEW_PARTS = 25  # of a label, under which a fit on two thirds of them would be much worse than the final one
 REACH = 3.0  # a part is unknown at this many times the excess distance that one good part in twenty has

@@ -14,10 +14,10 @@ from depthgate.models.geometry.pose import centred, rigid
 from depthgate.models.view import View
 
 from .extended import extend
+from .method import DEFECT_KINDS
 from .real import Marked, RealDefects
 from .textures import Textures, between, perlin_mask, recoloured
 
-WAYS = {"extended": 0.6, "foreign": 0.2, "own": 0.2}  # and how often each is taken
 MOVES = ("mirror", "upend", "turn", "slide")
 REAL_SHARE = 0.2  # of the training parts are really bad ones
 COUNTS = (0.15, 0.35, 0.3, 0.2)  # how often a good part gets 0, 1, 2 and 3 defects
@@ -37,7 +37,7 @@ class Maker:
         really_bad = bool(self.real.wholes) and rng.random() < (REAL_SHARE if self.ways else 0.5)
         part = self.real.wholes[rng.integers(len(self.real.wholes))] if really_bad else Marked.good(good)
         part = self.moved(rng, part, [move for move in self.moves if rng.random() < 0.5 + 0.4 * (move == "turn")])
-        inside, shares = inside_of(self.view, part), np.array([WAYS[way] for way in self.ways])
+        inside, shares = inside_of(self.view, part), np.array([DEFECT_KINDS[way] for way in self.ways])
         for _ in range(0 if really_bad or not self.ways else rng.choice(len(COUNTS), p=COUNTS)):
             way = self.ways[rng.choice(len(shares), p=shares / shares.sum())]
             if way == "extended":

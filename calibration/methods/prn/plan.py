@@ -14,12 +14,12 @@ from depthgate.models.methods.prn.check import Settings
 from depthgate.models.runtimes.cache import default_folder, engine_key
 
 from ..fit import FitInput
-from .made import WAYS, Maker
+from .made import Maker
+from .method import DEFECT_KINDS
 from .real import Marked, real_defects
 from .textures import Textures
 from .train import STEPS, Checkpoint
 
-MODULES = ("prototypes", "fusion", "attention", "memory")
 MIN_PARTS = 5
 EPOCHS, BATCH = 40, 8
 USUAL_PX = 80_000  # in a crop, of all its modalities
@@ -56,13 +56,11 @@ def plan_for(fit_input: FitInput) -> Plan:
 
 
 def _maker_for(fit_input: FitInput) -> Maker:
-    without, known = fit_input.options.without, (*MODULES, *WAYS)
-    if unknown := [name for name in without if name not in known]:
-        raise InputError(f"--without {unknown[0]}: prn can do without {', '.join(known)}")
+    without = fit_input.options.without
     if len(fit_input.crops) < MIN_PARTS:
         raise InputError(f"prn needs {MIN_PARTS} good parts, and found {len(fit_input.crops)}")
     textures, real = Textures.read(fit_input.options.textures), real_defects(fit_input)
-    ways = [way for way in WAYS if way not in without and (way != "extended" or real.cut_outs)]
+    ways = [way for way in DEFECT_KINDS if way not in without and (way != "extended" or real.cut_outs)]
     if not ways and not real.wholes:
         raise InputError(f"--without {','.join(without)} leaves no defect to learn from; give some in train/<defect>")
     return Maker(fit_input.view, real, textures, ways)

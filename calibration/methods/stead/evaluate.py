@@ -14,8 +14,8 @@ from depthgate.models.methods.stead.check import Settings, score_of
 from depthgate.models.methods.stead.stream import Latch, Slide
 from depthgate.models.runtimes import Engine
 
-from ...datasets.clips import Clip, read_clips
 from ...metrics import image_auroc
+from .clips import Clip, read_clips
 from .sampled_clip import SampledClip
 
 IN_TIME_S = 2.0
@@ -29,7 +29,7 @@ class Trace:
     alarm: Array  # bool
     marks: Array  # the number of each frame's event, or 0
     fps: float
-    somewhere: bool = False  # it is marked only as a whole
+    marked_whole: bool = False  # it is marked only as a whole
 
     @classmethod
     def of(cls, scored: Iterable[tuple[int, float]], latch: Latch, marks: Array, fps: float, whole: bool) -> "Trace":
@@ -74,13 +74,13 @@ class WatchEvaluation:
     def of(cls, traces: Sequence[Trace], threshold: float, notes: Sequence[str] = ()) -> "WatchEvaluation":
         scores, marked = np.concatenate([one.scores for one in traces]), np.concatenate([one.marks for one in traces])
         peaks = [[one.scores.max() for one in traces if one.marks.any() == side] for side in (False, True)]
-        delays = [(delay, one.somewhere) for one in traces for delay in one.delays_s()]
+        delays = [(delay, one.marked_whole) for one in traces for delay in one.delays_s()]
         timed = [delay for delay, whole in delays if not whole and delay < np.inf]
         return cls(
             frame_auroc=image_auroc(scores[marked == 0].tolist(), scores[marked > 0].tolist()),
             clip_auroc=image_auroc(*peaks),
             clips=len(traces),
-            clips_marked_whole=sum(one.somewhere for one in traces),
+            clips_marked_whole=sum(one.marked_whole for one in traces),
             frames=len(scores),
             threshold=threshold,
             events=len(delays),
@@ -130,10 +130,10 @@ def _of_frames(clip: Clip, settings: Settings, engine: Engine, latch: Latch) -> 
     reel, slide = SampledClip(clip, settings), Slide(settings, engine)
     scores = [(number, slide.score(picture, number / reel.fps)) for number, picture in reel]
     scored = [(number, score) for number, score in scores if score is not None]
-    return Trace.of(scored, latch, clip.marks(reel.frames), reel.fps, clip.somewhere)
+    return Trace.of(scored, latch, clip.marks(reel.frames), reel.fps, clip.marked_whole)
 
 
 def _of_file(clip: Clip, shape: tuple[int, ...], engine: Engine, latch: Latch) -> Trace:
     """A file is one window, and counts as one frame."""
     score = float(score_of(engine.run((clip.features(shape)[None],))[0][0]))
-    return Trace.of([(0, score)], latch, clip.marks(1), 1, clip.somewhere)
+    return Trace.of([(0, score)], latch, clip.marks(1), 1, clip.marked_whole)

@@ -15,12 +15,12 @@ from depthgate.models.methods.stead.network import Juror, Jury
 from depthgate.models.methods.stead.stream import Latch, in_a_row
 from depthgate.models.recipe import CheckSpec
 
-from ...datasets.clips import Clip
 from ...metrics import image_auroc
 from ...options import Options
 from ...progress import Progress
 from ..fit import Fitted
 from ..training import side_by_side
+from .clips import Clip
 from .evaluate import Trace, WatchEvaluation
 from .footage import NORMAL, Footage, footage_of
 from .training import Training
@@ -123,7 +123,7 @@ def _expected(footage: Footage, unseen: Array, settings: Settings, threshold: fl
         own = unseen[footage.take_of == index]
         if not np.isnan(own).any():
             scored = zip(take.ends, score_of(own), strict=True)
-            traces.append(Trace.of(scored, Latch(settings, threshold), take.marks, take.fps, take.clip.somewhere))
+            traces.append(Trace.of(scored, Latch(settings, threshold), take.marks, take.fps, take.clip.marked_whole))
     if not traces:
         return [advice]
     figures = WatchEvaluation.of(traces, threshold)

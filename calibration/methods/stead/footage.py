@@ -19,10 +19,10 @@ from depthgate.models.methods.stead.image import ImageTokens
 from depthgate.models.methods.stead.network import Jury, OnImages
 from depthgate.models.methods.stead.x3d import X3D
 
-from ...datasets.clips import Clip
 from ...options import Options
 from ...progress import Progress, counted
 from ..training import one_thread_each, side_by_side
+from .clips import Clip
 from .sampled_clip import SampledClip
 from .usual import looks_of, unseen_tokens
 
@@ -44,7 +44,7 @@ class Take:
 
     def kinds(self, settings: Settings) -> Array:
         """Normal if no event shows. An event's first and last frames often show too little of it to learn from."""
-        if self.clip.somewhere:
+        if self.clip.marked_whole:
             return np.full(len(self.ends), SOMEWHERE)
         frames, kinds = round(settings.steps * settings.step_s * self.fps), []
         lengths = np.bincount(self.marks)

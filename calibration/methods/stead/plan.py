@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -18,33 +17,11 @@ from depthgate.models.view import View
 
 from ...options import Options
 
-FEATURES = ("image", "x3d", "files")
-PARTS = ("triplet", "enhancer", "attention", "peaks")
-OF_PARTS = ("shots", "scene", "ignore", "smallest_defect", "keep")
 ENCODER = "resnet18.a1_in1k"
 MAX_STEPS_A_SECOND = 8
 STEPS, MAX_STEPS = 4, 32  # pictures in a window of image features
 PICTURE_PX = 240 * 160
 X3D_STEPS, X3D_STRIDE, X3D_SIDE, X3D_WIDTH = 16, 5, 320, 192
-
-
-def check_options(options: Options, base: Recipe | None) -> None:
-    features = options.features or "image"
-    given = [name for name in OF_PARTS if getattr(options, name) != getattr(Options, name)]
-    of_frames = options.window is not None or options.roi or options.resolution or base
-    for wrong, complaint in (
-        (features not in FEATURES, f"--features must be one of {', '.join(FEATURES)}"),
-        (set(options.without) - set(PARTS), f"--without must be of {', '.join(PARTS)}"),
-        (given, f"--{''.join(given[:1]).replace('_', '-')} is for checks of parts, not for stead"),
-        (features == "x3d" and not options.weights, "--features x3d needs --weights: pytorchvideo's X3D_L.pyth"),
-        (features != "x3d" and options.weights, "--weights is for --features x3d"),
-        (options.weights and not Path(options.weights).is_file(), f"{options.weights}: no such file"),
-        (features != "image" and options.encoder, "--encoder is for --features image"),
-        (features == "files" and of_frames, "feature files take no --window, --roi, --resolution or --add-to"),
-        (options.window is not None and not 2 <= options.window <= 1000, "--window must be from 2 to 1000 frames"),
-    ):
-        if wrong:
-            raise InputError(complaint)
 
 
 def settings_of_files(options: Options, shape: tuple[int, ...]) -> Settings:

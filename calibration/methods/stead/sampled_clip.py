@@ -7,7 +7,7 @@ from depthgate.models.errors import InputError
 from depthgate.models.methods.stead.check import Settings
 from depthgate.models.methods.stead.stream import LONGEST_STEP, Pace
 
-from ...datasets.clips import Clip
+from .clips import Clip
 
 
 class SampledClip:

@@ -9,7 +9,7 @@ from depthgate.agent.config.camera import CameraSettings, SimulatedSettings
 from depthgate.agent.simulator import FAMILIES
 from depthgate.agent.simulator.clips import write_clips
 from depthgate.agent.simulator.conveyor import Conveyor
-from depthgate.calibration.datasets.clips import read_clips
+from depthgate.calibration.methods.stead.clips import read_clips
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ from depthgate.agent.simulator.families import LOOK_ALIKES
 from depthgate.agent.simulator.render import Placed, render
 from depthgate.calibration.datasets import write_frame
 from depthgate.calibration.datasets.images import encoded
-from depthgate.calibration.methods.label import calibrate_labels
+from depthgate.calibration.methods.label.calibrate import calibrate_labels
 from depthgate.calibration.options import Options
 from depthgate.models.inspector import Inspector
 from depthgate.models.runtimes import prime_cache

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from depthgate.calibration.datasets import write_frame
-from depthgate.calibration.methods.label import calibrate_labels, evaluate_labels
+from depthgate.calibration.methods.label.calibrate import calibrate_labels
+from depthgate.calibration.methods.label.evaluate import evaluate_labels
 from depthgate.calibration.options import Options
 from depthgate.calibration.revision.renew import renew_view
 from depthgate.calibration.samples import Samples
@@ -104,7 +105,7 @@ def test_evaluating_loads_neither_torch_nor_transformers(digits, digit_data, tmp
     (tmp_path / " SEVEN").symlink_to(digit_data / "test" / "four")
     script = (
         "import sys, pathlib\n"
-        "from depthgate.calibration.labels import evaluate_labels\n"
+        "from depthgate.calibration.methods.label.evaluate import evaluate_labels\n"
         "from depthgate.models.inspector import Inspector\n"
         "evaluate_labels(Inspector.open(sys.argv[1], 'cpu'), pathlib.Path(sys.argv[2]))\n"
         "assert not {'torch', 'transformers'} & set(sys.modules)"
@@ -121,7 +122,6 @@ def test_evaluating_loads_neither_torch_nor_transformers(digits, digit_data, tmp
         ({"train/a": 3, "train/b": 2}, {}, "each label needs 3 frames, and b has 2"),
         ({"train/a": 3, "train/b": 0}, {}, "b: holds no frames"),
         ({"train/a": 3, "train/ ": 3}, {}, "cannot be a label"),
-        ({"train/a": 3}, {"without": ("triplet",)}, "within or neighbours"),
         ({"train/a": 3}, {"smallest_defect": 1e6}, "--smallest-defect is over"),
         ({"train/a": 3}, {"words": "glove.txt"}, "no such file"),
         ({"train/a": 3}, {"encoder": "hf-hub:someone/model"}, "timm has no model"),

@@ -8,7 +8,8 @@ from PIL import Image
 
 from depthgate.calibration.datasets import Case
 from depthgate.calibration.methods.prn.extended import extend
-from depthgate.calibration.methods.prn.made import WAYS, Maker, inside_of
+from depthgate.calibration.methods.prn.made import Maker, inside_of
+from depthgate.calibration.methods.prn.method import DEFECT_KINDS
 from depthgate.calibration.methods.prn.real import CutOut, Marked, real_defects
 from depthgate.calibration.methods.prn.textures import Textures
 from depthgate.models.errors import InputError
@@ -63,7 +64,7 @@ def test_earlier_defects_are_kept_and_none_is_doubled(fit_input, real, rejects):
     assert_array_equal(again.cut_outs[-1].piece.shape, real.cut_outs[-1].piece.shape)
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", DEFECT_KINDS)
 def test_each_way_changes_colour_and_height_inside_the_part_and_marks_it(fit_input, real, way):
     maker, crop = Maker(fit_input.view, replace(real, wholes=[]), Textures(), [way]), fit_input.crops[0]
     in_colour = in_height = 0

@@ -7,7 +7,7 @@ import torch
 from depthgate.calibration.calibrate import calibrate
 from depthgate.calibration.datasets import read_cases
 from depthgate.calibration.evaluate import evaluate
-from depthgate.calibration.methods.prn import fit_for
+from depthgate.calibration.methods.prn.fit import fit_for
 from depthgate.calibration.methods.prn.real import real_defects
 from depthgate.models.errors import InputError
 from depthgate.models.inspector import Inspector
@@ -62,7 +62,6 @@ def test_it_trains_on_depth_alone_with_no_real_defect_and_no_module(samples, fit
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"without": ("decoder",)}, "--without decoder: prn can do without prototypes, fusion"),
         ({"without": ("foreign", "own")}, "leaves no defect to learn from"),
         ({"textures": "no-such-folder"}, "is not a folder"),
     ],

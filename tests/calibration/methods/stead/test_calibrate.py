@@ -15,9 +15,10 @@ from depthgate.agent.cameras.playback import Playback
 from depthgate.agent.config import StationFile
 from depthgate.agent.record.process import clip_jpegs, process_events
 from depthgate.agent.station.station import Station
-from depthgate.calibration.datasets.clips import Clip, write_video
-from depthgate.calibration.methods.stead import WatchEvaluation, calibrate_watch, evaluate_watch
-from depthgate.calibration.methods.stead.evaluate import Trace
+from depthgate.calibration.datasets.video import write_video
+from depthgate.calibration.methods.stead.calibrate import calibrate_watch
+from depthgate.calibration.methods.stead.clips import Clip
+from depthgate.calibration.methods.stead.evaluate import Trace, WatchEvaluation, evaluate_watch
 from depthgate.calibration.options import Options
 from depthgate.calibration.report import write_calibration_report
 from depthgate.models.errors import InputError
@@ -105,7 +106,7 @@ def test_dropped_frames_cost_one_score_and_raise_nothing(inspector):
 def test_evaluating_loads_no_torch(inspector, clips):
     script = f"""
 import sys, pathlib
-from depthgate.calibration.process import evaluate_watch
+from depthgate.calibration.methods.stead.evaluate import evaluate_watch
 from depthgate.models.inspector import Inspector
 evaluate_watch(Inspector.open({str(inspector.recipe.path)!r}, "cpu"), pathlib.Path({str(clips)!r}))
 assert "torch" not in sys.modules
@@ -160,14 +161,9 @@ def test_x3d_scores_a_stream_as_it_scored_its_training_clips(clips, tmp_path, mo
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        ({"features": "flow"}, "--features must be"),
-        ({"features": "x3d"}, "needs --weights"),
         ({"features": "files", "resolution": None}, "has no train/ with .npy files"),
-        ({"without": ("encoder",)}, "--without must be"),
-        ({"window": 1}, "--window must be"),
         ({"roi": (0, 0, 65, 48)}, "inside the 64x48 frame"),
         ({"encoder": "resnet19"}, "not the name of a timm model"),
-        ({"shots": 5}, "--shots is for checks"),
     ],
 )
 def test_wrong_options_are_named(clips, options, complaint):

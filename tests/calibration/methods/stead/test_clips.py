@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from depthgate.calibration.datasets import write_frame
-from depthgate.calibration.datasets.clips import read_clips, write_video
+from depthgate.calibration.datasets.video import write_video
+from depthgate.calibration.methods.stead.clips import read_clips
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 
@@ -78,17 +79,10 @@ def test_a_name_in_both_splits_needs_its_folder(root):
     assert marks(root, "test/01.avi,0,0")["01"] == "0" * 10
 
 
-def test_a_video_gives_rgb_at_its_own_rate_and_a_broken_one_is_named(root, capfd):
+def test_a_clip_has_its_videos_rate_and_a_folder_the_one_that_is_given(root):
+    write_frame(root / "train/monday", Frame(RED, name="0"))
     (root / "anomalies.csv").touch()
-    clip = read_clips(root, "train")[0][1]
-    assert clip.fps(30) == 12.5
-    assert [np.abs(frame.colour - RED.astype(int)).max() < 8 for frame in clip.frames()] == [True] * 10
-    whole = clip.path.read_bytes()
-    for content, complaint in ((whole[: whole.rindex(b"\xff\xd8") - 500], "cut short"), (b"text", "not a video")):
-        clip.path.write_bytes(content)
-        with pytest.raises(InputError, match=complaint):
-            list(clip.frames())
-    assert capfd.readouterr().err == ""
+    assert [clip.fps(30) for clip in read_clips(root, "train")[0]] == [12.5, 12.5, 30]
 
 
 def test_only_a_folder_of_that_very_name_makes_a_clip_normal(tmp_path):

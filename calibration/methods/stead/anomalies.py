@@ -9,7 +9,7 @@ from pathlib import Path
 
 from depthgate.models.errors import InputError
 
-NAME = "anomalies.csv"
+TABLE_NAME = "anomalies.csv"
 COLUMNS = ("clip", "first_frame", "last_frame")
 WHOLE = r"[0-9]{1,12}([.,](?!000$)0*)?"  # 9.0 is 9, but 9.000 may be nine thousand
 SAID_OF = {"normal": False, "good": False, "0": False, "anomalous": True, "abnormal": True, "anomaly": True, "1": True}

@@ -1,0 +1,5 @@
+"""The options of `--method cfm`."""
+
+from ..method import Method
+
+CFM = Method(options=("encoder", "weights", "epochs"))
