@@ -10,7 +10,7 @@ from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector, Laps
 from depthgate.models.methods.stead.check import Settings
-from depthgate.models.methods.stead.stream import Slide
+from depthgate.models.methods.stead.stream import StreamScorer
 from depthgate.models.runtimes.engine import Arrays, Graph
 
 from .bench import WARM_UP_FRAMES, Spread, Timing, peak_rss_mb
@@ -47,7 +47,9 @@ def _laps(inspector: Inspector, settings: Settings, path: Path) -> Iterator[Laps
         return outputs
 
     engine = inspector.watch_engines[0]
-    slide = Slide(settings, replace(engine, graphs={n: partial(timed, graph) for n, graph in engine.graphs.items()}))
+    slide = StreamScorer(
+        settings, replace(engine, graphs={n: partial(timed, graph) for n, graph in engine.graphs.items()})
+    )
     for step, frame in enumerate(islice(_again_and_again(path), 0, None, settings.stride)):
         if why := settings.mismatch(frame):
             raise InputError(f"{frame.origin}: {why}")

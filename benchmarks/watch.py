@@ -22,7 +22,7 @@ from depthgate.agent.station.station import Station
 from depthgate.calibration.methods.stead.evaluate import Trace
 from depthgate.models.inspector import Inspector
 from depthgate.models.methods.stead.check import Settings
-from depthgate.models.methods.stead.stream import Latch, Pace, Slide
+from depthgate.models.methods.stead.stream import FrameSampler, Latch, StreamScorer
 
 KINDS = ("jam", "pile_up", "tumble", "debris")
 QUIET_FRAMES = 130  # each alarm has cleared before the next event, or that one would count as flagged at once
@@ -36,11 +36,11 @@ def watched(inspector, shots):
     """The trace of these frames, uncompressed as a camera gives them, and their events."""
     spec = inspector.recipe.watches[0]
     settings = Settings.of(spec.settings)
-    pace, slide, scored, kinds = Pace(settings), Slide(settings, inspector.watch_engines[0]), [], []
+    sampler, scorer, scored, kinds = FrameSampler(settings), StreamScorer(settings, inspector.watch_engines[0]), [], []
     for number, (frame, kind) in enumerate(shots):
         kinds.append(kind)
-        if pace.takes(number / FPS):
-            scored.append((number, slide.score(settings.picture_of(settings.seen(frame)), number / FPS)))
+        if sampler.takes(number / FPS):
+            scored.append((number, scorer.score(settings.picture_of(settings.seen(frame)), number / FPS)))
     marks, events = np.zeros(len(kinds), int), spans(kinds)
     for event, (_, first, last) in enumerate(events, 1):
         marks[first : last + 1] = event

@@ -14,7 +14,7 @@ from depthgate.models.errors import first_line
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
 from depthgate.models.methods.stead.check import Settings
-from depthgate.models.methods.stead.stream import Pace, Slide
+from depthgate.models.methods.stead.stream import FrameSampler, StreamScorer
 
 from ..record.process import ProcessRecord
 from .alarms import Alarm
@@ -37,10 +37,10 @@ class Shift:
 
     def __init__(self, line: Line, record: ProcessRecord, inspector: Inspector) -> None:
         self.settings = Settings.of(inspector.recipe.watches[0].settings)
-        self.pace = Pace(self.settings)  # used on the loop's thread; all else on the watch's
+        self.pace = FrameSampler(self.settings)  # used on the loop's thread; all else on the watch's
         self.incidents = Incidents(line, record, inspector.recipe, self.settings)
         self.trouble: str | None = None  # why the line is not being watched
-        self._slide, self._unscored = Slide(self.settings, inspector.watch_engines[0]), 0
+        self._slide, self._unscored = StreamScorer(self.settings, inspector.watch_engines[0]), 0
 
     def see(self, frame: Frame, at_s: float) -> None:
         if why := self.settings.mismatch(frame):

@@ -11,14 +11,14 @@ from depthgate.models.arrays import Array
 from depthgate.models.errors import InputError
 from depthgate.models.inspector import Inspector
 from depthgate.models.methods.stead.check import Settings, score_of
-from depthgate.models.methods.stead.stream import Latch, Slide
+from depthgate.models.methods.stead.stream import Latch, StreamScorer
 from depthgate.models.runtimes import Engine
 
 from ...metrics import image_auroc
 from .clips import Clip, read_clips
 from .sampled_clip import SampledClip
 
-IN_TIME_S = 2.0
+IN_TIME_S = 2.0  # an alarm this soon after an event's last frame still belongs to that event
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,29 +29,40 @@ class Trace:
     alarm: Array  # bool
     marks: Array  # the number of each frame's event, or 0
     fps: float
-    marked_whole: bool = False  # it is marked only as a whole
+    marked_whole: bool = False
 
     @classmethod
-    def of(cls, scored: Iterable[tuple[int, float]], latch: Latch, marks: Array, fps: float, whole: bool) -> "Trace":
+    def of(
+        cls, scored: Iterable[tuple[int, float]], latch: Latch, marks: Array, fps: float, marked_whole: bool
+    ) -> "Trace":
         """`scored` has frames' numbers with their scores. The frames before the first of those take its score."""
         numbers, scores = map(np.array, zip(*scored, strict=True))
         alarm = np.array([latch.after(score, number / fps) for number, score in zip(numbers, scores, strict=True)])
-        newest = np.searchsorted(numbers, np.arange(len(marks)), "right") - 1
-        return cls(scores[newest.clip(0)], alarm[newest] & (newest >= 0), marks, fps, whole)
+        newest = np.searchsorted(numbers, np.arange(len(marks)), "right") - 1  # -1 before the first score
+        return cls(scores[newest.clip(0)], alarm[newest] & (newest >= 0), marks, fps, marked_whole)
+
+    @property
+    def normal_s(self) -> float:
+        return float(np.sum(self.marks == 0)) / self.fps
 
     def delays_s(self) -> list[float]:
         """From each event's first frame to an alarm; infinite if none stood by IN_TIME_S after its last."""
         delays = []
         for event in np.unique(self.marks[self.marks > 0]):
             frames = np.flatnonzero(self.marks == event)
-            alarmed = np.flatnonzero(self.alarm[frames[0] : frames[-1] + 1 + round(IN_TIME_S * self.fps)])
+            alarmed = np.flatnonzero(self.alarm[frames[0] : frames[-1] + 1 + self._in_time_frames])
             delays.append(float(alarmed[0] / self.fps) if len(alarmed) else np.inf)
         return delays
 
     def false_alarms(self) -> int:
         """Those that were raised with no event in the IN_TIME_S before."""
-        raised = np.flatnonzero(np.diff(self.alarm.astype(int), prepend=0) > 0)
-        return sum(not self.marks[max(at - round(IN_TIME_S * self.fps), 0) : at + 1].any() for at in raised)
+        raised_at = np.flatnonzero(np.diff(self.alarm.astype(int), prepend=0) > 0)
+        marks_before = (self.marks[max(frame - self._in_time_frames, 0) : frame + 1] for frame in raised_at)
+        return sum(not marks.any() for marks in marks_before)
+
+    @property
+    def _in_time_frames(self) -> int:
+        return round(IN_TIME_S * self.fps)
 
 
 @dataclass(frozen=True)
@@ -72,23 +83,27 @@ class WatchEvaluation:
 
     @classmethod
     def of(cls, traces: Sequence[Trace], threshold: float, notes: Sequence[str] = ()) -> "WatchEvaluation":
-        scores, marked = np.concatenate([one.scores for one in traces]), np.concatenate([one.marks for one in traces])
-        peaks = [[one.scores.max() for one in traces if one.marks.any() == side] for side in (False, True)]
-        delays = [(delay, one.marked_whole) for one in traces for delay in one.delays_s()]
-        timed = [delay for delay, whole in delays if not whole and delay < np.inf]
+        scores = np.concatenate([trace.scores for trace in traces])
+        marks = np.concatenate([trace.marks for trace in traces])
+        normal_peaks = [trace.scores.max() for trace in traces if not trace.marks.any()]
+        anomalous_peaks = [trace.scores.max() for trace in traces if trace.marks.any()]
+        delays_s = [delay_s for trace in traces for delay_s in trace.delays_s()]
+        # A clip that is marked as a whole does not say when its event began.
+        timed = (trace for trace in traces if not trace.marked_whole)
+        timed_delays_s = [delay_s for trace in timed for delay_s in trace.delays_s() if delay_s < np.inf]
         return cls(
-            frame_auroc=image_auroc(scores[marked == 0].tolist(), scores[marked > 0].tolist()),
-            clip_auroc=image_auroc(*peaks),
+            frame_auroc=image_auroc(scores[marks == 0].tolist(), scores[marks > 0].tolist()),
+            clip_auroc=image_auroc(normal_peaks, anomalous_peaks),
             clips=len(traces),
-            clips_marked_whole=sum(one.marked_whole for one in traces),
+            clips_marked_whole=sum(trace.marked_whole for trace in traces),
             frames=len(scores),
             threshold=threshold,
-            events=len(delays),
-            events_flagged=sum(delay < np.inf for delay, _ in delays),
-            events_flagged_in_2_s=sum(delay <= IN_TIME_S for delay in timed),
-            median_delay_s=round(float(np.median(timed)), 2) if timed else None,
-            false_alarms=sum(one.false_alarms() for one in traces),
-            normal_s=round(sum(float(np.sum(one.marks == 0)) / one.fps for one in traces), 1),
+            events=len(delays_s),
+            events_flagged=sum(delay_s < np.inf for delay_s in delays_s),
+            events_flagged_in_2_s=sum(delay_s <= IN_TIME_S for delay_s in timed_delays_s),
+            median_delay_s=round(float(np.median(timed_delays_s)), 2) if timed_delays_s else None,
+            false_alarms=sum(trace.false_alarms() for trace in traces),
+            normal_s=round(sum(trace.normal_s for trace in traces), 1),
             notes=tuple(notes),
         )
 
@@ -97,8 +112,8 @@ class WatchEvaluation:
 
     def in_words(self) -> list[str]:
         lines = [f"Clips: {self.clips}, with {self.frames} frames."]
-        ranks = (("Frame AUROC", self.frame_auroc), ("AUROC of whole clips", self.clip_auroc))
-        lines += [f"{name}: {value:.3f}." for name, value in ranks if value is not None]
+        aurocs = (("Frame AUROC", self.frame_auroc), ("AUROC of whole clips", self.clip_auroc))
+        lines += [f"{name}: {value:.3f}." for name, value in aurocs if value is not None]
         if self.clips_marked_whole:
             lines.append(f"Marked only as a whole, so that all their frames count: {self.clips_marked_whole}.")
         return [*lines, *self.alarms_in_words(), *self.notes]
@@ -127,13 +142,14 @@ def evaluate_watch(inspector: Inspector, root: Path) -> WatchEvaluation:
 
 
 def _of_frames(clip: Clip, settings: Settings, engine: Engine, latch: Latch) -> Trace:
-    reel, slide = SampledClip(clip, settings), Slide(settings, engine)
-    scores = [(number, slide.score(picture, number / reel.fps)) for number, picture in reel]
+    sampled = SampledClip(clip, settings)
+    scorer = StreamScorer(settings, engine)
+    scores = [(number, scorer.score(picture, number / sampled.fps)) for number, picture in sampled]
     scored = [(number, score) for number, score in scores if score is not None]
-    return Trace.of(scored, latch, clip.marks(reel.frames), reel.fps, clip.marked_whole)
+    return Trace.of(scored, latch, clip.marks(sampled.frames), sampled.fps, clip.marked_whole)
 
 
 def _of_file(clip: Clip, shape: tuple[int, ...], engine: Engine, latch: Latch) -> Trace:
     """A file is one window, and counts as one frame."""
-    score = float(score_of(engine.run((clip.features(shape)[None],))[0][0]))
-    return Trace.of([(0, score)], latch, clip.marks(1), 1, clip.marked_whole)
+    [log_odds] = engine.run((clip.features(shape)[None],))
+    return Trace.of([(0, float(score_of(log_odds[0])))], latch, clip.marks(1), 1, clip.marked_whole)

@@ -1,4 +1,4 @@
-"""Training one STEAD on batches of as many normal as anomalous windows."""
+"""Training one member of the ensemble, on batches of as many normal as anomalous windows."""
 
 import math
 from dataclasses import dataclass
@@ -8,124 +8,150 @@ import torch
 from torch import Tensor, nn
 
 from depthgate.models.arrays import Array
-from depthgate.models.methods.stead.check import LOOKS, Settings
-from depthgate.models.methods.stead.network import Juror, Jury, peaks_of
+from depthgate.models.methods.stead.check import APPEARANCE_WIDTH, Settings
+from depthgate.models.methods.stead.network import Ensemble, EnsembleMember, peaks_of
 
 from ..training import descend
-from .footage import SOMEWHERE, Footage
+from .windows import Windows
+
+# As in the paper.
+MARGIN, TRIPLET_WEIGHT = 100.0, 0.01
+EPOCHS, LEARNING_RATE, WEIGHT_DECAY = 30, 2e-4, 0.2
 
 PAIRS = 8  # of a normal and an anomalous window, in a batch
-MARGIN, TRIPLET_WEIGHT, DECAY = 100.0, 0.01, 0.2
-EPOCHS, RATE = 30, 2e-4
-IMAGE_RATES = {
-    "fast": 3e-3,
-    "base": 5e-4,
-}  # a line's few clips make for far fewer batches than the paper's 1,610 videos
 MIN_BATCHES = 10  # in an epoch
-SHARES = (1.0, 0.6, 0.35, 0.2)  # of a clip marked as a whole: its highest windows, which each round takes as anomalous
-MIN_DOUBT = 0.05
-MAX_WINDOWS = 2000  # of each kind, for the peaks
+# With image features, by size. A line's few clips make for far fewer batches than the paper's 1,610 videos.
+IMAGE_LEARNING_RATES = {"fast": 3e-3, "base": 5e-4}
+# Most of a clip that is marked as a whole may be normal. Each round takes only this share of its windows, those
+# that score highest, as anomalous.
+ROUND_SHARES = (1.0, 0.6, 0.35, 0.2)
+# A normal window is drawn in proportion to how anomalous it looked when it was last drawn, plus the least weight.
+FIRST_DRAW_WEIGHT, MIN_DRAW_WEIGHT = 0.5, 0.05
+
+# The logistic regression on the cues' peaks.
+PEAK_WINDOWS = 2000  # at most, of each kind
+PEAK_STEPS, PEAK_LEARNING_RATE, PEAK_PENALTY = 200, 0.05, 0.02
+PEAK_FIRST_WEIGHT = 0.1  # not 0, where the absolute value has no gradient
+MIN_PEAK_SPREAD = 0.01
 
 
 def triplet_loss(normal: Tensor, anomalous: Tensor) -> Tensor:
     """Each normal embedding is drawn to the farthest normal one, and kept from the nearest anomalous one."""
-    farthest, nearest = torch.cdist(normal, normal).amax(1), torch.cdist(normal, anomalous).amin(1)
+    farthest = torch.cdist(normal, normal).amax(1)
+    nearest = torch.cdist(normal, anomalous).amin(1)
     return farthest.mean() + (MARGIN - nearest).relu().mean()
 
 
 def loss_of(log_odds: Tensor, embeddings: Tensor, triplet: bool) -> Tensor:
     """The first half of the batch is normal."""
-    entropy = _entropy(*log_odds.chunk(2))
+    entropy = _cross_entropy(*log_odds.chunk(2))
     return entropy + TRIPLET_WEIGHT * triplet_loss(*embeddings.chunk(2)) if triplet else entropy
 
 
-def _entropy(normal: Tensor, anomalous: Tensor) -> Tensor:
-    """Binary cross-entropy of log-odds, with both kinds weighing the same."""
+def _cross_entropy(normal: Tensor, anomalous: Tensor) -> Tensor:
+    """Of log-odds, with both kinds weighing the same."""
     return (nn.functional.softplus(normal).mean() + nn.functional.softplus(-anomalous).mean()) / 2
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
-    footage: Footage
-    jury: Jury
+class Trainer:
+    windows: Windows
+    ensemble: Ensemble
     settings: Settings
     epochs: int | None
 
-    def fit(self, juror: Juror, allowed: Array, seed: int) -> None:
-        """On the windows that `allowed` marks."""
+    def fit(self, member: EnsembleMember, allowed: Array, seed: int) -> None:
+        """On the windows that `allowed` (bool) marks."""
         rng = np.random.default_rng(seed)
-        normal, anomalous = (np.flatnonzero(allowed & side) for side in self.footage.sides)
-        batches, rate = self._schedule(min(len(normal), len(anomalous)))
-        optimiser = torch.optim.AdamW(juror.head.parameters(), rate, weight_decay=DECAY, fused=True)
-        cosine = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, batches)
-        doubt = np.full(len(normal), 0.5)  # the normal windows that looked anomalous when last drawn come more often
-        for share, count in zip(SHARES, map(len, np.array_split(range(batches), len(SHARES))), strict=True):
-            likely = self._likeliest(juror, anomalous, share)
-            for _ in range(count):
-                drawn = rng.choice(len(normal), PAIRS, p=doubt / doubt.sum())
-                windows = self._windows(np.append(normal[drawn], rng.choice(likely, PAIRS)))
-                log_odds, embeddings = juror.head(self._thinned(windows, rng))
-                doubt[drawn] = MIN_DOUBT + log_odds[:PAIRS].detach().sigmoid().nan_to_num().numpy()
+        normal = np.flatnonzero(allowed & self.windows.is_normal)
+        anomalous = np.flatnonzero(allowed & self.windows.is_anomalous)
+        batches = self._batch_count(min(len(normal), len(anomalous)))
+        optimiser = torch.optim.AdamW(member.head.parameters(), self._rate, weight_decay=WEIGHT_DECAY, fused=True)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, batches)
+        draw_weights = np.full(len(normal), FIRST_DRAW_WEIGHT)
+
+        rounds = np.array_split(range(batches), len(ROUND_SHARES))
+        for share, round_batches in zip(ROUND_SHARES, rounds, strict=True):
+            likely_anomalous = self._likely_anomalous(member, anomalous, share)
+            for _ in round_batches:
+                drawn = rng.choice(len(normal), PAIRS, p=draw_weights / draw_weights.sum())
+                batch = self._features(np.append(normal[drawn], rng.choice(likely_anomalous, PAIRS)))
+                log_odds, embeddings = member.head(self._with_dropout(batch, rng))
+                draw_weights[drawn] = MIN_DRAW_WEIGHT + log_odds[:PAIRS].detach().sigmoid().nan_to_num().numpy()
                 loss = loss_of(log_odds, embeddings, triplet="triplet" not in self.settings.without)
                 optimiser.zero_grad()
                 loss.backward()  # type: ignore[no-untyped-call]
                 optimiser.step()
-                cosine.step()
-        if juror.peaks:
-            self._fit_peaks(juror.peaks, *(rng.permutation(some)[:MAX_WINDOWS] for some in (normal, likely)))
+                schedule.step()
+        if member.peaks:
+            normal_peaks = self._peaks(rng.permutation(normal)[:PEAK_WINDOWS])
+            anomalous_peaks = self._peaks(rng.permutation(likely_anomalous)[:PEAK_WINDOWS])
+            _fit_peaks(member.peaks, normal_peaks, anomalous_peaks)
 
     @torch.no_grad()
-    def log_odds(self, juror: Juror, windows: Array) -> Array:
-        """(2, n): by the head, and by the peaks; by the head again where there are none."""
-        both = []
-        for batch in map(self._windows, _in_batches(windows)):
-            own = juror.head(batch)[0]
-            both.append(torch.stack([own, juror.peaks(peaks_of(batch))[:, 0] if juror.peaks else own]))
-        return torch.cat(both, 1).numpy()
+    def log_odds(self, member: EnsembleMember, windows: Array) -> Array:
+        """(2, n): by the head, and by the peaks. A member without peaks gives the head's twice."""
+        pieces = []
+        for batch in map(self._features, _in_batches(windows)):
+            by_head = member.head(batch)[0]
+            by_peaks = member.peaks(peaks_of(batch))[:, 0] if member.peaks else by_head
+            pieces.append(torch.stack([by_head, by_peaks]))
+        return torch.cat(pieces, 1).numpy()
 
-    def _windows(self, some: Array) -> Tensor:
-        return self.jury.standardised(self.footage.at(some))
+    @property
+    def _rate(self) -> float:
+        return IMAGE_LEARNING_RATES[self.settings.size] if self.settings.features == "image" else LEARNING_RATE
 
-    def _schedule(self, windows: int) -> tuple[int, float]:
-        """Batches, and the learning rate. An epoch counts the windows of the rarer kind that do not overlap."""
+    def _batch_count(self, rarer_windows: int) -> int:
+        """An epoch goes once through the windows of the rarer kind, counting only as many as do not overlap."""
         settings = self.settings
-        apart = windows if settings.features == "files" else windows * settings.hop / settings.steps
-        rate = IMAGE_RATES[settings.size] if settings.features == "image" else RATE
-        return (self.epochs or EPOCHS) * max(math.ceil(apart / PAIRS), MIN_BATCHES), rate
+        distinct = rarer_windows if settings.features == "files" else rarer_windows * settings.hop / settings.steps
+        return (self.epochs or EPOCHS) * max(math.ceil(distinct / PAIRS), MIN_BATCHES)
 
-    def _likeliest(self, juror: Juror, anomalous: Array, share: float) -> Array:
-        """Most of a clip that is marked as a whole may be normal, so ever fewer of its windows stand for it."""
-        footage, kept = self.footage, []
-        for take in np.unique(footage.take_of[anomalous]):
-            own = anomalous[footage.take_of[anomalous] == take]
-            if footage.kinds[own[0]] == SOMEWHERE and (count := math.ceil(share * len(own))) < len(own):
-                own = own[np.argsort(-self.log_odds(juror, own)[0])[:count]]
-            kept.append(own)
+    def _features(self, windows: Array) -> Tensor:
+        return self.ensemble.standardised(self.windows.features(windows))
+
+    def _peaks(self, windows: Array) -> Tensor:
+        return torch.cat([peaks_of(self._features(batch)) for batch in _in_batches(windows)])
+
+    def _likely_anomalous(self, member: EnsembleMember, anomalous: Array, share: float) -> Array:
+        """These windows, but of a clip that is marked as a whole only the share that scores highest."""
+        clip_of = self.windows.clip_of[anomalous]
+        kept = []
+        for clip in np.unique(clip_of):
+            windows = anomalous[clip_of == clip]
+            count = math.ceil(share * len(windows))
+            if self.windows.clips[clip].clip.marked_whole and count < len(windows):
+                by_head, _ = self.log_odds(member, windows)
+                windows = windows[np.argsort(-by_head)[:count]]
+            kept.append(windows)
         return np.concatenate(kept)
 
-    def _thinned(self, windows: Tensor, rng: np.random.Generator) -> Tensor:
-        """Half of the looks are dropped, or a head would know each training event by what else was in view."""
+    def _with_dropout(self, batch: Tensor, rng: np.random.Generator) -> Tensor:
+        """Drops half of the appearance channels, or a head would know each training event by what else was in view."""
         if self.settings.features == "image":
-            kept = rng.integers(2, size=(len(windows), 1, 1, 1, LOOKS))
-            windows[..., -LOOKS:] *= 2 * torch.from_numpy(kept)
-        return windows
+            kept = rng.integers(2, size=(len(batch), 1, 1, 1, APPEARANCE_WIDTH))
+            batch[..., -APPEARANCE_WIDTH:] *= 2 * torch.from_numpy(kept)
+        return batch
 
-    def _fit_peaks(self, linear: nn.Linear, normal: Array, anomalous: Array) -> None:
-        """Logistic regression with no negative weight: more of something unusual never speaks for normal running."""
-        both = [torch.cat([peaks_of(self._windows(some)) for some in _in_batches(own)]) for own in (normal, anomalous)]
-        spread, centre = torch.std_mean(torch.cat(both), 0)
-        spread, fitted = spread + 0.01, nn.ParameterList([torch.full_like(centre, 0.1), torch.zeros(1)])
 
-        def loss() -> Tensor:
-            weights, bias = fitted[0].abs(), fitted[1]
-            entropy = _entropy(*((peaks - centre) / spread @ weights + bias for peaks in both))
-            penalty: Tensor = 0.02 * weights.square().sum()
-            return entropy + penalty
+def _fit_peaks(linear: nn.Linear, normal: Tensor, anomalous: Tensor) -> None:
+    """Logistic regression with no negative weight: more of something unusual never speaks for normal running."""
+    spread, centre = torch.std_mean(torch.cat([normal, anomalous]), 0)
+    spread = spread + MIN_PEAK_SPREAD
+    parameters = nn.ParameterList([torch.full_like(centre, PEAK_FIRST_WEIGHT), torch.zeros(1)])
+    signed_weights, bias = parameters
 
-        descend(fitted, loss, 200, 0.05)
-        with torch.no_grad():
-            linear.weight[0] = fitted[0].abs() / spread
-            linear.bias[:] = fitted[1] - linear.weight @ centre
+    def loss() -> Tensor:
+        weights = signed_weights.abs()
+        log_odds = [(peaks - centre) / spread @ weights + bias for peaks in (normal, anomalous)]
+        penalty: Tensor = PEAK_PENALTY * weights.square().sum()
+        return _cross_entropy(*log_odds) + penalty
+
+    descend(parameters, loss, PEAK_STEPS, PEAK_LEARNING_RATE)
+    with torch.no_grad():
+        linear.weight[0] = signed_weights.abs() / spread
+        linear.bias[:] = bias - linear.weight @ centre
 
 
 def _in_batches(windows: Array) -> list[Array]:

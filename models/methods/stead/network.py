@@ -1,4 +1,7 @@
-"""The watch's graphs: one for each kind of features, each ending in the same heads."""
+"""The watch's graphs: one for each kind of features, each ending in the same ensemble.
+
+The attributes `jury` and `jurors` hold the ensemble and its members. Recipes store their weights under those names.
+"""
 
 from typing import Any
 
@@ -10,16 +13,19 @@ from .head import Head
 from .image import ImageTokens
 from .x3d import X3D
 
+PEAK_OFFSET = 0.3  # added to a cue before its logarithm, so that stillness does not stand out
 
-class Juror(nn.Module):
-    """One STEAD. With image features it has a linear term on the cues' peaks beside it, which few events can fit."""
 
-    share: Tensor  # of that term in the log-odds
+class EnsembleMember(nn.Module):
+    """One STEAD head. With image features, a linear term on the cues' peaks is blended in: few events can fit that."""
+
+    share: Tensor  # of the linear term in the log-odds
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.head = Head(settings.channels, settings.size, settings.without)
-        self.peaks = nn.Linear(CUES, 1) if settings.features == "image" and "peaks" not in settings.without else None
+        has_peaks = settings.features == "image" and "peaks" not in settings.without
+        self.peaks = nn.Linear(CUES, 1) if has_peaks else None
         self.register_buffer("share", torch.zeros(1))
 
     def forward(self, window: Tensor) -> Tensor:
@@ -32,18 +38,19 @@ class Juror(nn.Module):
 
 def peaks_of(window: Tensor) -> Tensor:
     """(N, T, H, W, C) -> (N, CUES): the logarithm of each cue in the place where it was highest over the window."""
-    return (window[..., :CUES].mean(1).flatten(1, 2).amax(1) + 0.3).log()
+    by_place = window[..., :CUES].mean(1).flatten(1, 2)
+    return (by_place.amax(1) + PEAK_OFFSET).log()
 
 
-class Jury(nn.Module):
-    """The mean log-odds of the jurors, on standardised features."""
+class Ensemble(nn.Module):
+    """The mean log-odds of the members, on standardised features."""
 
     centre: Tensor
     spread: Tensor
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.jurors = nn.ModuleList(Juror(settings) for _ in range(settings.heads))
+        self.jurors = nn.ModuleList(EnsembleMember(settings) for _ in range(settings.heads))
         self.register_buffer("centre", torch.zeros(settings.channels))
         self.register_buffer("spread", torch.ones(settings.channels))
 
@@ -52,24 +59,28 @@ class Jury(nn.Module):
 
     def forward(self, window: Tensor) -> tuple[Tensor]:
         window = self.standardised(window)
-        return (torch.stack([juror(window) for juror in self.jurors], 1).mean(1),)
+        return (torch.stack([member(window) for member in self.jurors], 1).mean(1),)
 
 
-class OnImages(nn.Module):
-    """One step of the window. The caller keeps the looks and the tokens, and gives them back with the next picture."""
+class ImageWatch(nn.Module):
+    """One step of the window. The caller keeps the appearance and the tokens, and passes them in at the next step."""
 
-    def __init__(self, tokens: ImageTokens, jury: Jury) -> None:
+    def __init__(self, tokens: ImageTokens, ensemble: Ensemble) -> None:
         super().__init__()
-        self.tokens, self.jury = tokens, jury
+        self.tokens, self.jury = tokens, ensemble
 
-    def forward(self, picture: Tensor, motion: Tensor, before: Tensor, past: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        looks = self.tokens.whiten(self.tokens.encode(picture))
-        tokens = self.tokens(looks, before, motion)
-        return self.jury(torch.cat([past, tokens[:, None]], 1))[0], looks, tokens
+    def forward(self, picture: Tensor, flow: Tensor, previous: Tensor, past: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Given the previous picture's appearance and the past tokens: the log-odds, and this picture's of those."""
+        appearance = self.tokens.whiten(self.tokens.encode(picture))
+        tokens = self.tokens(appearance, previous, flow)
+        window = torch.cat([past, tokens[:, None]], 1)
+        return self.jury(window)[0], appearance, tokens
 
 
 def graph_for(stored: dict[str, Any]) -> nn.Module:
     settings = Settings.of(stored)
     if settings.features == "image":
-        return OnImages(ImageTokens(settings), Jury(settings))
-    return nn.Sequential(X3D(), Jury(settings)) if settings.features == "x3d" else Jury(settings)
+        return ImageWatch(ImageTokens(settings), Ensemble(settings))
+    if settings.features == "x3d":
+        return nn.Sequential(X3D(), Ensemble(settings))
+    return Ensemble(settings)

@@ -1,15 +1,19 @@
 """Performer attention: softmax attention estimated with positive orthogonal random features, linear in the tokens."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 
 def orthogonal_features(count: int, width: int) -> Tensor:
     """(count, width). Each row is Gaussian, and those of one block of `width` are at right angles."""
-    q, r = torch.linalg.qr(torch.randn(-(-count // width), width, width))
-    # QR leaves the signs biased, and the estimate would be too.
-    directions: Tensor = (q * r.diagonal(dim1=1, dim2=2).sign()[:, None]).transpose(1, 2).flatten(0, 1)[:count]
-    return directions * torch.randn(count, width).square().sum(1, keepdim=True).sqrt()
+    blocks = math.ceil(count / width)
+    q, r = torch.linalg.qr(torch.randn(blocks, width, width))
+    signs = r.diagonal(dim1=1, dim2=2).sign()  # QR leaves the signs biased, and the estimate would be too
+    directions: Tensor = (q * signs[:, None]).transpose(1, 2).flatten(0, 1)[:count]
+    lengths = torch.randn(count, width).square().sum(1, keepdim=True).sqrt()
+    return directions * lengths
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, features: Tensor) -> Tensor:
@@ -20,11 +24,12 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, features: Tensor) -> T
     """
     scale = queries.shape[-2] ** -0.25
     keys = keys * scale
-    of_keys = features @ keys - (keys * keys).sum(-2, keepdim=True) / 2  # (..., features, tokens), as logarithms
-    shares = of_keys.softmax(-1)
-    log_sums = of_keys.amax(-1, keepdim=True) - shares.amax(-1, keepdim=True).log()
+    key_logs = features @ keys - (keys * keys).sum(-2, keepdim=True) / 2  # (..., features, tokens), as logarithms
+    shares = key_logs.softmax(-1)
+    log_sums = key_logs.amax(-1, keepdim=True) - shares.amax(-1, keepdim=True).log()
     gathered = values @ shares.transpose(-1, -2)  # (..., width, features)
-    return torch.matmul(gathered, (features @ (queries * scale) + log_sums).softmax(-2))
+    query_logs = features @ (queries * scale) + log_sums
+    return torch.matmul(gathered, query_logs.softmax(-2))
 
 
 class Performer(nn.Module):
@@ -33,13 +38,15 @@ class Performer(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.qkv, self.out = nn.Linear(width, 3 * width, bias=False), nn.Linear(width, width)
+        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.out = nn.Linear(width, width)
         self.register_buffer("features", orthogonal_features(2 * width // heads, width // heads))
 
     def forward(self, tokens: Tensor) -> Tensor:
         """(N, T, H, W, C) to the same."""
         count, width = tokens.shape[0], tokens.shape[-1]
-        qkv = self.qkv(tokens.flatten(1, 3)).transpose(1, 2).reshape(count, 3, self.heads, width // self.heads, -1)
+        qkv = self.qkv(tokens.flatten(1, 3)).transpose(1, 2)  # (N, 3 * C, tokens)
+        qkv = qkv.reshape(count, 3, self.heads, width // self.heads, -1)
         mixed = attend(qkv[:, 0], qkv[:, 1], qkv[:, 2], self.features)
         out: Tensor = self.out(mixed.flatten(1, 2).transpose(1, 2))
         return out.reshape(tokens.shape)

@@ -26,7 +26,7 @@ from depthgate.models.inspector import Inspector
 from depthgate.models.methods.graphs import graph_of
 from depthgate.models.methods.stead import x3d
 from depthgate.models.methods.stead.check import Settings
-from depthgate.models.methods.stead.stream import Slide
+from depthgate.models.methods.stead.stream import StreamScorer
 from depthgate.models.runtimes import prime_cache
 
 FPS, FRAMES, BACKWARDS = 15, 100, range(40, 60)
@@ -96,9 +96,9 @@ def test_a_station_loses_no_frame_of_a_file_and_keeps_the_event(inspector, clips
 
 def test_dropped_frames_cost_one_score_and_raise_nothing(inspector):
     spec, pictures = inspector.recipe.watches[0], list(line(9, False))
-    slide = Slide(Settings.of(spec.settings), inspector.watch_engines[0])
+    scorer = StreamScorer(Settings.of(spec.settings), inspector.watch_engines[0])
     numbers = [*range(0, 20, 2), *range(26, 40, 2), *range(80, 100, 2)]
-    scores = {number: slide.score(pictures[number], number / FPS) for number in numbers}
+    scores = {number: scorer.score(pictures[number], number / FPS) for number in numbers}
     assert [number for number, score in scores.items() if score is None] == [0, 26, 80]
     assert max(score or 0 for score in scores.values()) < spec.threshold
 
@@ -151,8 +151,8 @@ def test_x3d_scores_a_stream_as_it_scored_its_training_clips(clips, tmp_path, mo
     options = replace(OPTIONS, features="x3d", weights=str(tmp_path / "X3D_L.pyth"), epochs=1, window=32)
     inspector = opened(calibrate_watch(tmp_path, options), tmp_path / "x3d.recipe")
     spec, pictures = inspector.recipe.watches[0], [cv2.resize(one, (64, 64)) for one in line(7, True)][:36:2]
-    slide = Slide(Settings.of(spec.settings), inspector.watch_engines[0])
-    scores = [slide.score(picture, 2 * step / FPS) for step, picture in enumerate(pictures)]
+    scorer = StreamScorer(Settings.of(spec.settings), inspector.watch_engines[0])
+    scores = [scorer.score(picture, 2 * step / FPS) for step, picture in enumerate(pictures)]
     assert [step for step, score in enumerate(scores) if score] == [1, 9, 17]
     log_odds = graph_of(spec)(torch.tensor(np.array(pictures[2:]))[None].float())[0].item()
     assert scores[-1] == pytest.approx(1 + np.logaddexp(0, log_odds), abs=1e-3)

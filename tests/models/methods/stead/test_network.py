@@ -9,7 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from depthgate.calibration.methods.stead.training import loss_of, triplet_loss
 from depthgate.calibration.methods.training import one_thread_each
 from depthgate.models.errors import InputError
-from depthgate.models.methods.stead.head import Head, TwoPlusOne
+from depthgate.models.methods.stead.head import Head, TwoPlusOneConv
 from depthgate.models.methods.stead.performer import Performer, attend, orthogonal_features
 from depthgate.models.methods.stead.x3d import X3D
 
@@ -51,7 +51,7 @@ def test_attention_stays_finite_in_half_precision_with_large_keys():
 
 
 def test_the_enhancer_reaches_one_cell_each_way_in_space_and_time():
-    enhancer, still = TwoPlusOne(32), torch.zeros(1, 6, 7, 8, 32)
+    enhancer, still = TwoPlusOneConv(32), torch.zeros(1, 6, 7, 8, 32)
     touched = still.clone()
     touched[0, 2, 3, 4] = 1
     changed = (enhancer(touched) - enhancer(still)).abs().amax(-1)[0] > 1e-7
@@ -71,7 +71,7 @@ def test_the_enhancer_reaches_one_cell_each_way_in_space_and_time():
 def test_sizes_and_ablations_have_the_papers_blocks(size, without, enhancers, attentions, width):
     head = Head(192, size, without)
     kinds = [type(module) for module in head.modules()]
-    assert (kinds.count(TwoPlusOne), kinds.count(Performer)) == (enhancers, attentions)
+    assert (kinds.count(TwoPlusOneConv), kinds.count(Performer)) == (enhancers, attentions)
     assert [tuple(output.shape) for output in head(torch.randn(2, 4, 3, 3, 192))] == [(2,), (2, width)]
 
 

@@ -7,25 +7,25 @@ import numpy as np
 import pytest
 
 from depthgate.models.frame import Frame
-from depthgate.models.methods.stead.check import Motion, Settings
-from depthgate.models.methods.stead.stream import Latch, Pace
+from depthgate.models.methods.stead.check import OpticalFlow, Settings
+from depthgate.models.methods.stead.stream import FrameSampler, Latch
 
 SETTINGS = Settings("image", "fast", (), 3, 4, 30, 4, frame=(320, 240), region=(160, 0, 160, 240), picture=(64, 96))
 
 
 @pytest.mark.parametrize(("fps", "every"), [(30, 4), (15, 2), (60, 8), (25, 3), (6, 1)])
 def test_pictures_lie_about_a_step_apart_at_any_rate(fps, every):
-    pace, jitter_s = Pace(SETTINGS), np.random.default_rng(0).uniform(-0.001, 0.001, 200)
-    taken = [number for number in range(200) if pace.takes(1000 + number / fps + jitter_s[number])]
+    sampler, jitter_s = FrameSampler(SETTINGS), np.random.default_rng(0).uniform(-0.001, 0.001, 200)
+    taken = [number for number in range(200) if sampler.takes(1000 + number / fps + jitter_s[number])]
     assert set(np.diff(taken)) == {every}
 
 
 def test_motion_is_by_the_step_however_long_the_gap_was():
     texture = cv2.GaussianBlur(np.random.default_rng(0).integers(256, size=(96, 64, 3), dtype=np.uint8), (0, 0), 1.5)
     for pixels, steps in ((2, 1), (3, 1.5)):
-        motion = Motion()
-        motion.to(texture, 1)
-        across, down, *_ = np.median(motion.to(np.roll(texture, pixels, 1), steps), (0, 1))
+        motion = OpticalFlow()
+        motion.measure(texture, 1)
+        across, down, *_ = np.median(motion.measure(np.roll(texture, pixels, 1), steps), (0, 1))
         assert (across, down) == pytest.approx((2, 0), abs=0.3)
 
 
