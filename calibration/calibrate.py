@@ -1,31 +1,35 @@
 """Samples in, recipe out."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib import import_module
 
 import numpy as np
 
 from depthgate.models.arrays import Array
 from depthgate.models.errors import InputError
+from depthgate.models.frame import Frame
 from depthgate.models.geometry.crop import Crop
-from depthgate.models.geometry.layout import Layout
-from depthgate.models.recipe import CheckSpec, Recipe
-from depthgate.models.resolution import Resolution
-from depthgate.models.view import View
+from depthgate.models.recipe import Recipe
+from depthgate.models.resolution import Resolution, marks_in_words
 
-from .gather import MIN_DISTINCT, Example, LeftOut, asked_for, gather
+from .gather import MIN_DISTINCT, Example, Gathered, LeftOut, asked_for
 from .join import made_now, recipe_with
-from .methods.fit import Fit, FitInput
+from .methods.fit import Fit, FitInput, ScoresUnseen
 from .methods.table import check_for_good_parts
 from .options import MIN_PARTS, Options
 from .outcome import Calibration
 from .progress import Progress, silent
+from .proof import smallest_stopped, stopped_shares, why_blind
+from .replay import replayed, require_few_stopped, sound_view
 from .samples import Samples
+from .summary import findings_in_words
 from .threshold import Expectation, far_out, threshold_for
-from .view import fit_limits, view_for
+from .view import evenly
 
 __all__ = ["Options", "calibrate"]
+
+MARKED_PARTS = 12  # that the made marks are spread over
 
 
 def calibrate(
@@ -38,51 +42,67 @@ def calibrate(
     """A new recipe, or `base` with one more check. A check may learn from the one that it replaces in either recipe."""
     progress = progress or silent
     check_for_good_parts(options)
-    fit_for = import_module(f".methods.{options.method}.fit", __package__).fit_for
     good = data.good[: options.shots] if options.shots else data.good
+    gathered = _gathered(good, data.empty, options, progress, base)
+    view, examples = gathered.view, gathered.examples
+
+    replaced = (spec for old in (earlier, base) if old for spec in old.checks if spec.method == options.method)
+    crops = [example.crop for example in examples]
+    fit_for = import_module(f".methods.{options.method}.fit", __package__).fit_for
+    fit: Fit = fit_for(FitInput(view, crops, options, progress, data.bad, next(replaced, None)))
+    unseen = cross_fit(fit, examples, options.keep)
+    threshold = threshold_for(unseen.by_part, options.false_reject)
+    over = int(np.sum(unseen.by_part > threshold))
+    gathered = replace(gathered, examples=[examples[i] for i in unseen.kept], left_out=gathered.left_out + unseen.odd)
+    require_few_stopped(gathered, options, over)
+    marks = _proven(fit, gathered, good, examples, unseen, threshold) if isinstance(fit, ScoresUnseen) else {}
+
+    fitted = fit.final(unseen.kept)
+    golden = [fitted.check.prepare(crop) for crop in _golden(examples, unseen.scores)]
+    spec = fitted.spec(options, threshold, unseen.by_part, golden)
+    parts = len({example.same_as for example in gathered.examples})
+    summary = (
+        *findings_in_words(gathered, len(good), parts),
+        *Resolution.of(view, options.fps, options.exposure_us).in_words(),
+        *marks_in_words(marks, view),
+        *fitted.notes,
+        *Expectation(options.false_reject, min(parts, len(unseen.by_part)), over).in_words(),
+    )
+    made = made_now(options, len(good), parts, summary, [frame.origin for frame in gathered.left_out])
+    recipe = recipe_with(replace(spec, marks=marks), view, made, base)
+    shown = tuple(example.crop for example in gathered.examples[:8])
+    return Calibration(recipe, good[gathered.examples[0].frame], shown, tuple(gathered.left_out))
+
+
+def _gathered(
+    good: Sequence[Frame], empty: Sequence[Frame], options: Options, progress: Progress, base: Recipe | None
+) -> Gathered:
     if not len(good):
         raise InputError("there are no frames of good parts to calibrate on")
-    keeps_view = base is not None and bool(base.checks)
-    view = base.view if base and keeps_view else view_for(good, data.empty, options)
-    examples, left_out, empty = gather(view, good, progress)
-    view, examples, misfits = _within_limits(view, examples, options.keep, refit=not keeps_view)
-    if len(examples) < MIN_PARTS:
-        raise InputError(f"{good[0].origin}: calibration needs {MIN_PARTS} good parts, and found {len(examples)}")
-    before = (spec for old in (earlier, base) if old for spec in old.checks if spec.method == options.method)
-    fit_input = FitInput(view, [example.crop for example in examples], options, progress, data.bad, next(before, None))
-    spec, notes, kept, odd = _fit_check(fit_for(fit_input), examples, options)
-    left_out += misfits + odd
-    parts, scores = len({example.same_as for example in kept}), spec.unseen_scores
-    expectation = Expectation(options.false_reject, min(parts, len(scores)), int(np.sum(scores > spec.threshold)))
-    summary = (
-        *_found(view, len(good), empty, parts, len(kept), left_out),
-        *Resolution.of(view, options.fps, options.exposure_us).in_words(),
-        *notes,
-        *expectation.in_words(),
-    )
-    made = made_now(options, len(good), parts, summary, [one.origin for one in left_out])
-    recipe = recipe_with(spec, view, made, base)
-    return Calibration(recipe, good[kept[0].frame], tuple(example.crop for example in kept[:8]), tuple(left_out))
+    if base and base.checks:
+        gathered = replayed(base.view, good, options, progress, refit=False)
+    else:
+        gathered = sound_view(good, empty, options, progress)
+    require_few_stopped(gathered, options)
+    if len(gathered.examples) < MIN_PARTS:
+        raise InputError(
+            f"{good[0].origin}: calibration needs {MIN_PARTS} good parts, and found {len(gathered.examples)}"
+        )
+    return gathered
 
 
-def _within_limits(
-    view: View, examples: list[Example], keep: Sequence[str], refit: bool
-) -> tuple[View, list[Example], list[LeftOut]]:
-    """Set the gross limits and the spot from all the parts, and leave out those that break the limits."""
-    if view.limits is None:
-        return view, examples, []
-    vouched = [one.part for one in examples if asked_for(one, keep)]
-    limits = fit_limits([one.part for one in examples], vouched) if refit else view.limits
-    breaches = [(one, limits.breach(one.part)) for one in examples]
-    sound = [one for one, breach in breaches if not breach]
-    misfits = [LeftOut(one.origin, breach[1], one.crop) for one, breach in breaches if breach]
-    return replace(view, limits=limits).seen_at([one.part for one in sound]) if refit else view, sound, misfits
+@dataclass(frozen=True, eq=False)
+class Unseen:
+    """What the good parts score by fits that did not see them."""
+
+    scores: Array  # of each example; NaN where a costly fit gave none
+    kept: Array  # the indices of the examples to learn from
+    by_part: Array  # the highest score of each part that is kept and was scored
+    odd: list[LeftOut]  # those that score far beyond the rest
 
 
-def _fit_check(
-    fit: Fit, examples: list[Example], options: Options
-) -> tuple[CheckSpec, Sequence[str], list[Example], list[LeftOut]]:
-    """Cross-fit, so that every part both teaches the model and, unseen, sets the threshold."""
+def cross_fit(fit: Fit, examples: Sequence[Example], keep: Sequence[str]) -> Unseen:
+    """In folds, so that every part both teaches the model and, unseen, sets the threshold."""
     _, part_of = np.unique([example.same_as for example in examples], return_inverse=True)
     if part_of.max() + 1 < MIN_DISTINCT:
         part_of = np.arange(len(examples))
@@ -91,19 +111,37 @@ def _fit_check(
     scores = fit.unseen_scores([np.flatnonzero(part_of % folds == fold) for fold in range(folds)])
     by_part = np.array([scores[part_of == part].max() for part in range(count)])
     scored, odd = ~np.isnan(by_part), np.zeros(count, bool)
-    odd[scored] = far_out(by_part[scored]) & (scored.sum() > 2)  # of two, neither can be told to be the odd one
-    odd[part_of[[asked_for(example, options.keep) for example in examples]]] = False
-    kept, unseen = np.flatnonzero(~odd[part_of]), by_part[scored & ~odd]
-    fitted = fit.final(kept)
-    golden = [fitted.check.prepare(crop) for crop in _golden(examples, scores)]
-    spec = fitted.spec(options, threshold_for(unseen, options.false_reject), unseen, golden)
+    if scored.sum() > 2:  # of two, neither can be told to be the odd one
+        odd[scored] = far_out(by_part[scored])
+    odd[part_of[[asked_for(example, keep) for example in examples]]] = False
     usual = np.nanmedian(by_part)
     left_out = [
         LeftOut(example.origin, f"it scores {score:.1f}, where a usual part scores {usual:.1f}", example.crop)
         for example, score, part in zip(examples, scores, part_of, strict=True)
         if odd[part]
     ]
-    return spec, fitted.notes, [examples[index] for index in kept], left_out
+    return Unseen(scores, np.flatnonzero(~odd[part_of]), by_part[scored & ~odd], left_out)
+
+
+def _proven(
+    fit: ScoresUnseen,
+    gathered: Gathered,
+    good: Sequence[Frame],
+    examples: Sequence[Example],
+    unseen: Unseen,
+    threshold: float,
+) -> dict[str, float | None]:
+    """The smallest made marks that are stopped, on parts that pass without them. A blind recipe is refused."""
+    chosen = evenly([index for index in unseen.kept.tolist() if unseen.scores[index] <= threshold], MARKED_PARTS)
+    parts = [(good[examples[index].frame], examples[index].part) for index in chosen]
+
+    def score(crops: Sequence[tuple[int, Crop]]) -> Sequence[float]:
+        return fit.scores_unseen([(chosen[source], crop) for source, crop in crops])
+
+    shares = stopped_shares(gathered.view, parts, score, threshold)
+    if why := why_blind(shares):
+        raise InputError(f"{good[0].origin}: {why}")
+    return smallest_stopped(shares)
 
 
 def _golden(examples: Sequence[Example], scores: Array) -> list[Crop]:
@@ -119,23 +157,3 @@ def _golden(examples: Sequence[Example], scores: Array) -> list[Crop]:
         return picture
 
     return [best, worst, replace(best, colour=marked(best.colour), shape=marked(best.shape))]
-
-
-def _found(view: View, frames: int, empty: int, parts: int, crops: int, left_out: Sequence[LeftOut]) -> list[str]:
-    width, height = view.cutter.size
-    scale = f"{view.cutter.pixel:.2f} " + ("mm" if view.uses_depth else "camera pixels")
-    lines = [f"Learned from {parts} different good part{'s' * (parts > 1)} in {frames} frames.", *view.scene.in_words()]
-    lines.append(f"The crop is {width}x{height} pixels of {scale}.")
-    if view.uses_depth and (view.layout != Layout() or view.step_mm):
-        lanes = f", with {len(view.layout.lanes_mm) - 1} lanes across it" if view.layout.lanes_mm else ""
-        lines.append(f"x runs at {view.layout.travel_degrees:.0f} degrees in the picture (0 right, 90 down){lanes}.")
-    if any(view.cutter.slip_mm):
-        lines.append(f"Colour slips {np.hypot(*view.cutter.slip_mm):.1f} mm from shape, which is corrected.")
-    if crops > parts * view.tiles:
-        lines.append("Frames that show the same part again were used, but counted once.")
-    if empty:
-        lines.append(f"{empty} of the frames showed no whole part.")
-    lines += [f"Left out {one.origin}: {one.why}." for one in left_out]
-    if any(one.crop for one in left_out):
-        lines.append("If one of those is a good part, put it back with --keep NAME.")
-    return lines

@@ -14,13 +14,16 @@ from depthgate.models.geometry.crop import Crop
 from depthgate.models.geometry.odometer import Stretches
 from depthgate.models.geometry.parts import Part
 from depthgate.models.inspector import nothing_whole
-from depthgate.models.view import View
+from depthgate.models.verdict import Reason
+from depthgate.models.view import Detections, View
 
 from .progress import Progress, counted
 from .view import evenly
 
 MIN_DISTINCT = 5  # parts, below which each frame has to stand in for one
 ENOUGH_CROPS = 60  # with this many different parts, a second frame of one adds nothing
+SENSOR_NOISE = 2.0  # grey levels by which the grain of two frames of one part differs, on average
+NEARLY_WHOLE = 0.85  # of a usual part
 MAX_CROPS = 300  # where frames show several, or else one a frame
 
 
@@ -38,12 +41,22 @@ class LeftOut:
     origin: str
     why: str
     crop: Crop | None = None
+    reason: Reason = Reason.ANOMALY
 
 
-def gather(view: View, frames: Sequence[Frame], progress: Progress) -> tuple[list[Example], list[LeftOut], int]:
-    """The whole parts in these frames, the frames unfit to learn from, and how many showed no whole part."""
-    examples, left_out, empty = [], [], 0
-    stretches = Stretches(view.region) if view.scene.kind == "surface" and view.step_mm else None
+@dataclass(frozen=True, eq=False)
+class Gathered:
+    view: View
+    examples: list[Example]
+    left_out: list[LeftOut]  # what the view would have stopped
+    sound_frames: int  # that showed a sound part
+    without_part: int  # frames that rightly showed none: the belt is empty, or a part is coming into view
+
+
+def gather(view: View, frames: Sequence[Frame], progress: Progress) -> Gathered:
+    """The whole parts in these frames, and the frames that are unfit to learn from."""
+    examples, left_out, partless = [], [], []
+    stretches = Stretches(view.region) if view.step_mm and not view.scene.has_parts else None
     for index, frame in enumerate(counted(frames, "Finding parts", progress)):
         if why := view.mismatch(frame):
             raise InputError(f"{frame.origin}: unlike the other frames: {why}")
@@ -51,21 +64,45 @@ def gather(view: View, frames: Sequence[Frame], progress: Progress) -> tuple[lis
             continue
         detections = view.detect(frame)
         whole = [part for part in detections.parts if part.whole]
-        examples += [Example(index, frame.origin, part, view.crop(frame, part)) for part in whole if not part.flaw]
-        left_out += [LeftOut(frame.origin, part.flaw[1]) for part in whole if part.flaw]
-        if detections.trouble:
-            left_out.append(LeftOut(frame.origin, detections.trouble.detail))
-        empty += not (whole or detections.trouble)
+        for part in whole:
+            if part.flaw:
+                left_out.append(LeftOut(frame.origin, part.flaw.detail, reason=part.flaw.reason))
+            else:
+                examples.append(Example(index, frame.origin, part, view.crop(frame, part)))
+        if trouble := detections.trouble:
+            left_out.append(LeftOut(frame.origin, trouble.detail, reason=trouble.reason))
+        elif not whole:
+            partless.append((frame.origin, detections))
     if not examples:
         raise InputError(f"{frames[0].origin}: {(detections.trouble or nothing_whole(detections)).detail}")
-    return _chosen(examples, view, len(frames)), left_out, empty
+    missed = _missed(view, partless)
+    sound_frames = len({example.frame for example in examples})
+    chosen = _chosen(examples, view, len(frames))
+    return Gathered(view, chosen, left_out + missed, sound_frames, len(partless) - len(missed))
 
 
 def asked_for(example: Example, names: Sequence[str]) -> bool:
+    """Whether one of --keep's names is its frame's stem, the end of its path, or `all`."""
     path = PurePath(example.origin)
-    return any(
-        name in (path.stem, "all") or path.parts[-len(PurePath(name).parts) :] == PurePath(name).parts for name in names
-    )
+    endings = (PurePath(name).parts for name in names)
+    return path.stem in names or "all" in names or any(path.parts[-len(ending) :] == ending for ending in endings)
+
+
+def _missed(view: View, partless: Sequence[tuple[str, Detections]]) -> list[LeftOut]:
+    """Those of the frames without a whole part in which the view should have found one."""
+    if view.belt is None or view.step_mm:
+        return []
+    largest_px = [max((part.area_px for part in found.parts), default=0) for _, found in partless]
+    shares = np.array(largest_px) / view.belt.part_px
+    if np.sum((shares > 0) & (shares < NEARLY_WHOLE)) > np.sum(shares >= NEARLY_WHOLE):  # parts travel through
+        return []
+    faults = [(origin, nothing_whole(found)) for origin, found in partless]
+    may_be_empty = view.belt.mark_limits is None
+    return [
+        LeftOut(origin, fault.detail, reason=fault.reason)
+        for origin, fault in faults
+        if fault.reason is Reason.PART_CUT_OFF or not may_be_empty
+    ]
 
 
 def _chosen(examples: list[Example], view: View, frames: int) -> list[Example]:
@@ -81,6 +118,7 @@ def _chosen(examples: list[Example], view: View, frames: int) -> list[Example]:
 def _identified(examples: list[Example]) -> list[Example]:
     """Two crops show one part if they look the same, and it lay still or moved on as a belt moves."""
     looks = np.array([_look(example.crop) for example in examples])
+    grains = np.array([_grain(example.crop) for example in examples])
     places = np.array([_place(example) for example in examples])
     turns = np.array([example.crop.turn for example in examples])
     frames = np.array([example.frame for example in examples])
@@ -91,6 +129,7 @@ def _identified(examples: list[Example]) -> list[Example]:
         level = (turns[:index] @ turns[index] > 0.999) | (turns[:index] @ turns[index] < -0.999)
         still = level & (np.hypot(*(places[:index] - place).T) < near)
         still[still] = _differences(looks[:index][still], looks[index]) < 5
+        still[still] = np.abs(grains[:index][still] - grains[index]).mean(1) < SENSOR_NOISE
         linked = [index, *np.flatnonzero(still).tolist()]
         for last in np.flatnonzero(level & (frames[:index] == frames[index] - 1)):
             before = level & (frames[:index] == frames[index] - 2)
@@ -112,6 +151,14 @@ def _look(crop: Crop) -> Array:
     picture = crop.colour if crop.colour is not None else np.asarray(crop.shape)[..., 0]
     small = cv2.resize(picture.astype(np.float32), (20, 20), interpolation=cv2.INTER_AREA).ravel()
     return np.asarray(small * 100 / (np.abs(small).mean() + 1e-3))
+
+
+def _grain(crop: Crop) -> Array:
+    """The fine texture, in grey levels. Two pieces of one material look alike in all but this."""
+    if crop.colour is None:
+        return np.zeros(1, np.float32)
+    grey = cv2.cvtColor(crop.colour, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    return np.asarray((cv2.blur(grey, (3, 3)) - cv2.blur(grey, (15, 15)))[::3, ::3].ravel())
 
 
 def _differences(looks: Array, look: Array) -> Array:

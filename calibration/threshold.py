@@ -10,23 +10,33 @@ from depthgate.models.arrays import Array
 # Scores are scaled alike on every product, so their tails are alike too. With few parts that says more than they do.
 USUAL_SLOPE = 0.075  # of the tail, as a share of where it starts
 USUAL_WEIGHT = 6  # how many parts in the tail that knowledge is worth
+FEW_PARTS = 60  # with half as many, the threshold aims at twice the rate
+MAX_RATE_OF_FEW = 0.08
+
+
+def rate_for(false_reject: float, parts: int) -> float:
+    """The rate that the threshold aims at. Few parts hide their tail, and scrap is the safer way to be wrong."""
+    return min(false_reject * max(FEW_PARTS / max(parts, 1), 1), max(false_reject, MAX_RATE_OF_FEW))
 
 
 def threshold_for(scores: Array, false_reject: float) -> float:
     """The score that this share of good parts exceeds, by an exponential tail over the scores' square roots.
 
     A score is the peak of a map, whose tail lies between an exponential one and a power law; so does this.
-    The formula allows for the error in the fitted slope, so the rate holds on average with few parts too.
+    The formula allows for the error in the fitted slope, so the rate holds on average.
     """
     roots = np.sort(np.sqrt(scores))
-    count = len(roots)
+    count, rate = len(roots), rate_for(false_reject, len(roots))
     tail = min(max(math.ceil(1.4 * count**0.5), 3), count - 1)
-    if false_reject * (count + 1) > tail:
-        return float(roots[math.ceil((count + 1) * (1 - false_reject)) - 1] ** 2)
+    if rate * (count + 1) > tail:
+        return float(roots[math.ceil((count + 1) * (1 - rate)) - 1] ** 2)
     start = roots[-tail - 1]
-    excess = np.sum(roots[-tail:] - start) + USUAL_WEIGHT * USUAL_SLOPE * max(start, 1)
-    fitted = start + excess * (((tail + 1) / (count + 1) / false_reject) ** (1 / (tail + USUAL_WEIGHT)) - 1)
-    return float(fitted if enough(count, false_reject) else max(fitted, 1.02 * roots[-1])) ** 2
+    excesses, usual = roots[-tail:] - start, USUAL_SLOPE * max(start, 1)
+    if tail > 1:  # one odd part counts no more than the highest of such a tail usually does
+        slope = (excesses[:-1].sum() + USUAL_WEIGHT * usual) / (tail - 1 + USUAL_WEIGHT)
+        excesses[-1] = min(excesses[-1], excesses[-2] + 2 * slope)
+    total = excesses.sum() + USUAL_WEIGHT * usual
+    return float(start + total * (((tail + 1) / (count + 1) / rate) ** (1 / (tail + USUAL_WEIGHT)) - 1)) ** 2
 
 
 def enough(parts: int, false_reject: float) -> bool:
@@ -66,7 +76,8 @@ class Expectation:
     over: int  # how many of them scored over the threshold
 
     def in_words(self) -> list[str]:
-        asked, bound = 1000 * self.false_reject, 1000 * upper_bound(min(self.over, self.parts), self.parts)
+        asked = float(f"{1000 * rate_for(self.false_reject, self.parts):.2g}")
+        bound = 1000 * upper_bound(min(self.over, self.parts), self.parts)
         parts = f"{self.parts} good parts" if self.parts > 1 else "1 good part"
         lines = [
             f"Expect about {asked:g} good parts in a thousand to be scrapped.",

@@ -15,18 +15,19 @@ from .defects import defects_of, score_of
 from .errors import InputError
 from .frame import Frame
 from .geometry.crop import Crop
-from .geometry.parts import Part
+from .geometry.parts import Flaw, Part
 from .maps import AnomalyMap
 from .methods.check import Reading
 from .methods.loading import open_check
 from .recipe import Recipe
 from .runtimes import open_engine
-from .verdict import MAX_DEFECTS, CheckScore, Defect, Finding, Reason, Verdict, same_defect
+from .verdict import MAX_DEFECTS, CheckScore, Finding, Reason, Verdict, same_defect
 from .view import Detections
 
 log = logging.getLogger(__name__)
 
 MAX_AT_ONCE = 8  # parts through the graph together, which bounds the memory
+TURNED_DEGREES = 10  # from here on, light and depth shadows fall on a part in a way that was not taught
 NO_CHECK = Finding(Reason.NOT_READY, "the recipe only watches the line, and has no check of parts")
 NO_LABEL = Finding(Reason.NO_LABEL, "the recipe checks parts against their label, and none was given")
 
@@ -148,8 +149,8 @@ class Inspector:
     def _finding(self, part: Part, crop: Crop, readings: list[Reading]) -> Finding:
         recipe, view = self.recipe, self.recipe.view
         flaw = view.flaw(part, crop)
-        if flaw and flaw[0] is Reason.PART_MISSING:
-            return part.placed(Finding(*flaw))
+        if flaw and flaw.reason is Reason.PART_MISSING:
+            return part.placed(Finding(flaw.reason, flaw.detail))
         least_cells = [recipe.smallest_defect / (view.cutter.pixel * reading.cell_px) ** 2 for reading in readings]
         checks = tuple(
             CheckScore(spec.method, score_of(reading.map, least), spec.threshold)
@@ -160,7 +161,12 @@ class Inspector:
         ranked = sorted(zip(checks, readings, least_cells, strict=True), key=lambda own: -own[0].share)
         worst = ranked[0][0]
         finding = Finding(*_cause([own[:2] for own in ranked], flaw, crop.label), checks=checks)
-        drawn, defects = None, list[Defect]()
+        if flaw:
+            finding = replace(finding, excess=flaw.excess)
+        elif not finding.passed and (degrees := view.cutter.degrees_off(crop)) > TURNED_DEGREES:
+            turned = f"it lies {degrees:.0f} degrees from any taught part, so if it is good, teach some that way"
+            finding = replace(finding, detail=f"{finding.detail}; {turned}")
+        drawn, defects = None, [flaw.defect] if flaw and flaw.defect else []
         for check, reading, least in (own for own in ranked if not own[1].objection):
             to_frame = crop.cells_to_frame(reading.cell_px)
             drawn = drawn or AnomalyMap(reading.map, to_frame).times(worst.threshold / check.threshold)
@@ -170,16 +176,16 @@ class Inspector:
         return part.placed(replace(finding, map=drawn, defects=tuple(defects[:MAX_DEFECTS])))
 
 
-def _cause(
-    ranked: list[tuple[CheckScore, Reading]], flaw: tuple[Reason, str] | None, label: str | None
-) -> tuple[Reason, str]:
+def _cause(ranked: list[tuple[CheckScore, Reading]], flaw: Flaw | None, label: str | None) -> tuple[Reason, str]:
     """A fault comes first. Then a wrong label, which explains a wrong size or an odd look better than they do."""
     over = [(check, reading) for check, reading in ranked if check.score > check.threshold]
     objection = next((reading.objection for _, reading in over if reading.objection), None)
-    if objection and not (flaw and flaw[0].verdict is Verdict.FAULT):
-        return objection[0], f"labelled {label}: {objection[1]}" + (f"; {flaw[1]}" if flaw else "")
+    if objection and not (flaw and flaw.reason.verdict is Verdict.FAULT):
+        return objection[0], f"labelled {label}: {objection[1]}" + (f"; {flaw.detail}" if flaw else "")
     said = [f"{one.method} scores {one.score:.2f}, over its threshold of {one.threshold:.2f}" for one, _ in over]
-    return flaw or (Reason.ANOMALY if said else Reason.OK, "; ".join(said))
+    if flaw:
+        return flaw.reason, flaw.detail
+    return Reason.ANOMALY if said else Reason.OK, "; ".join(said)
 
 
 def nothing_whole(detections: Detections) -> Finding:

@@ -18,7 +18,8 @@ from .frame import Frame
 from .method_table import traits_of
 from .view import View
 
-FORMAT = 1
+FORMAT = 2
+READABLE = ("1", "2")  # format 1 lacks some fields, whose defaults give its behaviour
 LARGEST_BYTES = 2 << 30
 
 
@@ -33,6 +34,8 @@ class CheckSpec:
     unseen_scores: Stored  # of good parts, each by a fit that did not see it; the threshold came from these
     tables: dict[str, Stored] = field(default_factory=dict)  # what `prepare`, `finish` or a later fit needs
     options: dict[str, Any] = field(default_factory=dict)  # where empty, those of the recipe's `made`
+    # By kind, the smallest made mark that calibration saw it stop: mm, or pixels. None where the largest passed.
+    marks: dict[str, float | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,7 @@ class Recipe(Contents):
 
     path: Path = field(default=Path("unsaved"), kw_only=True)
     sha: str = field(default="", kw_only=True)
+    format: int = field(default=FORMAT, kw_only=True)  # of its file
 
     @property
     def name(self) -> str:
@@ -109,7 +113,7 @@ class Recipe(Contents):
             raise InputError(f"{path}: {causes(error)}") from None
         if not contents.graphs:
             raise InputError(f"{path}: the recipe holds no check")
-        return cls(**vars(contents), path=path, sha=header["sha256"])
+        return cls(**vars(contents), path=path, sha=header["sha256"], format=int(header["depthgate"]))
 
     @staticmethod
     def peek(path: Path) -> dict[str, Any]:
@@ -145,7 +149,7 @@ class Recipe(Contents):
         text = CONTENTS.dump_json(self, context=tensors).decode()
         sha = _checksum(text, tensors)
         write_whole(path, save(tensors, {"depthgate": str(FORMAT), "recipe": text, "sha256": sha}))
-        return replace(self, path=path, sha=sha)
+        return replace(self, path=path, sha=sha, format=FORMAT)
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -175,7 +179,7 @@ def _load(path: Path, with_tensors: bool = True) -> tuple[dict[str, str], dict[s
             header = file.metadata() or {}
             if "recipe" not in header or "depthgate" not in header:
                 raise InputError(f"{path}: not a depthgate recipe")
-            if header["depthgate"] != str(FORMAT):
+            if header["depthgate"] not in READABLE:
                 raise InputError(f"{path}: recipe format {header['depthgate']!r} needs a newer depthgate")
             return header, {key: file.get_tensor(key) for key in file.keys() if with_tensors}  # noqa: SIM118
     except SafetensorError:

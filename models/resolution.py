@@ -1,13 +1,11 @@
-"""What a camera, as it is mounted, can resolve."""
+"""What a camera, as it is mounted, can resolve, and the smallest marks that a recipe has stopped."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from .view import View
-
-PIXELS_ACROSS = 3  # that a mark needs, to be told from noise
-SIGMAS_DEEP = 4
 
 
 @dataclass(frozen=True)
@@ -37,17 +35,11 @@ class Resolution:
     def blur(self) -> float:
         return (self.speed or 0) * (self.exposure_s or 0)
 
-    @property
-    def smallest_defect(self) -> float:
-        return PIXELS_ACROSS * self.inspected_pixel + self.blur
-
     def in_words(self) -> list[str]:
-        scale, deep = "Without depth there is no scale in mm.", ""
-        if self.noise_mm is not None:
-            scale = f"A camera pixel is {self.pixel:.2f} mm, and the height noise is {self.noise_mm:.2f} mm."
-            deep = f", and {SIGMAS_DEEP * self.noise_mm:.1f} mm deep if it shows only in shape"
-        smallest = f"The smallest defect that these allow is {self.smallest_defect:.1f} {self.unit} across{deep}."
-        return [scale, self._motion(), smallest]
+        if self.noise_mm is None:
+            return ["Without depth there is no scale in mm.", self._motion()]
+        scale = f"A camera pixel is {self.pixel:.2f} mm, and the height noise is {self.noise_mm:.2f} mm."
+        return [scale, self._motion()]
 
     def _motion(self) -> str:
         if not self.speed:
@@ -56,3 +48,13 @@ class Resolution:
         if self.exposure_s is None:
             return f"{speed}, each ms of exposure adds {self.speed / 1000:.2f} {self.unit} of blur."
         return f"{speed}, an exposure of {self.exposure_s * 1000:g} ms blurs by {self.blur:.2f} {self.unit}."
+
+
+def marks_in_words(marks: Mapping[str, float | None], view: View) -> list[str]:
+    """`marks` is a check's."""
+    unit, lines = "mm" if view.uses_depth else "pixels", []
+    if stopped := [f"a {kind} of {size:g} {unit}" for kind, size in marks.items() if size]:
+        lines.append(f"The smallest made marks that were stopped on unseen good parts: {', '.join(stopped)}.")
+    if passed := [kind for kind, size in marks.items() if not size]:
+        lines.append(f"A {' or a '.join(passed)} passed, even at a third of the part across.")
+    return lines

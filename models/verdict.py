@@ -35,6 +35,8 @@ class Reason(IntEnum):
     UNKNOWN_PART = 7
     UNKNOWN_LABEL = 8
     UNKNOWN_PART_AND_LABEL = 9
+    FOREIGN_OBJECT = 11
+    WRONG_COLOUR = 12
     # Faults of the picture
     PART_MISSING = 20
     PART_CUT_OFF = 21
@@ -114,6 +116,7 @@ class Finding:
     stages_ms: dict[str, float] = field(default_factory=dict)  # find, crop, prepare, graph, finish
     lane: int = 0  # or the number of its nest; 0 for none
     nest: str | None = None
+    excess: float = math.inf  # if a limit stopped it: how far it went, where 1 is that limit
 
     @property
     def verdict(self) -> Verdict:
@@ -130,9 +133,10 @@ class Finding:
 
     @property
     def severity(self) -> float:
-        """The score over its threshold; infinite for a fault or a gross limit."""
-        worst = self.worst
-        return worst.share if worst and self.reason.by_score else math.inf
+        """Over 1 if it is stopped: its score over the threshold, or its excess. Infinite for a fault."""
+        if (worst := self.worst) is None:
+            return math.inf
+        return worst.share if self.reason.by_score else max(worst.share, self.excess)
 
 
 def frame_map(findings: Iterable[Finding], size: tuple[int, int], corner: tuple[int, int] = (0, 0)) -> Array:

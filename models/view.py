@@ -11,8 +11,9 @@ from pydantic import Field
 from .arrays import Array
 from .frame import Frame
 from .geometry.crop import Crop, Cutter, Patch
+from .geometry.measures import Limits, measures_of
 from .geometry.optics import Optics
-from .geometry.parts import Limits, Part
+from .geometry.parts import Flaw, Part
 from .geometry.slip import is_slip, measure_slip
 from .scenes.belt import Belt
 from .scenes.fixture import Fixture
@@ -77,24 +78,26 @@ class View(Optics):
     def crop(self, frame: Frame, part: Part) -> Crop:
         """With the colour moved onto the shape, by the usual slip or else by what this part shows."""
         slip_mm = np.array(self.cutter.slip_mm)
-        patch = patch_of(self, self.scene, frame, part, self.cutter.reach, slip_mm)
+        patch = patch_of(self, self.scene, frame, part, self.cutter, slip_mm)
         pose, left_mm = self.cutter.pose_and_slip(patch)
         if np.hypot(*left_mm) > self.cutter.steady_mm:  # a rough figure, but one that costs next to nothing
             own_mm = measure_slip(self, frame, part, self.cutter.reach)
             if is_slip(self, part, own_mm - slip_mm):
                 slip_mm = own_mm * is_slip(self, part, own_mm)
-                patch = patch_of(self, self.scene, frame, part, self.cutter.reach, slip_mm)
+                patch = patch_of(self, self.scene, frame, part, self.cutter, slip_mm)
                 pose, _ = self.cutter.pose_and_slip(patch)
-        return replace(self.cutter.cut(patch, pose), slip_mm=float(np.hypot(*slip_mm)), label=frame.label)
+        measures = measures_of(patch, raised=part.height_mm > 0)
+        crop = self.cutter.cut(patch, pose)
+        return replace(crop, slip_mm=float(np.hypot(*slip_mm)), label=frame.label, measures=measures)
 
-    def flaw(self, part: Part, crop: Crop) -> tuple[Reason, str] | None:
+    def flaw(self, part: Part, crop: Crop) -> Flaw | None:
         """What stops a part whatever its score."""
         if flaw := part.flaw or (self.limits and self.limits.breach(part)):
             return flaw
         if crop.slip_mm > self.cutter.most_slip_mm:
-            return Reason.OUT_OF_STEP, f"colour and shape lie {crop.slip_mm:.1f} mm apart"
-        return None
+            return Flaw(Reason.OUT_OF_STEP, f"colour and shape lie {crop.slip_mm:.1f} mm apart")
+        return self.limits.breach_of(crop.measures) if self.limits else None
 
 
-def patch_of(optics: Optics, scene: Scene, frame: Frame, part: Part, reach: float, slip_mm: Array) -> Patch:
-    return scene.cleared(optics, Patch.around(optics, frame, part, reach, slip_mm), part)
+def patch_of(optics: Optics, scene: Scene, frame: Frame, part: Part, cutter: Cutter, slip_mm: Array) -> Patch:
+    return scene.cleared(optics, Patch.around(optics, frame, part, cutter.reach, slip_mm), part, cutter.colours)

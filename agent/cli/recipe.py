@@ -41,7 +41,7 @@ def show(
 
     import yaml
 
-    from depthgate.models.recipe import FORMAT, Recipe
+    from depthgate.models.recipe import Recipe
 
     from ..config import read_station_file
     from ..field.desk import Desk
@@ -53,7 +53,7 @@ def show(
     facts = {
         "name": recipe.name,
         "sha": recipe.sha,
-        "format": FORMAT,
+        "format": recipe.format,
         "frame": "{}x{}".format(*view.size),
         "camera": recipe.camera and asdict(recipe.camera),
         "region": ",".join(map(str, view.region)),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -63,3 +63,11 @@ class Fit(Protocol):
 
     def final(self, kept: Array) -> Fitted:
         """For these crops, which leave out those that scored far from the rest."""
+
+
+@runtime_checkable
+class ScoresUnseen(Protocol):
+    """A fit that can be tried on made marks, between `unseen_scores` and `final`."""
+
+    def scores_unseen(self, crops: Sequence[tuple[int, Crop]]) -> Sequence[float]:
+        """Each crop's score by the fit that did not see the good crop with that index."""

@@ -13,6 +13,7 @@ from depthgate.models.arrays import Array
 from depthgate.models.camera.lens import Window
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
+from depthgate.models.geometry.optics import CoarseGrid
 from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import CheckSpec, Recipe
 from depthgate.models.verdict import Reason
@@ -26,6 +27,7 @@ from ..samples import Samples
 from ..threshold import Expectation, far_out, threshold_for
 from ..view import evenly, fit_view
 from ..view.plane import planes
+from ..view.scene import WHOLE_REGION
 from .compare import reseated
 
 OPTIONS = TypeAdapter(Options)
@@ -96,13 +98,20 @@ def renew_view(recipe: Recipe, samples: Samples, **changes: Any) -> Recipe:
     changes = changes if first.size == old.size else {"roi": None, "origin_px": None} | changes  # being in pixels
     asked = replace(options_of(recipe), **changes)
     roi = Window(*asked.roi) if asked.roi else None
-    view = fit_view(samples.good, empty_for(recipe, samples), roi, asked.scene, cell=asked)
+    kind = asked.scene or (None if old.scene.has_parts else WHOLE_REGION)
+    view = fit_view(samples.good, empty_for(recipe, samples), roi, kind, cell=asked)
     view = _as_keen(view, old) if recipe.needs_label else view
     options = recipe.made.options | changes
-    if old.scene.kind == view.scene.kind == "surface" and old.scene.tiles[0][2:] != view.scene.tiles[0][2:]:
+    if view.scene.has_parts != old.scene.has_parts:
+        raise InputError(f"{first.origin}: shows another kind of scene than {recipe.name}, and needs a new fit")
+    if not view.scene.has_parts and _tile_size(view) != _tile_size(old):
         raise InputError(f"{first.origin}: another size of region changes the tiles of a surface, and needs a new fit")
     renewed = replace(view, cutter=old.cutter, limits=old.limits, step_mm=old.step_mm)
     return _revision(replace(recipe, view=renewed, made=replace(recipe.made, options=options)), "The view is new.")
+
+
+def _tile_size(view: View) -> tuple[int, ...]:
+    return tuple(view.scene.survey(view, CoarseGrid(None, None)).parts[0].box[2:])
 
 
 def _as_keen(view: View, old: View) -> View:
@@ -138,23 +147,22 @@ def options_of(recipe: Recipe, spec: CheckSpec | None = None) -> Options:
 
 
 def scene_of(recipe: Recipe) -> str | None:
-    """None for a surface that was told from its frames, as naming that kind would cut it into tiles."""
-    kind = recipe.view.scene.kind
-    return recipe.made.options["scene"] if kind == "surface" else kind
+    """As it was asked for, where the frames left doubt: naming a kind would cut tiles, or leave the ground unseen."""
+    view = recipe.view
+    in_doubt = not view.scene.has_parts or (view.belt and view.belt.mark_limits is not None)
+    return recipe.made.options["scene"] if in_doubt else view.scene.kind
 
 
 def empty_for(recipe: Recipe, samples: Samples) -> Sequence[Frame]:
     """The empty frames, which a scene that was learned from them cannot do without."""
-    scene = recipe.view.scene
-    if not samples.empty and (scene.kind == "fixture" or (scene.kind == "belt" and scene.cleats)):
-        what = "fixture" if scene.kind == "fixture" else "cleated belt"
+    if not samples.empty and (what := recipe.view.scene.learned_empty):
         raise InputError(f"{recipe.name} needs frames of the empty {what} too; let it run empty as the capture starts")
     return samples.empty
 
 
 def _scores(inspector: Inspector, good: Sequence[Frame], progress: Progress) -> Array:
     """(parts, checks). A part that was seen several times counts once, by its worst frame."""
-    examples, _, _ = gather(inspector.recipe.view, good, progress)
+    examples = gather(inspector.recipe.view, good, progress).examples
     by_part: dict[int, list[list[float]]] = {}
     unfit = ""
     for example in counted(examples, "Scoring parts", progress):

@@ -6,7 +6,6 @@ from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
 from depthgate.models.arrays import Array
 from depthgate.models.geometry.crop import Crop
@@ -25,17 +24,6 @@ from .subject import Errors
 FOLDS = 3  # whose unseen parts scale the terms
 
 
-class Taps(nn.Sequential):
-    """Blocks that give the tokens after each of several, so that one pass serves every size."""
-
-    cuts: Sequence[int]
-
-    def forward(self, input: Tensor) -> Tensor:
-        """(N, T, width) -> (N * cuts, T, width)."""
-        after = [input := block(input) for block in self]
-        return torch.stack([after[cut - 1] for cut in self.cuts], 1).flatten(0, 1)
-
-
 @dataclass(frozen=True, eq=False)
 class Detector:
     check: CrossmodalCheck
@@ -44,13 +32,13 @@ class Detector:
     sources: tuple[int, int]  # the modality that each is given
 
     def errors(self, features: Features) -> Errors:
-        tokens, check, grid = features.tokens[0], self.check, self.check.settings.grid(TOKEN)
+        tokens, check, grid = features.tokens[0, :2], self.check, self.check.settings.grid(TOKEN)
         outputs = tuple(term[0].numpy() for term in self.head(*features))
         directions = list(zip(self.mappings, tokens[list(self.sources)], tokens, strict=True))
         colour, shape = (mapping(given, seen).numpy() for mapping, given, seen in directions)
 
         def drawn(values: Array) -> Array:  # in the product's place, so that it is smoothed as that is
-            return check.term_maps((np.stack([values, values]), outputs[1]))["product"]
+            return check.term_maps((np.stack([values] * len(outputs[0])), outputs[1]))["product"]
 
         def pairs() -> list[tuple[Array, Array]]:
             return [(seen.numpy(), mapping.layers(given).detach().numpy()) for mapping, given, seen in directions]
@@ -65,12 +53,11 @@ class CrossmodalSubject:
         self._sizes = sorted({trial.size for trial in trials}, key=BLOCKS.__getitem__)
         self._check = check_for(fit_input.view, self._sizes[-1])
         self._extractor = untaught(self._check).extractor
-        self._extractor.encoder.blocks = taps = Taps(*self._extractor.encoder.blocks)
-        taps.cuts = [BLOCKS[size] for size in self._sizes]
+        self._cuts = [check_for(fit_input.view, size).settings for size in self._sizes]
         crops = [*fit_input.crops, *turned_copies(fit_input.view.cutter, fit_input.crops)]
 
         def halved(crop: Crop) -> dict[str, Features]:
-            return {size: Features(one.tokens.half(), one.cells) for size, one in self._encode(crop).items()}
+            return {size: full._replace(tokens=full.tokens.half()) for size, full in self._encode(crop).items()}
 
         encoded = each(halved, crops, "Encoding parts", fit_input.progress)
         self._detectors: dict[Trial, Detector] = {}
@@ -86,9 +73,8 @@ class CrossmodalSubject:
 
     @torch.no_grad()
     def _encode(self, crop: Crop) -> dict[str, Features]:
-        tokens, cells = self._extractor(*(torch.from_numpy(one)[None] for one in self._check.prepare(crop)))
-        each = zip(self._sizes, tokens.chunk(len(self._sizes), 2), strict=True)
-        return {size: Features(own, cells) for size, own in each}
+        turn, *pictures = (torch.from_numpy(array)[None] for array in self._check.prepare(crop))
+        return dict(zip(self._sizes, self._extractor.at_depths(turn, pictures, self._cuts), strict=True))
 
     def _fit(self, fit_input: FitInput, known: Sequence[Features], trial: Trial, same_modality: bool) -> None:
         fit, parts = CrossmodalFit(fit_input, known), np.arange(len(fit_input.crops))

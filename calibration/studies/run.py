@@ -69,7 +69,7 @@ def fit_input_of(samples: Samples, options: Options, progress: Progress = silent
     view = view_for(samples.good, samples.empty, options)
     if not (view.uses_colour and view.uses_depth):
         raise InputError(f"{samples.good[0].origin}: the studies map colour to shape and back, so they need both")
-    examples, _, _ = gather(view, samples.good, progress)
+    examples = gather(view, samples.good, progress).examples
     if len(examples) < MIN_PARTS:
         raise InputError(f"{samples.good[0].origin}: a study needs {MIN_PARTS} good parts, and found {len(examples)}")
     _, part_of = np.unique([example.same_as for example in examples], return_inverse=True)

@@ -1,6 +1,5 @@
 """Learning a recipe's view from frames of good parts."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import TypeVar
@@ -13,25 +12,29 @@ from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.layout import Layout
 from depthgate.models.geometry.optics import Optics
-from depthgate.models.geometry.parts import Limits, Part
-from depthgate.models.scenes.health import Health, brightness, contrast, depth_share, tint
 from depthgate.models.view import View
 
 from ..options import Cell, Options
 from .cutter import fit_cutter
+from .health import fit_health
+from .limits import fit_limits
 from .motion import measure_step, travel_degrees
-from .scene import find_scene
-from .scene_fit import SceneFit, spread
+from .scene import WHOLE_REGION, find_scene
+from .scene_fit import SceneFit
 
 T = TypeVar("T")
 
 MAX_FRAMES = 40  # are enough to learn a view from
 
 
-def view_for(good: Sequence[Frame], empty: Sequence[Frame], options: Options, mixed: bool = False) -> View:
+def view_for(
+    good: Sequence[Frame], empty: Sequence[Frame], options: Options, mixed: bool = False, whole_region: bool = False
+) -> View:
+    """`whole_region` looks for no part, whatever the frames seem to show."""
+    kind = WHOLE_REGION if whole_region else options.scene
     ignore = [Window(*box) for box in options.ignore]
     roi = options.roi and Window(*options.roi)
-    view = fit_view(good, empty, roi, options.scene, ignore, options.resolution, options, mixed)
+    view = fit_view(good, empty, roi, kind, ignore, options.resolution, options, mixed)
     inspected = view.cutter.outline.sum() * view.cutter.pixel**2
     if options.smallest_defect > inspected / 4:
         unit = "mm2" if view.uses_depth else "pixels"
@@ -55,7 +58,7 @@ def fit_view(
     if len(scene_fit.largest) < MAX_FRAMES / 3 < len(good) / 3:  # a long recording of few parts: look where they are
         frames = evenly([frame for frame in good if _shows_one(scene_fit, frame)], MAX_FRAMES)
         scene_fit = find_scene(frames, evenly(empty, MAX_FRAMES), roi, scene_fit.scene.kind, cell.nests, mixed)
-    limits = fit_limits(scene_fit.typical) if scene_fit.scene.kind == "belt" and not mixed else None
+    limits = fit_limits([(part, {}) for part in scene_fit.typical]) if scene_fit.belt and not mixed else None
     seen = [
         (frame, part)
         for frame, parts in zip(frames, scene_fit.parts, strict=True)
@@ -64,12 +67,12 @@ def fit_view(
     ]
     if ignore and seen[0][0].origin != good[0].origin:
         raise InputError(f"{good[0].origin}: --ignore is placed on this first frame, which shows no sound whole part")
-    step = measure_step(scene_fit, good, empty) if kind or scene_fit.has_parts else None
+    step = measure_step(scene_fit, good, empty) if kind == "surface" or scene_fit.has_parts else None
     optics = replace(scene_fit.optics, layout=_layout(scene_fit, step, cell, frames[0].origin))
     return View(
         **{field.name: getattr(optics, field.name) for field in fields(Optics)},
         scene=scene_fit.scene,
-        health=_health(scene_fit, frames),
+        health=fit_health(scene_fit, frames),
         limits=limits,
         spot_px=(0, 0),
         cutter=fit_cutter(scene_fit, seen[: 2 * MAX_FRAMES], ignore, resolution, mixed),
@@ -96,48 +99,3 @@ def _layout(scene_fit: SceneFit, step: Array | None, cell: Cell, origin: str) ->
 
 def evenly(things: Sequence[T], most: int) -> list[T]:
     return [things[at] for at in np.linspace(0, len(things) - 1, min(most, len(things))).round().astype(int).tolist()]
-
-
-def fit_limits(parts: Sequence[Part], vouched: Sequence[Part] = ()) -> Limits:
-    """Gross limits: far outside what good parts reach, yet if they allow it short of two side by side or stacked."""
-
-    def bounds(measure: str, least_share: float) -> tuple[float, float]:
-        values = np.array([getattr(part, measure) for part in parts])
-        usual = float(np.median(values))
-        varies = spread(values) / usual if usual else 0
-        # Few parts tell their spread poorly, so it takes more of it to be far out.
-        factor = max(1 + least_share, min(1 + 7 * varies, 1.7), math.exp(varies * (4 + 25 / len(values))))
-        sure = [getattr(part, measure) for part in vouched]
-        return min([usual / factor, *(0.9 * value for value in sure)]), max(
-            [usual * factor, *(1.1 * value for value in sure)]
-        )
-
-    shares = [
-        0.65 * float(np.median([part.depth_share for part in parts])),
-        *(0.9 * part.depth_share for part in vouched),
-    ]
-    return Limits(bounds("area", 0.3), bounds("height_mm", 0.4), bounds("volume_mm3", 0.5), min(shares))
-
-
-def _health(scene_fit: SceneFit, frames: Sequence[Frame]) -> Health:
-    coarse_grids = [scene_fit.optics.coarse_grid(frame) for frame in frames]
-    surveys = [scene_fit.scene.survey(scene_fit.optics, coarse) for coarse in coarse_grids]
-    light = float(
-        np.median([brightness(coarse, bare) for coarse, (_, _, bare) in zip(coarse_grids, surveys, strict=True)])
-    )
-    red, blue = np.median(
-        [tint(coarse, survey.bare) for coarse, survey in zip(coarse_grids, surveys, strict=True)], axis=0
-    )
-    hue = float(red), float(blue)
-    span = min(contrast(coarse) for coarse, parts in zip(coarse_grids, scene_fit.parts, strict=True) if parts)
-    if scene_fit.optics.plane is None:
-        return Health(light, span, 0, 0, 0, 0, hue)
-    distance_mm, rises = scene_fit.optics.plane.distance_mm, np.array([rise for _, rise, _ in surveys])
-    belt = scene_fit.scene
-    level_mm = belt.contrast if belt.kind == "belt" and belt.by == "height" else 0.0
-    # Whatever lies near the plane sets how far it may move: a belt hardly does, a sagging sheet a good deal.
-    level_mm = (
-        max(level_mm, distance_mm / 200) if level_mm else max(6 * spread(rises[~np.isnan(rises)]), distance_mm / 50)
-    )
-    share = float(np.median([depth_share(coarse) for coarse in coarse_grids]))
-    return Health(light, span, share, float(np.mean(np.abs(rises) < level_mm)), level_mm, distance_mm, hue)

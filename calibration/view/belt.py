@@ -34,27 +34,19 @@ def by_height(optics: Optics, good: Sequence[CoarseGrid], empty: Sequence[Coarse
     blocked = never_belt if empty else _at_the_edge(never_belt)
     belt = Belt("height", level, ~_grown(blocked), contrast, 0, flutter_mm=flutter_mm)
     belt = _cleated(optics, belt, off_belt, good, empty) or belt
-    belt = replace(belt, crowded=bool(belt.cleats) or _abreast(_staged(optics, replace(belt, crowded=True), good[:8])))
-    scene_fit = _staged(optics, belt, good)
+    belt = replace(
+        belt, crowded=bool(belt.cleats) or _abreast(find_parts(optics, replace(belt, crowded=True), good[:8]))
+    )
+    scene_fit = find_parts(optics, belt, good)
     if not scene_fit.largest:
         return scene_fit
     # On a tall part we can afford more than the noise asks for, which lets the belt flutter.
     lowest = np.median([part.volume_mm3 / part.area for part in scene_fit.largest])
-    higher = _staged(optics, replace(belt, contrast=max(contrast, 0.15 * float(lowest))), good)
+    higher = find_parts(optics, replace(belt, contrast=max(contrast, 0.15 * float(lowest))), good)
     return higher if higher.part_px > 0.9 * scene_fit.part_px else scene_fit  # but not if that loses a thin rim
 
 
-def by_colour(optics: Optics, good: Sequence[CoarseGrid], empty: Sequence[CoarseGrid]) -> SceneFit:
-    colours = np.array([cv2.blur(np.asarray(coarse.colour), (3, 3)) for coarse in empty or good], np.float32)
-    level = np.median(colours, axis=0) if empty else _smooth_ground(colours)
-    belt = Belt("colour", level.astype(np.float32), np.ones(level.shape[:2], bool), 0, 0)
-    # The median rise of a largest-of-three is about 1.3 standard deviations.
-    noise = np.median([belt.rise(coarse) for coarse in empty or good]) / 1.3
-    belt = replace(belt, contrast=max(SIGMAS * float(noise), 14))
-    return _staged(optics, replace(belt, cleats=find_cleats(optics, belt, empty)), good)
-
-
-def _staged(optics: Optics, belt: Belt, good: Sequence[CoarseGrid]) -> SceneFit:
+def find_parts(optics: Optics, belt: Belt, good: Sequence[CoarseGrid]) -> SceneFit:
     """What is a crumb depends on the size of a part, so look twice."""
     scene_fit = SceneFit(optics, replace(belt, part_px=optics.region.width * optics.region.height / 200), [])
     for _ in range(2):
@@ -96,19 +88,6 @@ def _sags(rises: Array, noise_mm: float) -> Array:
     """How the belt lies in each frame. `noise_mm` still includes that."""
     belt = np.mean(np.abs(rises) < 4 * noise_mm, axis=0) > 0.4
     return np.array([sag_of(rise, belt, 3 * noise_mm, 2 * noise_mm) for rise in rises])
-
-
-def _smooth_ground(colours: Array) -> Array:
-    """The belt's colour under the parts: a quadratic surface, which follows uneven light and nothing smaller."""
-    median = np.median(colours, axis=0)
-    y, x = (np.indices(median.shape[:2]) / np.array(median.shape[:2])[:, None, None]).reshape(2, -1)
-    terms, cells = np.column_stack([x**0, x, y, x * y, x * x, y * y]), median.reshape(-1, 3)
-    ground = np.median(np.concatenate([median[0], median[-1], median[:, 0], median[:, -1]]), axis=0)
-    for _ in range(4):
-        apart = np.abs(cells - ground).max(1)
-        bare = apart <= np.quantile(apart, 0.6)
-        ground = terms @ np.linalg.lstsq(terms[bare], cells[bare], rcond=None)[0]
-    return np.reshape(ground, median.shape)
 
 
 def _at_the_edge(cells: Array) -> Array:

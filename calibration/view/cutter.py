@@ -1,5 +1,6 @@
 """Choosing the crop: its template, outline, size and resolution."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,18 +11,19 @@ from depthgate.models.arrays import Array
 from depthgate.models.camera.lens import Window
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
-from depthgate.models.geometry.crop import Crop, Cutter, Patch
+from depthgate.models.geometry.crop import Colours, Crop, Cutter, Patch
 from depthgate.models.geometry.parts import Part
-from depthgate.models.geometry.pose import SIDE, Template, centred, posed, rigid, sample
+from depthgate.models.geometry.pose import SIDE, centred, sample
 from depthgate.models.methods.pictures import TOKEN
 from depthgate.models.view import patch_of
 
 from .motion import steady_slip_mm
+from .polygons import corners, drawn, in_part
 from .scene_fit import SceneFit, spread
+from .template import ALIKE_RADIANS, angle_of, fit_template
 
 TOKENS = 190  # that a crop of both modalities spends on the part, unless it needs more
-MAX_TOKENS = 1400
-MAX_STRETCH = 0.15
+MAX_TOKENS = 620  # of a crop, unless --resolution asks for more: time grows faster than their number
 MIXED_ROOM = 1.05  # the spread between products says nothing of how the largest one varies
 
 
@@ -34,34 +36,49 @@ def fit_cutter(
 ) -> Cutter:
     """`ignore` is in the pixels of the first frame, and follows its part from there."""
     optics, parts = scene_fit.optics, [part for _, part in seen]
+    in_nests = scene_fit.has_parts and not scene_fit.belt
     reach = _reach(scene_fit, parts, mixed)
-    patches = [patch_of(optics, scene_fit.scene, frame, part, reach, np.zeros(2)) for frame, part in seen]
-    slip_mm = np.zeros(2) if scene_fit.scene.kind == "fixture" else steady_slip_mm(optics, seen, reach)
-    if slip_mm.any():
-        patches = [patch_of(optics, scene_fit.scene, frame, part, reach, slip_mm) for frame, part in seen]
-    noise_mm, top_mm = _scales(scene_fit, patches, parts)
-    cutter = Cutter(
-        (0, 0), 0, reach, top_mm, noise_mm, np.zeros((0, 0), bool), slip_mm=(float(slip_mm[0]), float(slip_mm[1]))
-    )
+    slip_mm = np.zeros(2) if in_nests else steady_slip_mm(optics, seen, reach)
+    no_outline = np.zeros((0, 0), bool)
+    cutter = Cutter((0, 0), 0, reach, 0, 0, no_outline, slip_mm=(float(slip_mm[0]), float(slip_mm[1])))
+
+    def patches_of(cutter: Cutter, count: int | None = None) -> list[Patch]:
+        return [patch_of(optics, scene_fit.scene, frame, part, cutter, slip_mm) for frame, part in seen[:count]]
+
+    noise_mm, top_mm = _scales(scene_fit, patches_of(cutter, 8), parts)
+    colours = _usual_colours(patches_of(replace(cutter, colours=Colours())))
+    cutter = replace(cutter, top_mm=top_mm, noise_mm=noise_mm, colours=colours)
+    patches = patches_of(cutter)
     if scene_fit.has_parts:
-        cutter = replace(cutter, template=_template(cutter, patches, parts, mixed))
-    if scene_fit.scene.kind == "belt" and optics.uses_colour and optics.uses_depth:
+        cutter = replace(cutter, template=fit_template(cutter, patches, parts, mixed))
+    if scene_fit.belt and optics.uses_colour and optics.uses_depth:
         cutter = replace(cutter, steady_mm=_steady_mm(cutter, patches))
     poses = [cutter.pose_and_slip(patch)[0] for patch in patches]
-    hulls = [_in_part(_corners(part), patch, pose) for part, patch, pose in zip(parts, patches, poses, strict=True)]
+    angles = np.array([angle_of(pose) for pose in poses])
+    if scene_fit.belt and cutter.template and cutter.template.turns and np.abs(angles).max() < 2 * ALIKE_RADIANS:
+        cutter = replace(cutter, taught_degrees=(math.degrees(angles.min()), math.degrees(angles.max())))
+    hulls = [in_part(corners(part), patch, pose) for part, patch, pose in zip(parts, patches, poses, strict=True)]
     room = MIXED_ROOM if mixed else _room([np.sqrt(part.area) for part in parts])
     hulls = [hull * room for hull in hulls]
     native = 1 / np.sqrt(abs(np.linalg.det(patches[0].from_part)))  # mm a frame pixel
     cutter = _sized(cutter, hulls, native, scene_fit, patches[0], resolution)
     crops = [patch.cut(pose, cutter.size, cutter.pixel) for patch, pose in zip(patches, poses, strict=True)]
     # A nest's wall stands right beside its part, and is not to be inspected.
-    margin = max(native * optics.step, 0.04 * reach) * (scene_fit.scene.kind == "belt")
+    margin = max(native * optics.step, 0.04 * reach) if scene_fit.belt else 0
     outline = _outline(cutter, hulls, margin) if scene_fit.has_parts else np.ones(cutter.size[::-1], bool)
     cutter = replace(cutter, outline=outline, usual_colour=_usual(crops, "colour"), usual_shape=_usual(crops, "shape"))
     first = [crop for crop, (frame, _) in zip(crops, seen, strict=True) if frame is seen[0][0]]
     for box in ignore:
         cutter = _ignoring(cutter, box, first, seen[0][0].origin)
     return cutter
+
+
+def _usual_colours(patches: Sequence[Patch]) -> Colours:
+    seen = [(patch.colours.belt, patch.colours.part) for patch in patches if patch.colours.belt]
+    if not seen:
+        return Colours()
+    belt, part = np.median(np.array(seen), axis=0).tolist()
+    return Colours(tuple(belt), tuple(part))
 
 
 def _steady_mm(cutter: Cutter, patches: Sequence[Patch]) -> float:
@@ -72,7 +89,7 @@ def _steady_mm(cutter: Cutter, patches: Sequence[Patch]) -> float:
 
 def _ignoring(cutter: Cutter, box: Window, crops: Sequence[Crop], origin: str) -> Cutter:
     """Take a box of the frame out of the outline, and out of what the pose is fitted to."""
-    marks = (_drawn([_corners(box)], np.linalg.inv(crop.to_frame), cutter.size) & cutter.outline for crop in crops)
+    marks = (drawn([corners(box)], np.linalg.inv(crop.to_frame), cutter.size) & cutter.outline for crop in crops)
     ignored = max(marks, key=np.count_nonzero)
     outline = cutter.outline & ~ignored
     if not ignored.any() or outline.sum() < 4 * TOKEN**2:
@@ -86,33 +103,10 @@ def _ignoring(cutter: Cutter, box: Window, crops: Sequence[Crop], origin: str) -
     return replace(cutter, outline=outline, template=template)
 
 
-def _corners(thing: Part | Window) -> Array:
-    if isinstance(thing, Part):
-        return _corners(thing.box) if thing.hull is None else np.asarray(thing.hull)
-    x, y, width, height = thing
-    corners: Array = np.array([[x, y], [x + width, y], [x + width, y + height], [x, y + height]]) - 0.5
-    return corners
-
-
-def _carried(points: Array, move: Array) -> Array:
-    return np.asarray(points @ move[:2, :2].T + move[:2, 2])
-
-
-def _in_part(pixels: Array, patch: Patch, pose: Array) -> Array:
-    return _carried(pixels, np.linalg.inv(rigid(0, *patch.corner) @ patch.from_part @ pose))
-
-
-def _drawn(polygons: Sequence[Array], to_picture: Array, size: tuple[int, int]) -> Array:
-    picture = np.zeros(size[::-1], np.uint8)
-    for polygon in polygons:
-        cv2.fillConvexPoly(picture, np.rint(_carried(polygon, to_picture)).astype(np.int32), 1)
-    return picture.view(bool)
-
-
 def _reach(scene_fit: SceneFit, parts: Sequence[Part], mixed: bool) -> float:
     radii = []
     for part in parts:
-        around = (_corners(part) - (part.x_px, part.y_px)) @ scene_fit.optics.locate(part.x_px, part.y_px)[1].T
+        around = (corners(part) - (part.x_px, part.y_px)) @ scene_fit.optics.locate(part.x_px, part.y_px)[1].T
         radii.append(np.hypot(*around.T).max())
     return max(1.15 * float(np.quantile(radii, 0.9)), max(radii) * (MIXED_ROOM if mixed else _room(radii)))
 
@@ -127,7 +121,7 @@ def _scales(scene_fit: SceneFit, patches: Sequence[Patch], parts: Sequence[Part]
     if scene_fit.optics.plane is None:
         return 1.0, 1.0
     rough, heights = [], []
-    for depth in (patch.depth for patch in patches[:8] if patch.depth is not None):
+    for depth in (patch.depth for patch in patches if patch.depth is not None):
         sure = cv2.erode(depth[..., 1], np.ones((9, 9), np.uint8)) > 0
         rough.append((depth[..., 0] - cv2.GaussianBlur(depth[..., 0], (9, 9), 4))[sure])
         heights.append(depth[..., 0][depth[..., 1] > 0])
@@ -136,52 +130,9 @@ def _scales(scene_fit: SceneFit, patches: Sequence[Patch], parts: Sequence[Part]
     noise_mm = max(6 * float(quiet[: len(quiet) // 2 + 1].mean()), scene_fit.optics.plane.distance_mm / 5000)
     top_mm = max(
         float(np.median([part.height_mm for part in parts])),
-        4 * spread(np.concatenate(heights)) * (not scene_fit.has_parts),
+        4 * spread(np.concatenate(heights)) if not scene_fit.has_parts else 0,
     )
     return noise_mm, max(top_mm, 10 * noise_mm)
-
-
-def _template(cutter: Cutter, patches: Sequence[Patch], parts: Sequence[Part], mixed: bool) -> Template:
-    """The mean of the parts in one pose, with their long side along its rows."""
-    thumbnails = [patch.thumbnail(cutter.reach, cutter.top_mm) for patch in patches]
-    to_thumbnail = np.linalg.inv(centred(SIDE, SIDE, 2 * cutter.reach / SIDE))
-    # Start from the most ordinary part, as the first may be a bad one.
-    first = int(np.argsort([part.area for part in parts])[len(parts) // 2])
-    _, (width, height), degrees = cv2.minAreaRect(
-        _in_part(_corners(parts[first]), patches[first], np.eye(3)).astype("f")
-    )
-    start = rigid(np.radians(degrees + 90 * (height > width)))
-    hull = _in_part(_corners(parts[first]), patches[first], start)
-    near = cv2.dilate(_drawn([hull], to_thumbnail, (SIDE, SIDE)).view(np.uint8), np.ones((5, 5), np.uint8))
-    template = Template(posed(thumbnails[first], start), near.astype(np.float32)[..., None], turns=True)
-    template, aligned = _settled(template, thumbnails)
-    if mixed:  # some of the products may have a pose, and their size tells them apart, so none is stretched
-        return template
-    if not _has_pose(template, aligned):
-        return _settled(replace(template, picture=np.mean(thumbnails, axis=0), turns=False), thumbnails)[0]
-    stretched, closer = _settled(replace(template, stretch=MAX_STRETCH), thumbnails)
-    if _misfit(stretched, closer) > 0.8 * _misfit(template, aligned):
-        return template
-    # Only as much as good parts needed, so that a part of the wrong size is not stretched to fit.
-    needed = [np.abs(np.linalg.svd(stretched.pose_of(one)[:2, :2])[1] - 1).max() for one in thumbnails]
-    return replace(stretched, stretch=min(2 * float(np.quantile(needed, 0.9)), MAX_STRETCH))
-
-
-def _misfit(template: Template, aligned: Array) -> float:
-    return float(np.median(((aligned - template.picture) ** 2 * template.weight).mean((1, 2, 3))))
-
-
-def _settled(template: Template, thumbnails: Sequence[Array]) -> tuple[Template, Array]:
-    for _ in range(3):
-        aligned = np.array([posed(thumbnail, template.pose_of(thumbnail)) for thumbnail in thumbnails])
-        template = replace(template, picture=aligned.mean(0))
-    return template, aligned
-
-
-def _has_pose(template: Template, aligned: Array) -> bool:
-    """Whether a turned template differs from itself by more than good parts differ from it."""
-    turned = (posed(template.picture, rigid(angle))[None] for angle in (0.5, 1.3, 2.2, 3.4))
-    return max(_misfit(template, one) for one in turned) > 3 * _misfit(template, aligned)
 
 
 def _sized(
@@ -223,7 +174,7 @@ def _outline(cutter: Cutter, hulls: Sequence[Array], margin_mm: float) -> Array:
     to_crop = np.linalg.inv(centred(*cutter.size, cutter.pixel))
     margin = round(margin_mm / cutter.pixel)
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * margin + 1, 2 * margin + 1))
-    return cv2.dilate(_drawn(hulls, to_crop, cutter.size).view(np.uint8), disc).view(bool)
+    return cv2.dilate(drawn(hulls, to_crop, cutter.size).view(np.uint8), disc).view(bool)
 
 
 def _usual(crops: Sequence[Crop], modality: str) -> Array | None:

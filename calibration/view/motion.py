@@ -26,20 +26,20 @@ def measure_step(scene_fit: SceneFit, good: Sequence[Frame], empty: Sequence[Fra
     scale = optics.locate(*middle)[1]
     cell = optics.step * float(np.hypot(*scale[:, 0]))
     frames = (good[index] for index in range(min(len(good), RUN_FRAMES)))
-    if scene.kind == "surface":
+    if not scene.has_parts:
         steps = list(map(Odometer(optics.region).step, frames))[1:]
         return _agreed([np.empty((0, 2)) if step is None else (scale @ step)[None] for step in steps], cell)
-    if scene.kind != "belt":
+    if (belt := scene_fit.belt) is None:
         return None
     sights = (scene.survey(optics, optics.coarse_grid(frame)).parts for frame in frames if not optics.mismatch(frame))
     places = [np.reshape([_place(part) for part in parts if part.whole], (-1, 2)) for parts in sights]
     step = _agreed(_moves(places, scene_fit.part_px**0.5 * cell / optics.step), cell / 2)
-    return _step_of_cleats(optics, scene, empty, cell) if step is None else step
+    return _step_of_cleats(optics, belt, empty, cell) if step is None else step
 
 
 def travel_degrees(scene_fit: SceneFit, step: Array | None) -> float:
     """As measured, or else at right angles to the cleats, which give the finer angle when the two agree."""
-    cleats = scene_fit.scene.cleats if scene_fit.scene.kind == "belt" else None
+    cleats = scene_fit.belt.cleats if scene_fit.belt else None
     if step is None:
         return cleats.degrees if cleats else 0.0
     degrees = float(np.degrees(np.arctan2(step[1], step[0])))

@@ -12,12 +12,16 @@ from depthgate.models.geometry.optics import CoarseGrid, Optics
 from depthgate.models.scenes.surface import Surface
 
 from ..options import NestChoice
-from .belt import by_colour, by_height
+from .belt import by_height
 from .fixture import find_fixture
+from .ground import by_colour, detail_share, with_mark_limits
 from .plane import planes
 from .scene_fit import SceneFit, spread
 
+WHOLE_REGION = "region"  # as a kind of scene: one still picture, inspected whole
 CELLS = 160  # along a glance's longer side
+MIN_STILL_SHARE = 0.08  # of the region; a smaller thing that never moves is more likely a logo than a part
+MIN_DETAIL_SHARE = 0.5
 MAX_PARTS = 24  # in view; more are the pattern of a surface
 TILE_PX, OVERLAP_PX, MAX_TILES_ACROSS = 280, 32, 4
 
@@ -50,7 +54,7 @@ def find_scene(
             raise InputError(f"{good[0].origin}: the frames have no valid depth in the region")
     if kind == "fixture":
         return find_fixture(candidates[0], good, empty, nests)
-    if kind != "surface":
+    if kind not in ("surface", WHOLE_REGION):
         if scene_fit := _belt(candidates, good, empty, kind == "belt", mixed):
             return scene_fit
         if kind == "belt" or empty:
@@ -106,15 +110,21 @@ def _belt(
     # Over a part's flat top only its ribs stand out, so the plane with the largest parts is the belt.
     largest = max((scene_fit.part_px for scene_fit in scene_fits), default=0)
     raised = next((scene_fit for scene_fit in scene_fits if scene_fit.part_px > largest / 1.5), None)
-    if not candidates[0].uses_colour or (raised and raised.scene.kind == "belt" and raised.scene.crowded):
+    if not candidates[0].uses_colour or (raised and raised.belt and raised.belt.crowded):
         return raised
     coloured = read(by_colour, raised.optics if raised else candidates[0])
     if not _shows_parts(coloured, mixed):
         return raised
-    credible = sure or bool(empty) or _wanders(coloured)
+    proven = sure or bool(empty) or _comes_and_goes(coloured)
     if raised:  # what stands out may be only a chip on a thin board; a shadow adds less than this
-        return coloured if coloured.part_px > raised.part_px * (1.5 if credible else 2.5) else raised
-    return coloured if credible else None
+        factor = 1.5 if proven or _wanders(coloured) else 2.5
+        return coloured if coloured.part_px > factor * raised.part_px else raised
+    if proven:
+        return coloured
+    coarse_grids = [coloured.optics.coarse_grid(frame) for frame in good]
+    if not (coloured.belt and _holds_the_material(coloured, coarse_grids)):
+        return None
+    return replace(coloured, scene=with_mark_limits(coloured.optics, coloured.belt, coarse_grids))
 
 
 def _shows_parts(scene_fit: SceneFit, mixed: bool) -> bool:
@@ -126,11 +136,33 @@ def _shows_parts(scene_fit: SceneFit, mixed: bool) -> bool:
     return bool(alike and np.median([len(parts) for parts in scene_fit.parts]) <= MAX_PARTS)
 
 
+def _comes_and_goes(scene_fit: SceneFit) -> bool:
+    """Whether things of one size travel through a view that is plainly empty between them."""
+    areas = np.array([part.area_px for part in scene_fit.largest])
+    alike = spread(areas) < 0.15 * scene_fit.part_px and _share(scene_fit) > 0.01
+    return bool(alike and _wanders(scene_fit) and len(areas) < 0.7 * len(scene_fit.parts))
+
+
+def _share(scene_fit: SceneFit) -> float:
+    """Of the region, that a usual part covers."""
+    return scene_fit.part_px / (scene_fit.optics.region.width * scene_fit.optics.region.height)
+
+
 def _wanders(scene_fit: SceneFit) -> bool:
-    """A coloured thing that stays put, nearly fills the region, or comes and goes in any size may be only a mark."""
-    places, areas = np.hsplit(np.array([(part.x_px, part.y_px, part.area_px) for part in scene_fit.largest]), [2])
-    share = scene_fit.part_px / (scene_fit.optics.region.width * scene_fit.optics.region.height)
-    alike = spread(areas) < 0.15 * scene_fit.part_px
+    """Whether the parts lie in different places, by more than a print does on its sheet."""
+    places = np.array([(part.x_px, part.y_px) for part in scene_fit.largest])
+    return bool(places.std(0).max() > 0.15 * scene_fit.part_px**0.5)
+
+
+def _holds_the_material(scene_fit: SceneFit, good: Sequence[CoarseGrid]) -> bool:
+    """Whether what was found by colour alone is the part, and not a logo, a bore or the grain of a larger one.
+
+    It has to be in nearly every frame. Then it must hold most of the picture's detail, or else lie loose.
+    """
+    areas = np.array([part.area_px for part in scene_fit.largest])
     # The specks of a grain are in nearly every frame too, but they are tiny, and of any size.
-    steady = (len(areas) >= 0.9 * len(scene_fit.parts) and (share > 0.002 or alike)) or (share > 0.01 and alike)
-    return bool(places.std(0).max() > 0.08 * scene_fit.part_px**0.5 and share < 0.4 and steady)
+    if len(areas) < 0.8 * len(good) or (_share(scene_fit) < 0.01 and spread(areas) > 0.15 * scene_fit.part_px):
+        return False
+    if _wanders(scene_fit):
+        return True
+    return _share(scene_fit) > MIN_STILL_SHARE and detail_share(scene_fit, good) > MIN_DETAIL_SHARE

@@ -7,6 +7,7 @@ import numpy as np
 from depthgate.models.arrays import Array
 from depthgate.models.geometry.optics import Optics
 from depthgate.models.geometry.parts import Part
+from depthgate.models.scenes.belt import Belt
 from depthgate.models.view import AnyScene
 
 
@@ -21,7 +22,11 @@ class SceneFit:
     @property
     def has_parts(self) -> bool:
         """Things with an outline and a pose, unlike the tiles of a surface."""
-        return self.scene.kind != "surface"
+        return self.scene.has_parts
+
+    @property
+    def belt(self) -> Belt | None:
+        return self.scene if isinstance(self.scene, Belt) else None
 
     @property
     def largest(self) -> list[Part]:

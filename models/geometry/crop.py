@@ -1,6 +1,6 @@
 """Cutting one part out of a frame: a window of fixed size in millimetres, in the template's pose."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import cv2
@@ -14,6 +14,14 @@ from .parts import Part
 from .pose import SIDE, Template, centred, rigid, sample
 
 
+@dataclass(frozen=True)
+class Colours:
+    """Mean red, green and blue. None without a colour camera."""
+
+    belt: tuple[float, ...] | None = None
+    part: tuple[float, ...] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Crop:
     colour: Array | None  # (H, W, 3) uint8
@@ -21,6 +29,7 @@ class Crop:
     to_frame: Array  # (3, 3), from its pixels to the frame's
     slip_mm: float = 0.0  # by which the colour was moved onto the shape
     label: str | None = None  # its frame's
+    measures: dict[str, float] = field(default_factory=dict)  # of the whole part
 
     @property
     def turn(self) -> Array:
@@ -42,6 +51,8 @@ class Patch:
     height: Array | None  # (H, W) float32 mm; NaN where depth is missing
     from_part: Array  # (3, 3), from mm around the part's centre to these pixels
     corner: tuple[int, int]
+    solid: Array | None = None  # (H, W) uint8: the part's own pixels, once it is isolated
+    colours: Colours = Colours()
 
     @classmethod
     def around(cls, optics: Optics, frame: Frame, part: Part, reach: float, slip_mm: Array) -> "Patch":
@@ -98,6 +109,8 @@ class Cutter:
     usual_shape: Stored | None = None
     slip_mm: tuple[float, float] = (0.0, 0.0)  # from shape to colour on a usual part, along the plane's axes
     steady_mm: float = 0.0  # a part's own slip is measured from here on; 0 where it cannot be measured
+    colours: Colours | None = None  # that parts are brought to as they are isolated; None leaves the belt as it is
+    taught_degrees: tuple[float, float] | None = None  # the least and the most angle, if the parts all lay alike
 
     @property
     def most_slip_mm(self) -> float:
@@ -113,6 +126,13 @@ class Cutter:
         slip = self.template.slip_of(thumbnail, pose) * scale if self.steady_mm else np.zeros(2)
         pose[:2, 2] *= scale
         return pose, slip
+
+    def degrees_off(self, crop: Crop) -> float:
+        """By how much a part is turned from any that was taught."""
+        if self.taught_degrees is None:
+            return 0.0
+        degrees = float(np.degrees(np.arctan2(crop.turn[1], crop.turn[0])))
+        return max(self.taught_degrees[0] - degrees, degrees - self.taught_degrees[1], 0.0)
 
     def cut(self, patch: Patch, pose: Array) -> Crop:
         return self.framed(patch.cut(pose, self.size, self.pixel))

@@ -19,6 +19,14 @@ class CoarseGrid:
 
     colour: Array | None  # (h, w, 3) uint8
     height_mm: Array | None  # (h, w) float32; NaN where depth is missing
+    pixels: Array | None = None  # (H, W, 3): all of the region's, of which `colour` takes one a cell
+
+    def mean_colour(self, step: int) -> Array:
+        """Each cell's mean, in which a thin scratch or a speck of dust counts by its area."""
+        pixels, colour = np.asarray(self.pixels), np.asarray(self.colour)
+        rows, columns = pixels.shape[0] // step, pixels.shape[1] // step
+        mean = cv2.resize(pixels[: rows * step, : columns * step], (columns, rows), interpolation=cv2.INTER_AREA)
+        return cv2.copyMakeBorder(mean, 0, len(colour) - rows, 0, colour.shape[1] - columns, cv2.BORDER_REPLICATE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +56,11 @@ class Optics:
         return None
 
     def coarse_grid(self, frame: Frame) -> CoarseGrid:
-        colour = None
-        if self.uses_colour and frame.colour is not None:
-            colour = every(frame.colour[self.region.slices()], self.step)
-        return CoarseGrid(colour, self.height_mm(frame, self.region, self.step) if self.uses_depth else None)
+        height_mm = self.height_mm(frame, self.region, self.step) if self.uses_depth else None
+        if not self.uses_colour or frame.colour is None:
+            return CoarseGrid(None, height_mm)
+        pixels = frame.colour[self.region.slices()]
+        return CoarseGrid(every(pixels, self.step), height_mm, pixels)
 
     def height_mm(self, frame: Frame, window: Window, step: int = 1) -> Array:
         """Height above the belt; NaN where depth is missing."""

@@ -1,10 +1,21 @@
-"""A thing on the belt, and the gross limits that a good one keeps."""
+"""A thing on the belt."""
 
+import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ..arrays import Array
 from ..camera.lens import Window
-from ..verdict import Finding, Reason
+from ..verdict import Defect, Finding, Reason
+
+
+class Flaw(NamedTuple):
+    """What stops a part whatever its score."""
+
+    reason: Reason
+    detail: str
+    excess: float = math.inf  # how far it went, where 1 is its limit
+    defect: Defect | None = None  # its place, if it has one
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,33 +36,10 @@ class Part:
     hull: Array | None = None  # (N, 2) pixels
     lane: int = 0  # or the number of its nest; 0 for none
     nest: str | None = None
-    flaw: tuple[Reason, str] | None = None  # that its scene found
+    flaw: Flaw | None = None  # that its scene found
     sag_mm: Array | None = None  # of a fluttering belt in this frame, on the glance's grid
     cleated: Array | None = None  # the cells on or beside a cleat in this frame
 
     def placed(self, finding: Finding) -> Finding:
         """The finding, as one about this part."""
         return replace(finding, x_mm=self.x_mm, y_mm=self.y_mm, lane=self.lane, nest=self.nest)
-
-
-@dataclass(frozen=True)
-class Limits:
-    """Bounds, each (least, most), that stop a wrong, broken or doubled part whatever its score."""
-
-    area: tuple[float, float]
-    height_mm: tuple[float, float]
-    volume_mm3: tuple[float, float]
-    least_depth_share: float
-
-    def breach(self, part: Part) -> tuple[Reason, str] | None:
-        if part.depth_share < self.least_depth_share:
-            return Reason.DEPTH_MISSING, f"only {part.depth_share:.0%} of the part has depth"
-        for reason, name, value, (least, most), unit in (
-            (Reason.WRONG_SIZE, "area", part.area, self.area, "pixels" if part.x_mm is None else "mm2"),
-            (Reason.WRONG_HEIGHT, "height", part.height_mm, self.height_mm, "mm"),
-            (Reason.WRONG_VOLUME, "volume", part.volume_mm3, self.volume_mm3, "mm3"),
-        ):
-            if not least <= value <= most:
-                touching = "; parts may be touching" if reason is Reason.WRONG_SIZE and value > most else ""
-                return reason, f"{name} is {value:.1f} {unit}, outside {least:.1f} to {most:.1f}{touching}"
-        return None

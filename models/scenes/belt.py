@@ -1,5 +1,6 @@
 """Finding parts: what stands out from the empty belt, by height or, for flat parts, by colour."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, cast
 
@@ -8,14 +9,16 @@ import numpy as np
 
 from ..arrays import Array, Stored
 from ..camera.lens import Window
-from ..geometry.crop import Patch
+from ..geometry.crop import Colours, Patch
 from ..geometry.lanes import lane_at
 from ..geometry.optics import CoarseGrid, Optics
-from ..geometry.parts import Part
+from ..geometry.parts import Flaw, Part
 from ..geometry.pose import rigid, sample
-from ..verdict import Finding
+from ..verdict import Defect, Finding, Reason
 from .cleats import Cleats, lay_flat, unlike_the_bar
 from .flutter import sag_of
+from .ground import Ground, largest_channel, mark_contrast
+from .isolation import FLAT_MARGIN_CELLS, isolate_flat, isolate_raised, outside_hull, paint_out_neighbours
 from .scene import Survey
 
 NEIGHBOURS = np.ones((3, 3), np.uint8)
@@ -34,11 +37,18 @@ class Belt:
     cleats: Cleats | None = None
     flutter_mm: float = 0.0  # how far it lifts and sags as it runs
     crowded: bool = False  # parts ride so close that a gap between them must not be bridged
+    ground: Ground | None = None  # for parts that are found by colour
+    graze: float = 0.0  # a whole part may touch the edge along this share of the root of its area
+    mark_limits: Stored | None = None  # (h, w) grey levels, where the ground may be material and so is inspected
     kind: Literal["belt"] = "belt"
 
     has_parts: ClassVar = True
     fixed_places: ClassVar = 0
     why_not_followed: ClassVar = None
+
+    @property
+    def learned_empty(self) -> str | None:
+        return "cleated belt" if self.cleats else None
 
     def survey(self, optics: Optics, coarse: CoarseGrid) -> Survey:
         rise, sag_mm = self.steadied(self.rise(coarse))
@@ -50,22 +60,31 @@ class Belt:
         parts = self.parts(optics, rise, covered)
         if sag_mm is not None or cleated is not None:
             parts = tuple(replace(part, sag_mm=sag_mm, cleated=cleated) for part in parts)
+        if self.mark_limits is not None and (flaw := self._marked(optics, coarse, parts, self.mark_limits)):
+            parts = tuple(replace(part, flaw=flaw) for part in parts)
         if self.by == "colour":
             return Survey(parts, coarse.height_mm, None)
         belt = self.clear if cleated is None else self.clear & ~cleated.view(bool)
         return Survey(parts, np.where(belt, rise, np.float32(np.nan)), belt & ~covered.view(bool))
 
-    def cleared(self, optics: Optics, patch: Patch, part: Part) -> Patch:
-        if self.by == "colour" or patch.height is None or part.hull is None:
+    def cleared(self, optics: Optics, patch: Patch, part: Part, usual: Colours | None) -> Patch:
+        if part.hull is None:
             return patch
         colour, height, hull = patch.colour, patch.height, (part.hull - patch.corner).astype(np.int32)
+        if self.by == "colour" or height is None:
+            if usual is None or colour is None:
+                return patch
+            return isolate_flat(patch, colour, hull, self.contrast, optics.step, usual)
         if part.sag_mm is not None:
             height -= _in_patch(part.sag_mm, optics, patch)
         if self.cleats and part.cleated is not None:
             lines = np.rint(optics.step * _in_patch(self.cleats.along, optics, patch)).astype(np.intp)
             near = _in_patch(part.cleated, optics, patch).view(bool)
             colour = _off_the_cleats(colour, height, hull, lines - lines.min(), near, self.contrast, optics.step)
-        return replace(patch, colour=_alone(colour, height, hull, self.contrast, optics.step), height=height)
+        _level(height, hull, self.contrast, optics.step)
+        if usual is None:
+            return replace(patch, colour=paint_out_neighbours(colour, height, hull, self.contrast, optics.step))
+        return isolate_raised(replace(patch, colour=colour), height, hull, self.contrast, optics.step, usual)
 
     def conclude(self, findings: list[Finding]) -> list[Finding]:
         return findings
@@ -73,8 +92,16 @@ class Belt:
     def in_words(self) -> list[str]:
         stands = f"stands over {self.contrast:.1f} mm above" if self.by == "height" else "differs in colour from"
         lines = [f"A part is whatever {stands} the belt."]
-        lines += ["Cleats or seams cross the belt, and are not taken for parts."] * bool(self.cleats)
-        return lines + [f"The belt flutters by {self.flutter_mm:.1f} mm, which is followed."] * bool(self.flutter_mm)
+        if self.cleats:
+            lines.append("Cleats or seams cross the belt, and are not taken for parts.")
+        if self.flutter_mm:
+            lines.append(f"The belt flutters by {self.flutter_mm:.1f} mm, which is followed.")
+        if self.mark_limits is not None:
+            lines.append(
+                "Nothing shows that the ground is a belt, so a new mark on it stops the part. "
+                "If it is one, add frames of it in empty/, or pass --scene belt."
+            )
+        return lines
 
     def steadied(self, rise: Array) -> tuple[Array, Array | None]:
         """The rise over the belt as it lies in this frame, and how it lies."""
@@ -88,9 +115,10 @@ class Belt:
         if self.by == "height":
             return cast(Array, coarse.height_mm - self.empty)
         colour = cv2.blur(cast(Array, coarse.colour), (3, 3)).astype(np.float32)
+        if self.ground:
+            return self.ground.contrast(colour, self.empty)
         gain = np.median((colour[::4, ::4, 1] + 8) / (self.empty[::4, ::4, 1] + 8))
-        apart = cv2.absdiff(colour, self.empty * np.clip(gain, 0.85, 1.15))
-        return np.maximum(np.maximum(apart[..., 0], apart[..., 1]), apart[..., 2])
+        return largest_channel(cv2.absdiff(colour, self.empty * np.clip(gain, 0.85, 1.15)))
 
     def covered(self, rise: Array, step: int, cleated: Array | None = None) -> Array:
         """The cells (uint8) that something covers. A wide patch without depth is a thing too: it may be black."""
@@ -112,6 +140,43 @@ class Belt:
         found = (self._measure(optics, rise, line) for line in outlines if cv2.contourArea(line) >= least)
         return tuple(sorted(found, key=lambda part: part.x_px))
 
+    @staticmethod
+    def bare_beside(optics: Optics, parts: Sequence[Part], shape: tuple[int, ...], margin: int) -> Array:
+        """The cells (bool) more than `margin` cells from these parts' hulls."""
+        bare = np.ones(shape[:2], np.uint8)
+        for part in parts:
+            hull = (np.asarray(part.hull) - optics.region[:2]) // optics.step
+            bare &= outside_hull(hull.astype(np.int32), shape, margin)
+        return bare.view(bool)
+
+    def marks(self, optics: Optics, coarse: CoarseGrid, parts: Sequence[Part]) -> Array:
+        """How far each cell of the ground stands out. A thing at the edge is left out if it may be the next part."""
+        colour = coarse.mean_colour(optics.step)
+
+        def colour_of(part: Part) -> Array:
+            return np.asarray(np.median(colour[~self.bare_beside(optics, [part], colour.shape, 0)], axis=0))
+
+        spared = [part for part in parts if part.whole]
+        if len(spared) < len(parts):
+            usual = colour_of(spared[0])
+            apart = np.abs(usual - np.median(self.empty, axis=(0, 1))).max()
+            spared = [part for part in parts if part.whole or np.abs(colour_of(part) - usual).max() < apart / 2]
+        return mark_contrast(colour, self.bare_beside(optics, spared, colour.shape, FLAT_MARGIN_CELLS))
+
+    def _marked(self, optics: Optics, coarse: CoarseGrid, parts: Sequence[Part], limits: Array) -> Flaw | None:
+        if not any(part.whole for part in parts):
+            return None
+        excess = self.marks(optics, coarse, parts) / limits
+        _, worst, _, cell = cv2.minMaxLoc(excess)
+        if worst <= 1:
+            return None
+        x_px, y_px = np.add(optics.region[:2], np.multiply(cell, optics.step)).tolist()
+        place, _ = optics.locate(x_px, y_px)
+        x_mm, y_mm = (None, None) if place is None else place.tolist()
+        area_px = float(np.count_nonzero(excess > max(1, worst / 2)) * optics.step**2)
+        defect = Defect(x_px, y_px, area_px, x_mm, y_mm, None, worst, "colour")
+        return Flaw(Reason.FOREIGN_OBJECT, f"a mark lies beside the part, at pixel {x_px},{y_px}", worst, defect)
+
     def _measure(self, optics: Optics, rise: Array, outline: Array) -> Part:
         box, step, corner = Window(*cv2.boundingRect(outline)), optics.step, np.array(optics.region[:2])
         inside = np.zeros((box.height, box.width), np.uint8)
@@ -129,7 +194,7 @@ class Belt:
             y_px=float(y_px),
             area_px=area_px,
             box=Window(*(np.append(corner, (0, 0)) + step * np.array(box)).tolist()),
-            whole=min(box.x, box.y, rise.shape[1] - box.x - box.width, rise.shape[0] - box.y - box.height) > 0,
+            whole=_cells_on_edge(inside, box, rise.shape) <= self.graze * moments["m00"] ** 0.5,
             x_mm=None if place is None else float(place[0]),
             y_mm=None if place is None else float(place[1]),
             area=area,
@@ -141,23 +206,35 @@ class Belt:
         )
 
 
+def _cells_on_edge(inside: Array, box: Window, shape: tuple[int, ...]) -> int:
+    """How many of a part's cells lie in the grid's outermost rows and columns. `inside` covers its box."""
+    sides = (
+        (box.x == 0, inside[:, 0]),
+        (box.y == 0, inside[0]),
+        (box.x + box.width == shape[1], inside[:, -1]),
+        (box.y + box.height == shape[0], inside[-1]),
+    )
+    return sum(int(cells.sum()) for on_edge, cells in sides if on_edge)
+
+
 def _in_patch(cells: Array, optics: Optics, patch: Patch) -> Array:
     to_cells = np.diag([1 / optics.step, 1 / optics.step, 1]) @ rigid(0, *np.subtract(patch.corner, optics.region[:2]))
     return sample(cells, to_cells, cast(Array, patch.height).shape[::-1])
 
 
-def _away(hull: Array, shape: tuple[int, ...], margin: int) -> Array:
-    """The pixels (uint8) more than half of `margin` outside the hull."""
-    away = np.ones(shape, np.uint8)
-    cv2.fillConvexPoly(away, hull, 0)
-    return cv2.polylines(away, [hull], True, 0, margin)
+def _level(height: Array, hull: Array, contrast_mm: float, step: int) -> None:
+    """Count `height` from the belt around the part."""
+    sparse = height[::6, ::6]
+    bare = outside_hull(hull, height.shape, 2 * step)[::6, ::6].view(bool) & (np.abs(sparse) < 2 * contrast_mm)
+    if bare.any():
+        height -= np.median(sparse[bare])
 
 
 def _off_the_cleats(
     colour: Array | None, height: Array, hull: Array, lines: Array, near: Array, contrast: float, step: int
 ) -> Array | None:
     """Lay the cleats in `height` flat, and paint them and any flat seam as belt in a copy of `colour`."""
-    outside = _away(hull, height.shape, 3 * step).view(bool)
+    outside = cv2.polylines(outside_hull(hull, height.shape, 0), [hull], True, 0, 3 * step).view(bool)
     belt = outside & (np.abs(height) < contrast)
     seen = belt[::3, ::3].copy()
     if near.any():
@@ -171,21 +248,3 @@ def _off_the_cleats(
     plain = np.full_like(colour, np.median(colour[::3, ::3][seen], axis=0))
     cover = cv2.blur(belt.astype(np.float32), (3, 3))
     return cv2.blendLinear(plain, colour, cover, 1 - cover)
-
-
-def _alone(colour: Array | None, height: Array, hull: Array, others_mm: float, step: int) -> Array | None:
-    """Level `height` on the belt around the part, and paint neighbours out of it and of a copy of `colour`."""
-    away = _away(hull, height.shape, 4 * step)
-    bare = away[::6, ::6].view(bool) & (np.abs(height[::6, ::6]) < 2 * others_mm)
-    if not bare.any():
-        return colour
-    height -= np.median(height[::6, ::6][bare])
-    others = (height > others_mm).view(np.uint8) & away
-    if cv2.countNonZero(others) < step**2:
-        return colour
-    painted = cv2.dilate(others, np.ones((2 * step + 1, 2 * step + 1), np.uint8)).view(bool) & away.view(bool)
-    height[painted] = 0
-    if colour is not None:
-        colour = colour.copy()
-        colour[painted] = np.median(colour[::6, ::6][bare], axis=0)
-    return colour

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..arrays import Array, Stored
 from ..camera.lens import Window
-from ..geometry.crop import Patch
+from ..geometry.crop import Colours, Patch
 from ..geometry.optics import CoarseGrid, Optics
-from ..geometry.parts import Part
+from ..geometry.parts import Flaw, Part
 from ..verdict import Finding, Reason, Verdict
 from .scene import Survey
 
@@ -60,6 +60,7 @@ class Fixture:
     kind: Literal["fixture"] = "fixture"
 
     has_parts: ClassVar = True
+    learned_empty: ClassVar = "fixture"
     why_not_followed: ClassVar = "is for a fixture, which has no parts to follow; use plc or every"
 
     @property
@@ -76,7 +77,7 @@ class Fixture:
             bare[nest.cells[:, 0], nest.cells[:, 1]] = False
         return Survey(parts, None if self.empty_mm is None else picture - self.empty_mm, bare)
 
-    def cleared(self, optics: Optics, patch: Patch, part: Part) -> Patch:
+    def cleared(self, optics: Optics, patch: Patch, part: Part, usual: Colours | None) -> Patch:
         """Height counts from the nest's floor, so a part that sits below the fixture's top is like any other."""
         if patch.height is None or not part.lane:
             return patch
@@ -123,11 +124,11 @@ class Fixture:
             flaw=self._flaw(nest, shown),
         )
 
-    def _flaw(self, nest: Nest, shown: Array) -> tuple[Reason, str] | None:
+    def _flaw(self, nest: Nest, shown: Array) -> Flaw | None:
         if nest.fill(shown) < MIN_FILL:
-            return Reason.PART_MISSING, f"nest {nest.name} is empty"
+            return Flaw(Reason.PART_MISSING, f"nest {nest.name} is empty")
         if (share := 1 - np.isnan(shown).mean()) <= self.least_depth_share:
-            return Reason.DEPTH_MISSING, f"only {share:.0%} of nest {nest.name} has depth"
+            return Flaw(Reason.DEPTH_MISSING, f"only {share:.0%} of nest {nest.name} has depth")
         if self.empty_mm is not None and (lift_mm := nest.lift_mm(shown)) > self.seated_mm:
-            return Reason.BADLY_SEATED, f"the part in nest {nest.name} is {lift_mm:.1f} mm from its seat"
+            return Flaw(Reason.BADLY_SEATED, f"the part in nest {nest.name} is {lift_mm:.1f} mm from its seat")
         return None

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from ..arrays import Array
-from ..geometry.crop import Patch
+from ..geometry.crop import Colours, Patch
 from ..geometry.optics import CoarseGrid, Optics
 from ..geometry.parts import Part
 from ..verdict import Finding
@@ -28,11 +28,15 @@ class Scene(Protocol):
     def why_not_followed(self) -> str | None:
         """Why `free` mode cannot follow it, with the remedy. The sentence goes on from the recipe's name."""
 
+    @property
+    def learned_empty(self) -> str | None:
+        """What to call it, if it can only be learned with frames of it empty."""
+
     def survey(self, optics: Optics, coarse: CoarseGrid) -> Survey:
         """What there is to inspect."""
 
-    def cleared(self, optics: Optics, patch: Patch, part: Part) -> Patch:
-        """The patch as if its part lay alone on level ground."""
+    def cleared(self, optics: Optics, patch: Patch, part: Part, usual: Colours | None) -> Patch:
+        """The patch as if its part lay alone on level ground, and with `usual` on plain belt in the usual light."""
 
     def conclude(self, findings: list[Finding]) -> list[Finding]:
         """What one frame reports, given a finding for each of its parts."""

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from ..camera.lens import Window
-from ..geometry.crop import Patch
+from ..geometry.crop import Colours, Patch
 from ..geometry.optics import CoarseGrid, Optics
 from ..geometry.parts import Part
 from ..maps import AnomalyMap
@@ -24,6 +24,7 @@ class Surface:
     kind: Literal["surface"] = "surface"
 
     has_parts: ClassVar = False
+    learned_empty: ClassVar = None
 
     @property
     def fixed_places(self) -> int:
@@ -39,7 +40,7 @@ class Surface:
     def survey(self, optics: Optics, coarse: CoarseGrid) -> Survey:
         return Survey(tuple(_part(optics, tile) for tile in self.tiles), coarse.height_mm, None)
 
-    def cleared(self, optics: Optics, patch: Patch, part: Part) -> Patch:
+    def cleared(self, optics: Optics, patch: Patch, part: Part, usual: Colours | None) -> Patch:
         return patch
 
     def conclude(self, findings: list[Finding]) -> list[Finding]:

@@ -1,10 +1,9 @@
 """Fitting the default detector. Each part is encoded once; every fit works on the cached features."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
-from typing import cast
 
 import numpy as np
 import torch
@@ -15,114 +14,98 @@ from depthgate.models.errors import InputError, first_line
 from depthgate.models.geometry.crop import Crop
 from depthgate.models.methods.crossmodal.check import CrossmodalCheck, Settings
 from depthgate.models.methods.crossmodal.network import Crossmodal, Features, Head
-from depthgate.models.methods.layers.descriptors import COLOUR, GAIN, MISSING, SHAPE
-from depthgate.models.methods.layers.encoder import PRETRAINED, WIDTH
-from depthgate.models.methods.layers.mappings import LocalMapping, Mapping, Memory, unit
-from depthgate.models.methods.pictures import BLOCKS, CELL, TOKEN
+from depthgate.models.methods.layers.encoder import PRETRAINED
+from depthgate.models.methods.layers.mappings import Mapping
+from depthgate.models.methods.pictures import CELL, TOKEN
 from depthgate.models.view import View
 
 from ..copies import turned_copies
 from ..fit import FitInput, Fitted
-from ..training import coreset, descend, each, scale_of, seeded, side_by_side
+from ..training import each, one_thread_each, side_by_side
+from .head import HeadFit
+from .weighing import Outputs, weighed
 
-PROTOTYPES = 1536  # for two modalities; one alone has twice the tokens, and twice these
-CANDIDATES = 16  # tokens drawn for each prototype, before the coreset picks
-MAX_PARTS = 200  # in one local fit, which is more than its steps can draw
-# A term that good parts never raise still needs a scale. For `missing` it makes a 4 mm drop-out a defect.
-MIN_PEAK = {"memory": 0.03, "product": 0.01, "shape": 0.5, "detail": 0.5, "tint": 0.5, "missing": 0.15}
+# The blocks after which there is a memory. Fine marks show in early ones, and natural variation needs later ones.
+# One modality leaves the encoder time for more of them.
+TAPS = {
+    "tiny": ((1,), (2,)),
+    "small": ((2, 4), (2, 4, 6)),
+    "medium": ((2, 4, 8), (2, 4, 8)),
+    "full": ((2, 4, 12), (2, 4, 12)),
+}
+PROTOTYPES = 1536  # in a memory of two modalities; one alone has twice the tokens, and twice these
+AXES = 96
+RANK = 24
 
 
 class CrossmodalFit:
     def __init__(self, fit_input: FitInput, known: Sequence[Features] = ()) -> None:
         """A study has the features of the first crops, or of them all and their copies, and gives them as `known`."""
-        view, crops, progress = fit_input.view, fit_input.crops, fit_input.progress
-        self.check, self._progress = check_for(view, fit_input.options.size), progress
-        settings, self._graph = self.check.settings, untaught(self.check)
-        self._parts, crops = len(crops), [*crops, *turned_copies(view.cutter, crops)]
-        shape = len(crops), settings.colour + settings.depth, settings.tokens, WIDTH
-        self._tokens = torch.empty(shape, dtype=torch.half)
-        self._cells = torch.empty(len(crops), settings.cells, len(COLOUR + SHAPE))
-        for index, features in enumerate(known):
-            self._tokens[index], self._cells[index] = features
-        each(lambda index: self._encode(index, crops[index]), range(len(known), len(crops)), "Encoding parts", progress)
+        view, self._progress = fit_input.view, fit_input.progress
+        self.check = check_for(view, fit_input.options.size)
+        self._graph = untaught(self.check)
+        self._originals = len(fit_input.crops)
+        crops = [*fit_input.crops, *turned_copies(view.cutter, fit_input.crops)]
+        with torch.no_grad(), one_thread_each():
+            first = self._encoded(crops[0])
+        self._features = Features(*(part.new_empty((len(crops), *part.shape[1:])) for part in first))
+
+        def keep(row: int) -> None:
+            features = known[row] if row < len(known) else self._encoded(crops[row])
+            for cache, part in zip(self._features, features, strict=True):
+                cache[row] = part[0]
+
+        each(keep, range(len(crops)), "Encoding parts", self._progress)
+        self._head_of: dict[int, Head] = {}  # by crop: the one that did not see it
 
     def unseen_scores(self, folds: Sequence[Array]) -> Array:
         """Score each fold's parts by a fit on all the others, and scale the terms by what those parts showed."""
-        heads = self._fitted([np.setdiff1d(np.arange(self._parts), fold) for fold in folds], "Fitting")
-        head_of = {index: head for head, fold in zip(heads, folds, strict=True) for index in fold.tolist()}
+        heads = self._fitted([np.setdiff1d(np.arange(self._originals), fold) for fold in folds], "Fitting")
+        self._head_of = {index: head for head, fold in zip(heads, folds, strict=True) for index in fold.tolist()}
 
-        def score(index: int) -> tuple[Array, ...]:
-            terms = head_of[index](self._tokens[index : index + 1].float(), self._cells[index : index + 1])
-            return tuple(term[0].numpy() for term in terms)
+        def outputs_of(index: int) -> Outputs:
+            return _outputs(self._head_of[index], Features(*(cache[index : index + 1] for cache in self._features)))
 
-        outputs = each(score, range(self._parts), "Scoring unseen parts", self._progress)
-        self.check = replace(self.check, settings=replace(self.check.settings, scales=self._scales(outputs)))
-        return np.array([self.check.finish(own).score for own in outputs])
+        unseen = each(outputs_of, range(self._originals), "Scoring unseen parts", self._progress)
+        patch_variance = float(self._features.patches[: self._originals].var((0, 1)).sum())
+        self.check, scores = weighed(self.check, unseen, self._graph.head.neighbours.numpy(), patch_variance)
+        return scores
+
+    def scores_unseen(self, crops: Sequence[tuple[int, Crop]]) -> list[float]:
+        def score(marked: tuple[int, Crop]) -> float:
+            index, crop = marked
+            return self.check.finish(_outputs(self._head_of[index], self._encoded(crop))).score
+
+        return each(score, crops, "Trying made marks", self._progress)
 
     def final(self, kept: Array) -> Fitted:
         [self._graph.head] = self._fitted([kept], "Final fit")
-        return Fitted(self.check, asdict(self.check.settings), self._graph)
+        return Fitted(self.check, asdict(self.check.settings), self._graph, dict(self.check.by_place))
 
     def same_modality(self) -> list[Mapping]:
         """For a study: mappings of the same make that reconstruct colour from colour, and shape from shape."""
         torch.manual_seed(0)
-        head, parts = Head(self.check.settings), torch.arange(len(self._tokens))
+        head, fit = Head(self.check.settings), HeadFit(self._features, torch.arange(len(self._features.tokens)))
         mappings = [head.to_colour, head.to_shape]
-        jobs = [partial(self._fit_mapping, mapping, parts, own, own) for own, mapping in enumerate(mappings)]
+        jobs = [partial(fit.fit_mapping, mapping, source, source) for source, mapping in enumerate(mappings)]
         side_by_side(jobs, "Fitting each modality to itself", self._progress)
         return mappings
 
-    def _encode(self, index: int, crop: Crop) -> None:
-        inputs = (torch.from_numpy(one)[None] for one in self.check.prepare(crop))
-        self._tokens[index], self._cells[index] = self._graph.extractor(*inputs)
-
-    def _scales(self, outputs: Sequence[tuple[Array, ...]]) -> dict[str, tuple[float, float]]:
-        maps = [self.check.term_maps(own) for own in outputs]
-        return {
-            name: scale_of((own[name].ravel()[self.check.cells] for own in maps), MIN_PEAK[name]) for name in maps[0]
-        }
+    def _encoded(self, crop: Crop) -> Features:
+        inputs = (torch.from_numpy(array)[None] for array in self.check.prepare(crop))
+        features: Features = self._graph.extractor(*inputs)
+        return features._replace(tokens=features.tokens.half())
 
     def _fitted(self, sets: Sequence[Array], stage: str) -> list[Head]:
-        """A head for each set of parts. All start alike, so that their terms come out on one scale."""
-        heads = [deepcopy(self._graph.head) for _ in sets]
-        with_copies = [torch.tensor(np.isin(np.arange(len(self._tokens)) % self._parts, one)).nonzero() for one in sets]
-        jobs = [job for head, parts in zip(heads, with_copies, strict=True) for job in self._jobs(head, parts[:, 0])]
+        """A head for each set of crops, with their copies. All start alike, so that their terms are on one scale."""
+        heads, jobs = [], list[Callable[[], object]]()
+        original_of = np.arange(len(self._features.tokens)) % self._originals
+        for crops in sets:
+            heads.append(deepcopy(self._graph.head))
+            rows = torch.from_numpy(np.flatnonzero(np.isin(original_of, crops)))
+            jobs += HeadFit(self._features, rows).jobs(heads[-1])
         side_by_side(jobs, stage, self._progress)
         return heads
-
-    def _jobs(self, head: Head, parts: Tensor) -> Iterator[Callable[[], None]]:
-        if "product" in self.check.settings.token_terms:
-            yield partial(self._fit_mapping, head.to_shape, parts, 0, 1)
-            yield partial(self._fit_mapping, head.to_colour, parts, 1, 0)
-        yield partial(self._fit_memory, head.memory, parts)
-        cells = self._cells[parts[torch.randperm(len(parts), generator=seeded())[:MAX_PARTS]]]
-        head.middle.copy_(cells.mean((0, 1)))
-        head.scale.copy_(cells.std((0, 1)) + GAIN / 1000)
-        head.scale[list(MISSING)] = GAIN / 4  # or a rare drop-out would be a thousand times anything seen
-        head.usual_missing.copy_(head.missing(cells).amax(0))
-        standard = head.standard(cells)
-        for mapping in head.local.children():
-            yield partial(_fit_local, cast(LocalMapping, mapping), standard, _steps(450, parts))
-
-    def _picked(self, parts: Tensor, picks: Tensor) -> Tensor:
-        """Tokens (picks, modalities, WIDTH), counted through these parts."""
-        count = self._tokens.shape[2]
-        return self._tokens[parts[picks // count], :, picks % count]
-
-    def _fit_memory(self, memory: Memory, parts: Tensor) -> None:
-        count = len(memory.prototypes)
-        picks = torch.randperm(len(parts) * self._tokens.shape[2], generator=seeded())[: CANDIDATES * count]
-        candidates = self._picked(parts, picks)[:, 0]
-        memory.prototypes.copy_(unit(candidates[coreset(candidates, count)].float()))
-
-    def _fit_mapping(self, mapping: Mapping, parts: Tensor, given: int, predicted: int) -> None:
-        draw = partial(torch.randint, len(parts) * self._tokens.shape[2], (256,), generator=seeded())
-
-        def loss() -> Tensor:
-            pairs = self._picked(parts, draw()).float()
-            return -mapping.cosine(pairs[:, given], pairs[:, predicted]).mean()
-
-        descend(mapping, loss, _steps(200, parts), 5e-3)
 
 
 fit_for = CrossmodalFit
@@ -130,10 +113,11 @@ fit_for = CrossmodalFit
 
 def check_for(view: View, size: str) -> CrossmodalCheck:
     """Its terms have no scales yet."""
-    cutter = view.cutter
+    cutter, both = view.cutter, view.uses_colour and view.uses_depth
     tokens, cells = _squares(cutter.outline, TOKEN) > 0.1, _squares(cutter.outline, CELL) > 0.5
+    *early_blocks, blocks = TAPS[size][0 if both else 1]
     settings = Settings(
-        blocks=BLOCKS[size],
+        blocks=blocks,
         size=cutter.size,
         colour=view.uses_colour,
         depth=view.uses_depth,
@@ -141,7 +125,10 @@ def check_for(view: View, size: str) -> CrossmodalCheck:
         noise=cutter.noise_mm / cutter.top_mm,
         tokens=int(tokens.sum()),
         cells=int(cells.sum()),
-        prototypes=PROTOTYPES * (1 if view.uses_colour and view.uses_depth else 2),
+        prototypes=PROTOTYPES if both else 2 * PROTOTYPES,
+        early_blocks=tuple(early_blocks),
+        axes=AXES,
+        rank=RANK,
     )
     return CrossmodalCheck(settings, np.flatnonzero(tokens), np.flatnonzero(cells))
 
@@ -152,6 +139,9 @@ def untaught(check: CrossmodalCheck) -> Crossmodal:
     graph, tokens = Crossmodal(check.settings).eval(), torch.zeros(check.settings.grid(TOKEN), dtype=torch.bool)
     graph.extractor.descriptors.picked.copy_(torch.from_numpy(check.cells))
     tokens.view(-1)[check.tokens] = True
+    places = tokens.nonzero()
+    adjacent = ((places[:, None] - places).abs().amax(2) <= 1).float()
+    graph.head.neighbours.copy_(adjacent / adjacent.sum(1, keepdim=True))
     try:
         graph.extractor.encoder.load_pretrained(tokens)
     except (OSError, RuntimeError) as error:
@@ -159,28 +149,8 @@ def untaught(check: CrossmodalCheck) -> Crossmodal:
     return graph
 
 
-def _steps(most: int, parts: Tensor) -> int:
-    """Few parts are learned in fewer steps, and overfitted in more."""
-    return round(most * min(0.4 + len(parts) / 100, 1))
-
-
-def _fit_local(mapping: LocalMapping, cells: Tensor, steps: int) -> None:
-    """Maximise the likelihood of good cells under the predicted mean and spread."""
-    given, seen = mapping.split(cells)
-    mapping.usual.copy_(seen.mean(0))
-    mapping.spread.copy_(seen.std(0, correction=0) + mapping.MIN_SPREAD)
-    mapping.usual_given.copy_(given.mean(0))
-    given, seen = given.flatten(0, 1), seen.flatten(0, 1)
-    draw = partial(torch.randint, len(seen), (768,), generator=seeded())
-
-    def loss() -> Tensor:
-        picks = draw()
-        errors, sigma = mapping.errors(
-            given.index_select(0, picks), seen.index_select(0, picks), picks % cells.shape[1]
-        )
-        return (errors.square() / 2 + sigma.log()).mean()
-
-    descend(mapping, loss, steps, 1e-2)
+def _outputs(head: Head, features: Features) -> Outputs:
+    return tuple(term[0].numpy() for term in head(*features._replace(tokens=features.tokens.float())))
 
 
 def _squares(outline: Array, pixels: int) -> Tensor:

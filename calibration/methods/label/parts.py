@@ -11,8 +11,9 @@ import numpy as np
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.crop import Crop, Cutter
+from depthgate.models.geometry.measures import Limits
 from depthgate.models.geometry.optics import CoarseGrid
-from depthgate.models.geometry.parts import Limits, Part
+from depthgate.models.geometry.parts import Part
 from depthgate.models.geometry.pose import centred, rigid, sample
 from depthgate.models.scenes.belt import Belt
 from depthgate.models.view import View
@@ -21,7 +22,8 @@ from ...datasets.listing import Lazy
 from ...gather import Example, LeftOut, gather
 from ...options import Options
 from ...progress import silent
-from ...view import MAX_FRAMES, evenly, fit_limits, view_for
+from ...view import MAX_FRAMES, evenly, view_for
+from ...view.limits import fit_limits
 from ..copies import turned_copies
 
 SMALL_PX = 64  # a picture no larger than this is the part itself, and has no belt in it
@@ -63,8 +65,8 @@ def parts_of(view: View, frames: Lazy[Frame], labels: int) -> tuple[list[Example
     some = Lazy(evenly(frames.readers, min(max(share, MIN_EACH), MAX_EACH)))
     if small:
         return [_picture(view, index, frame) for index, frame in enumerate(some)], [], some
-    examples, left_out, _ = gather(view, some, silent)
-    return examples, left_out, some
+    gathered = gather(view, some, silent)
+    return gathered.examples, gathered.left_out, some
 
 
 def _picture(view: View, index: int, frame: Frame) -> Example:
@@ -103,7 +105,7 @@ def with_limits(view: View, parts: Sequence[Sequence[Part]]) -> View:
     """Gross limits that hold the parts of every label, and the spot where those lay."""
     if view.belt is None:
         return view
-    each = [fit_limits(own) for own in parts]
+    each = [fit_limits([(part, {}) for part in own]) for own in parts]
 
     def span(measure: str) -> tuple[float, float]:
         least, most = zip(*(getattr(limits, measure) for limits in each), strict=True)

@@ -8,6 +8,7 @@ import numpy as np
 from torch import nn
 
 from depthgate.models.arrays import Array
+from depthgate.models.geometry.crop import Crop
 from depthgate.models.methods.prn.check import CELL, PrnCheck
 from depthgate.models.methods.prn.features import Encoded, Residuals
 
@@ -36,6 +37,7 @@ class PrnFit:
         self.check = PrnCheck(self._plan.settings, np.ascontiguousarray(self._cutter.outline[::CELL, ::CELL]))
         self._encoding = Encoding.pretrained(self.check, self._plan.tokens)
         self._good: list[tuple[int, Encoded]] = []  # each with the index of its crop
+        self._remembered_for: dict[int, Residuals] = {}  # by crop: the prototypes of the other folds
         self._notes = list(self._plan.maker.real.notes)
 
     def unseen_scores(self, folds: Sequence[Array]) -> Array:
@@ -48,6 +50,7 @@ class PrnFit:
         by_fold = each(self._remembered, others, "Finding prototypes", self._progress)
         remembered = {index: own for fold, own in zip(folds, by_fold, strict=True) for index in fold.tolist()}
         self._train(taught, remembered)
+        self._remembered_for = remembered
 
         def score(index: int) -> tuple[Array, ...]:
             return self._encoding.outputs(self._crops[index], remembered[index])
@@ -57,6 +60,13 @@ class PrnFit:
         scores = np.full(len(self._crops), np.nan)
         scores[unseen] = [self.check.finish(own).score for own in outputs]
         return scores
+
+    def scores_unseen(self, crops: Sequence[tuple[int, Crop]]) -> list[float]:
+        def score(marked: tuple[int, Crop]) -> float:
+            index, crop = marked
+            return self.check.finish(self._encoding.outputs(crop, self._remembered_for[index])).score
+
+        return each(score, crops, "Trying made marks", self._progress)
 
     def final(self, kept: Array) -> Fitted:
         """The same network, with the prototypes of all the parts."""

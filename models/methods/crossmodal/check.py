@@ -1,7 +1,8 @@
 """The default detector, either side of its graph: crops to inputs, and terms to one map."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import cv2
 import numpy as np
@@ -12,11 +13,14 @@ from ...recipe import CheckSpec
 from ..check import Reading
 from ..pictures import CELL, DARK, TOKEN, pictures_of
 
-WEIGHTS = {"shape": 1.5, "tint": 0.7}  # three terms read colour, and only one reads relief
+SHAPE_TERMS = ("shape", "missing")
+SHARED_TERMS = ("product", "layout")  # that read both modalities, where there are two
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The defaults are those of recipes that name no others: one memory, and a plain sum of the terms."""
+
     blocks: int
     size: tuple[int, int]  # the crop's width and height
     colour: bool
@@ -25,16 +29,32 @@ class Settings:
     noise: float  # of height, in units of `top_mm`
     tokens: int  # how many lie on the part
     cells: int
-    prototypes: int
+    prototypes: int  # in each memory
     scales: dict[str, tuple[float, float]] = field(default_factory=dict)  # each term's usual level and usual peak
+    weights: dict[str, float] = field(default_factory=lambda: {"shape": 1.5, "tint": 0.7})  # 1 where not named
+    early_blocks: tuple[int, ...] = ()  # after each of these there is a memory too
+    axes: int = 0  # on which tokens are compared; 0 for all of their own
+    rank: int = 0  # of the subspaces of whole parts; 0 for no terms of the whole
+    power: float = 1.0  # the map is this norm of the terms
+
+    @property
+    def modalities(self) -> int:
+        return self.colour + self.depth
 
     @property
     def token_terms(self) -> tuple[str, ...]:
-        return ("memory",) + ("product",) * (self.colour and self.depth)
+        terms = ["memory"]
+        if self.colour and self.depth:
+            terms.append("product")
+        terms += [f"memory{block}" for block in self.early_blocks]
+        if self.rank:
+            terms += ["context", "layout", "absence"]
+        return tuple(terms)
 
     @property
     def cell_terms(self) -> tuple[str, ...]:
-        return ("shape",) * self.depth + ("detail", "tint") * self.colour + ("missing",) * self.depth
+        present = {"shape": self.depth, "detail": self.colour, "tint": self.colour, "missing": self.depth}
+        return tuple(name for name, there in present.items() if there)
 
     def grid(self, pixels: int) -> tuple[int, int]:
         """Rows and columns of squares this large."""
@@ -46,24 +66,48 @@ class CrossmodalCheck:
     settings: Settings
     tokens: Array  # the indices of those on the part
     cells: Array
+    # For some token terms, (2, T): the mean and the spread that good parts have at each token.
+    by_place: Mapping[str, Array] = field(default_factory=dict)
 
     def prepare(self, crop: Crop) -> tuple[Array, ...]:
         return crop.turn, *pictures_of(crop, self.settings.top_mm)
 
     def finish(self, outputs: tuple[Array, ...]) -> Reading:
-        """Each term counts by how far it is above its usual level, in units of its usual peak on good parts.
-
-        A term that is only noise for some part then stays near 1, and cannot drown one that sees a defect.
-        """
-        terms = {}
-        for name, term in self.term_maps(outputs).items():
-            level, peak = self.settings.scales[name]
-            terms[name] = np.maximum(term - level, 0) * (WEIGHTS.get(name, 1) / (peak - level))
-        total = np.sum(list(terms.values()), axis=0)
-        nothing = np.zeros_like(total)
-        colour = terms["memory"] + terms["tint"] + terms["detail"] if self.settings.colour else nothing
-        shape = terms["shape"] + terms["missing"] if self.settings.depth else nothing
+        settings, terms = self.settings, self.scaled(self.term_maps(outputs))
+        of_shape = [name for name in terms if name in SHAPE_TERMS]
+        of_colour = [name for name in terms if settings.colour and name not in (*SHAPE_TERMS, *SHARED_TERMS)]
+        total, colour, shape = (self.joined(terms, names) for names in (list(terms), of_colour, of_shape))
         return Reading(total, CELL, colour, shape, partial(self._expected, outputs[2]))
+
+    def term_maps(self, outputs: tuple[Array, ...]) -> dict[str, Array]:
+        """Each term on the grid of cells, smoothed, and 0 off the part."""
+        settings, maps = self.settings, {}
+        grid = settings.grid(CELL)
+        for name, term in zip(settings.token_terms, outputs[0], strict=True):
+            if name in self.by_place:
+                mean, spread = self.by_place[name]
+                term = (term - mean) / spread
+            maps[name] = cv2.resize(_laid(term, self.tokens, settings.grid(TOKEN)), grid[::-1])
+        for name, term in zip(settings.cell_terms, outputs[1], strict=True):
+            maps[name] = _laid(term, self.cells, grid)
+        return {name: cv2.GaussianBlur(term, (7, 7), 1) * self._on_part for name, term in maps.items()}
+
+    def scaled(self, maps: Mapping[str, Array]) -> dict[str, Array]:
+        """Each term by how far it is above its usual level, in units of its usual peak on good parts, and weighted."""
+        terms = {}
+        for name, term in maps.items():
+            level, peak = self.settings.scales[name]
+            terms[name] = np.maximum(term - level, 0) * (self.settings.weights.get(name, 1) / (peak - level))
+        return terms
+
+    def joined(self, terms: Mapping[str, Array], names: list[str]) -> Array:
+        power = self.settings.power
+        total = sum((terms[name] ** power for name in names), np.zeros_like(self._on_part))
+        return np.asarray(total ** (1 / power) * self._on_part)
+
+    @cached_property
+    def _on_part(self) -> Array:
+        return _laid(np.ones(1, np.float32), self.cells, self.settings.grid(CELL))
 
     def _expected(self, surprise: Array, crop: Crop) -> Crop:
         """The crop less whatever the local mappings did not predict. It is for people; no score depends on it."""
@@ -76,21 +120,10 @@ class CrossmodalCheck:
             shape = shape - laid[..., 3:] * np.array([self.settings.top_mm, 0], np.float32)
         return Crop(colour, shape, crop.to_frame)
 
-    def term_maps(self, outputs: tuple[Array, ...]) -> dict[str, Array]:
-        """Each term on the grid of cells, smoothed, and 0 off the part."""
-        settings, maps = self.settings, {}
-        grid = settings.grid(CELL)
-        on_part = _laid(np.ones(1, np.float32), self.cells, grid)
-        for name, term in zip(settings.token_terms, outputs[0], strict=True):
-            maps[name] = cv2.resize(_laid(term, self.tokens, settings.grid(TOKEN)), grid[::-1])
-        for name, term in zip(settings.cell_terms, outputs[1], strict=True):
-            maps[name] = _laid(term, self.cells, grid)
-        return {name: cv2.GaussianBlur(term, (7, 7), 1) * on_part for name, term in maps.items()}
-
 
 def check_of(spec: CheckSpec) -> CrossmodalCheck:
-    picked = (spec.weights[f"extractor.{name}.picked"] for name in ("encoder", "descriptors"))
-    return CrossmodalCheck(Settings(**spec.settings), *picked)
+    tokens, cells = (spec.weights[f"extractor.{name}.picked"] for name in ("encoder", "descriptors"))
+    return CrossmodalCheck(Settings(**spec.settings), tokens, cells, spec.tables)
 
 
 def _laid(values: Array, picked: Array, grid: tuple[int, int]) -> Array:

@@ -1,9 +1,11 @@
 """The default detector's graph: crossmodal mappings of tokens and of local descriptors, and a memory."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, pad
 
 from ..layers.descriptors import (
     COLOUR,
@@ -17,11 +19,14 @@ from ..layers.descriptors import (
     SHAPE,
     TINTS,
     YELLOW,
+    Blurs,
     Descriptors,
     Relief,
 )
 from ..layers.encoder import WIDTH, Encoder
-from ..layers.mappings import LocalMapping, Mapping, Memory
+from ..layers.mappings import LocalMapping, Mapping, Memory, apart
+from ..layers.whole import Absence, Subspace
+from ..pictures import DARK, TOKEN
 from .check import Settings
 
 # For each local term, the columns that are given and those that are predicted.
@@ -33,9 +38,13 @@ LOCAL = {
 STRESSED = HEIGHT[:2]  # faint dents and bumps show in the fine bands, which the coarse ones would only dilute
 
 
+QUARTER_SIGMA = 2.2  # pixels: about the mean over a quarter of a token
+
+
 class Features(NamedTuple):
-    tokens: Tensor  # (N, modalities, T, WIDTH); colour first
+    tokens: Tensor  # (N, maps, T, WIDTH): each modality after the last block, then the first after each early block
     cells: Tensor  # (N, C, columns); zeros for a modality that is not there
+    patches: Tensor  # (N, T, 4 * channels): log colour and height, over each quarter of a token
 
 
 class Extractor(nn.Module):
@@ -47,19 +56,43 @@ class Extractor(nn.Module):
         self.encoder = Encoder(settings.blocks, settings.tokens)
         self.relief = Relief(settings.size, settings.noise)
         self.descriptors = Descriptors(settings.size, settings.cells)
+        self.quarters = Blurs(settings.size, TOKEN // 2, (QUARTER_SIGMA,))
 
     def forward(self, turn: Tensor, *pictures: Tensor) -> Features:
         """`pictures` are colour (N, H, W, 3), then shape (N, 2, H/2, W/2), or the one that there is."""
-        seen, cells = [], []
+        return self.at_depths(turn, pictures, [self.settings])[0]
+
+    def at_depths(self, turn: Tensor, pictures: Sequence[Tensor], cuts: Sequence[Settings]) -> list[Features]:
+        """The features of several sizes of the detector, from one pass through the largest."""
+        seen, cells, halves = [], [], []
         if self.settings.colour:
+            halves.append(avg_pool2d(pictures[0].permute(0, 3, 1, 2), 2))
             seen.append(pictures[0])
-            cells.append(self.descriptors.of_colour(nn.functional.avg_pool2d(pictures[0].permute(0, 3, 1, 2), 2), turn))
+            cells.append(self.descriptors.of_colour(halves[0], turn))
+            halves[0] = (halves[0] + DARK).log()
         if self.settings.depth:
-            seen.append(self.relief(pictures[-1][:, :1]))
+            halves.append(pictures[-1][:, :1])
+            seen.append(self.relief(halves[-1]))
             cells.append(self.descriptors.of_shape(pictures[-1], turn))
-        tokens = self.encoder(torch.stack(seen, 1).flatten(0, 1)).reshape(len(turn), len(seen), -1, WIDTH)
-        absent = len(COLOUR) * (not self.settings.colour), len(SHAPE) * (not self.settings.depth)
-        return Features(tokens, nn.functional.pad(torch.cat(cells, 2), absent))
+        absent = 0 if self.settings.colour else len(COLOUR), 0 if self.settings.depth else len(SHAPE)
+        descriptors, patches = pad(torch.cat(cells, 2), absent), self._patches(torch.cat(halves, 1))
+        features = []
+        taps = sorted({block for cut in cuts for block in (*cut.early_blocks, cut.blocks)})
+        encoded = self.encoder.after_blocks(torch.stack(seen, 1).flatten(0, 1), taps)
+        after = {
+            tap: tokens.reshape(len(turn), len(seen), -1, WIDTH) for tap, tokens in zip(taps, encoded, strict=True)
+        }
+        for cut in cuts:
+            tokens = torch.cat([after[cut.blocks], *(after[block][:, :1] for block in cut.early_blocks)], 1)
+            features.append(Features(tokens, descriptors, patches))
+        return features
+
+    def _patches(self, halves: Tensor) -> Tensor:
+        """(N, channels, H/2, W/2) -> (N, T, 4 * channels)."""
+        count, channels, _, _ = halves.shape
+        rows, columns = self.settings.grid(TOKEN)
+        quarters: Tensor = self.quarters(halves).reshape(count * channels, rows, 2, columns, 2).permute(0, 2, 4, 1, 3)
+        return quarters.reshape(count, 4 * channels, -1).index_select(2, self.encoder.picked).transpose(1, 2)
 
 
 class Head(nn.Module):
@@ -69,11 +102,19 @@ class Head(nn.Module):
     middle: Tensor
     scale: Tensor
     usual_missing: Tensor
+    neighbours: Tensor
+    predicted: Tensor
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.settings = settings
-        self.memory = Memory(settings.prototypes, WIDTH)
+        self.memory = Memory(settings.prototypes, WIDTH, settings.axes)
+        self.early = nn.ModuleList(Memory(settings.prototypes, WIDTH, settings.axes) for _ in settings.early_blocks)
+        if settings.rank:
+            self.context = Subspace(settings.tokens, settings.axes, settings.rank)
+            self.layout = Subspace(settings.tokens, 12 * settings.colour + 4 * settings.depth, settings.rank)
+            self.absence = Absence(settings.tokens, settings.prototypes)
+            self.register_buffer("neighbours", torch.zeros(settings.tokens, settings.tokens))  # means over 3 by 3
         if "product" in settings.token_terms:
             self.to_shape, self.to_colour = (Mapping(WIDTH, WIDTH // 2, WIDTH) for _ in range(2))
         present = COLOUR * settings.colour + SHAPE * settings.depth
@@ -84,8 +125,10 @@ class Head(nn.Module):
                 if name in settings.cell_terms
             }
         )
-        self.predicted = [column for name in self.local for column in LOCAL[name][1]]
-        bands = torch.tensor([[column in own for own in (LIGHT, RED, YELLOW, HEIGHT)] for column in self.predicted])
+        predicted = [column for name in self.local for column in LOCAL[name][1]]
+        # A tensor, since indexing with a list would copy it from the host in each pass, which a CUDA graph forbids.
+        self.register_buffer("predicted", torch.tensor(predicted), persistent=False)
+        bands = torch.tensor([[column in own for own in (LIGHT, RED, YELLOW, HEIGHT)] for column in predicted])
         tints = torch.block_diag(torch.tensor(TINTS).inverse().T, torch.ones(1, 1))  # type: ignore[no-untyped-call]
         self.register_buffer("summed", bands.float() @ tints / GAIN, persistent=False)  # bands to log RGB and height
         self.register_buffer("middle", torch.zeros(len(COLOUR + SHAPE)))
@@ -99,15 +142,23 @@ class Head(nn.Module):
         """The share of depth missing around each cell: the level and the two coarser band-passes, summed back."""
         return cells[..., MISSING[1] : MISSING[3] + 1].sum(-1) / GAIN
 
-    def forward(self, tokens: Tensor, cells: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, tokens: Tensor, cells: Tensor, patches: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """-> (N, token terms, T), (N, cell terms, C), and (N, C, 4) by which colour and height were not expected."""
-        first, last = tokens[:, 0], tokens[:, -1]
-        token_terms = [self.memory(first)]
+        first, last = tokens[:, 0], tokens[:, self.settings.modalities - 1]
+        projected = self.memory.projected(first)
+        cosines = self.memory.cosines(projected)
+        token_terms = [apart(cosines.amax(-1))]
         if "product" in self.settings.token_terms:
             token_terms.append(self.to_shape(first, last) * self.to_colour(last, first))
+        token_terms += [memory(tokens[:, index]) for index, memory in enumerate(self.early, self.settings.modalities)]
+        if self.settings.rank:
+            token_terms += [self.context(self.neighbours @ projected), self.layout(patches), self.absence(cosines)]
         standard = self.standard(cells)
         terms, misses = zip(*(mapping(standard) for mapping in self.local.values()), strict=True)
-        cell_terms, surprise = list(terms), torch.cat(misses, 2) @ (self.summed * self.scale[self.predicted, None])
+        cell_terms, surprise = (
+            list(terms),
+            torch.cat(misses, 2) @ (self.summed * self.scale.index_select(0, self.predicted)[:, None]),
+        )
         if self.settings.depth:
             cell_terms.append((self.missing(cells) - self.usual_missing).relu())
         return torch.stack(token_terms, 1), torch.stack(cell_terms, 1), surprise

@@ -1,5 +1,7 @@
 """DINOv2 ViT-S/14, cut after a few blocks, over only the tokens that show the part."""
 
+from collections.abc import Sequence
+
 import timm
 import torch
 from timm.layers import LayerNorm, resample_abs_pos_embed  # type: ignore[attr-defined]
@@ -28,11 +30,17 @@ class Encoder(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         """(N, H, W, 3) from 0 to 1 -> (N, T, WIDTH), each token layer-normalised."""
+        return self.after_blocks(pictures, [len(self.blocks)])[0]
+
+    def after_blocks(self, pictures: Tensor, taps: Sequence[int]) -> list[Tensor]:
+        """The tokens after each of these blocks, counted from 1."""
         count, height, width, _ = pictures.shape
         squares = pictures.reshape(count, height // TOKEN, TOKEN, width // TOKEN, TOKEN * 3).transpose(2, 3)
         tokens = self.embed(squares.reshape(count, -1, TOKEN * TOKEN * 3).index_select(1, self.picked)) + self.places
-        tokens = self.blocks(torch.cat([self.summary.expand(count, 1, WIDTH), tokens], 1))
-        return nn.functional.layer_norm(tokens[:, 1:], (WIDTH,))
+        states = [torch.cat([self.summary.expand(count, 1, WIDTH), tokens], 1)]
+        for block in self.blocks:
+            states.append(block(states[-1]))
+        return [nn.functional.layer_norm(states[tap][:, 1:], (WIDTH,)) for tap in taps]
 
     @torch.no_grad()
     def load_pretrained(self, chosen: Tensor) -> None:

@@ -42,13 +42,22 @@ class Memory(nn.Module):
     """The distance from each token to the nearest prototype of good ones."""
 
     prototypes: Tensor
+    axes: Tensor | None
 
-    def __init__(self, count: int, width: int) -> None:
+    def __init__(self, count: int, width: int, axes: int = 0) -> None:
+        """With `axes`, tokens are compared on so many principal axes. What lies off them adds to the distance."""
         super().__init__()
-        self.register_buffer("prototypes", torch.zeros(count, width))  # unit vectors
+        self.register_buffer("prototypes", torch.zeros(count, axes or width))  # unit vectors
+        self.register_buffer("axes", torch.zeros(width, axes) if axes else None)
+
+    def projected(self, tokens: Tensor) -> Tensor:
+        return unit(tokens) if self.axes is None else unit(tokens) @ self.axes
+
+    def cosines(self, projected: Tensor) -> Tensor:
+        return projected @ self.prototypes.T
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return apart((unit(tokens) @ self.prototypes.T).amax(-1))
+        return apart(self.cosines(self.projected(tokens)).amax(-1))
 
 
 class LocalMapping(nn.Module):

@@ -8,7 +8,8 @@ import pytest
 from depthgate.agent.simulator import FAMILIES, SimulatedCamera
 from depthgate.agent.simulator.canvas import Model, box, disc, mottled, paint, ramp
 from depthgate.agent.simulator.render import Placed, render
-from depthgate.calibration.view import fit_limits, fit_view
+from depthgate.calibration.view import fit_view
+from depthgate.calibration.view.limits import fit_limits
 from depthgate.models.camera.lens import Window
 from depthgate.models.errors import InputError
 from depthgate.models.geometry.parts import Part

@@ -1,0 +1,32 @@
+"""Learning what a sound picture is like."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from depthgate.models.frame import Frame
+from depthgate.models.scenes.health import Health, brightness, contrast, depth_share, tint
+
+from .scene_fit import SceneFit, spread
+
+BELT_PLAY, SHEET_PLAY = 1 / 200, 1 / 50  # of the camera's distance, by which each may always lie off its plane
+
+
+def fit_health(scene_fit: SceneFit, frames: Sequence[Frame]) -> Health:
+    optics = scene_fit.optics
+    grids = [optics.coarse_grid(frame) for frame in frames]
+    surveys = [scene_fit.scene.survey(optics, coarse) for coarse in grids]
+    with_bare = [(coarse, survey.bare) for coarse, survey in zip(grids, surveys, strict=True)]
+    light = float(np.median([brightness(coarse, bare) for coarse, bare in with_bare]))
+    red, blue = np.median([tint(coarse, bare) for coarse, bare in with_bare], axis=0).tolist()
+    span = min(contrast(coarse) for coarse, parts in zip(grids, scene_fit.parts, strict=True) if parts)
+    if optics.plane is None:
+        return Health(light, span, 0, 0, 0, 0, (red, blue))
+    distance_mm, rises = optics.plane.distance_mm, np.array([survey.rise_mm for survey in surveys])
+    # Whatever lies near the plane sets how far it may move: a belt hardly does, a sagging sheet a good deal.
+    if scene_fit.belt and scene_fit.belt.by == "height":
+        level_mm = max(scene_fit.belt.contrast, BELT_PLAY * distance_mm)
+    else:
+        level_mm = max(6 * spread(rises[~np.isnan(rises)]), SHEET_PLAY * distance_mm)
+    share = float(np.median([depth_share(coarse) for coarse in grids]))
+    return Health(light, span, share, float(np.mean(np.abs(rises) < level_mm)), level_mm, distance_mm, (red, blue))

@@ -1,0 +1,35 @@
+"""Carrying the outlines of parts between the frame, the part's own axes and pictures."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from depthgate.models.arrays import Array
+from depthgate.models.camera.lens import Window
+from depthgate.models.geometry.crop import Patch
+from depthgate.models.geometry.parts import Part
+from depthgate.models.geometry.pose import rigid
+
+
+def corners(thing: Part | Window) -> Array:
+    if isinstance(thing, Part):
+        return corners(thing.box) if thing.hull is None else np.asarray(thing.hull)
+    x, y, width, height = thing
+    points: Array = np.array([[x, y], [x + width, y], [x + width, y + height], [x, y + height]]) - 0.5
+    return points
+
+
+def carried(points: Array, move: Array) -> Array:
+    return np.asarray(points @ move[:2, :2].T + move[:2, 2])
+
+
+def in_part(pixels: Array, patch: Patch, pose: Array) -> Array:
+    return carried(pixels, np.linalg.inv(rigid(0, *patch.corner) @ patch.from_part @ pose))
+
+
+def drawn(polygons: Sequence[Array], to_picture: Array, size: tuple[int, int]) -> Array:
+    picture = np.zeros(size[::-1], np.uint8)
+    for polygon in polygons:
+        cv2.fillConvexPoly(picture, np.rint(carried(polygon, to_picture)).astype(np.int32), 1)
+    return picture.view(bool)

@@ -1,0 +1,85 @@
+"""Learning the template that brings every part to one pose."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from depthgate.models.arrays import Array
+from depthgate.models.geometry.crop import Cutter, Patch
+from depthgate.models.geometry.parts import Part
+from depthgate.models.geometry.pose import SIDE, Template, centred, posed, rigid
+
+from .polygons import corners, drawn, in_part
+
+MAX_STRETCH = 0.15
+ALIKE_RADIANS = 0.35  # parts that all lie within this of one angle are cropped as they lie
+STEADY = 0.08  # a thumbnail's pixel that varies by this much among good parts counts half in the pose
+
+
+def fit_template(cutter: Cutter, patches: Sequence[Patch], parts: Sequence[Part], mixed: bool) -> Template:
+    """The mean of the parts in one pose: as they lie if all lie alike, else with their long side along the rows."""
+    thumbnails = [patch.thumbnail(cutter.reach, cutter.top_mm) for patch in patches]
+    # Start from the most ordinary part, as the first may be a bad one.
+    first = int(np.argsort([part.area for part in parts])[len(parts) // 2])
+
+    def settled_from(angle: float) -> tuple[Template, Array]:
+        hull = in_part(corners(parts[first]), patches[first], rigid(angle))
+        to_thumbnail = np.linalg.inv(centred(SIDE, SIDE, 2 * cutter.reach / SIDE))
+        near = cv2.dilate(drawn([hull], to_thumbnail, (SIDE, SIDE)).view(np.uint8), np.ones((5, 5), np.uint8))
+        start = Template(posed(thumbnails[first], rigid(angle)), near.astype(np.float32)[..., None], turns=True)
+        return _settled(start, thumbnails)
+
+    template, aligned = settled_from(0)
+    if not mixed and not _has_pose(template, aligned):
+        return _settled(replace(template, picture=np.mean(thumbnails, axis=0), turns=False), thumbnails)[0]
+    if np.quantile(np.abs([angle_of(template.pose_of(thumbnail)) for thumbnail in thumbnails]), 0.9) > ALIKE_RADIANS:
+        template, aligned = settled_from(_long_axis(in_part(corners(parts[first]), patches[first], np.eye(3))))
+    if mixed:  # some of the products may have a pose, and their size tells them apart, so none is stretched
+        return template
+    # What differs among good parts, such as the colour of a variant, must not pull the pose.
+    steadiness = 1 / (1 + aligned.var(0).max(2, keepdims=True) / STEADY**2)
+    template, aligned = _settled(replace(template, weight=template.weight * steadiness), thumbnails)
+    return _stretching(template, aligned, thumbnails)
+
+
+def angle_of(pose: Array) -> float:
+    return float(np.arctan2(pose[1, 0], pose[0, 0]))
+
+
+def _long_axis(hull: Array) -> float:
+    """In radians. An oblong goes by its sides, which hold it tighter than the axis of its area does."""
+    points = hull.astype(np.float32)
+    _, (width, height), degrees = cv2.minAreaRect(points)
+    if cv2.contourArea(points) > 0.85 * width * height:
+        return float(np.radians(degrees + 90 if height > width else degrees))
+    moments = cv2.moments(points)
+    return float(np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"]) / 2)
+
+
+def _stretching(template: Template, aligned: Array, thumbnails: Sequence[Array]) -> Template:
+    """With as much stretch as good parts needed, if that fits them much closer."""
+    stretched, closer = _settled(replace(template, stretch=MAX_STRETCH), thumbnails)
+    if _misfit(stretched, closer) > 0.8 * _misfit(template, aligned):
+        return template
+    needed = [np.abs(np.linalg.svd(stretched.pose_of(thumbnail)[:2, :2])[1] - 1).max() for thumbnail in thumbnails]
+    return replace(stretched, stretch=min(2 * float(np.quantile(needed, 0.9)), MAX_STRETCH))
+
+
+def _misfit(template: Template, aligned: Array) -> float:
+    return float(np.median(((aligned - template.picture) ** 2 * template.weight).mean((1, 2, 3))))
+
+
+def _settled(template: Template, thumbnails: Sequence[Array]) -> tuple[Template, Array]:
+    """The template after three rounds of aligning the thumbnails to it and taking their mean; and those thumbnails."""
+    for _ in range(3):
+        aligned = np.array([posed(thumbnail, template.pose_of(thumbnail)) for thumbnail in thumbnails])
+        template = replace(template, picture=aligned.mean(0))
+    return template, aligned
+
+
+def _has_pose(template: Template, aligned: Array) -> bool:
+    """Whether a turned template differs from itself by more than good parts differ from it."""
+    turned = (posed(template.picture, rigid(angle))[None] for angle in (0.5, 1.3, 2.2, 3.4))
+    return max(_misfit(template, picture) for picture in turned) > 3 * _misfit(template, aligned)

@@ -1,0 +1,85 @@
+"""The ground under the parts, as a colour camera sees it: what belongs to it, and what is new on it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ..arrays import Array, Stored
+
+PALETTE_BINS = 32  # for each of red, green and blue
+GAIN_RANGE = (0.5, 2.0)  # of the light; beyond it the picture is too dark or too bright anyway
+DARK_LEVEL = 8  # added before grey levels are divided, so that a black ground's ratio is not all noise
+EDGE_STRIP = 3  # pixels or cells at each side of a picture, in which a streak is measured
+MAX_STREAK_CELLS = 5  # across; anything wider that crosses the whole view may be material
+MARK_SCALES = ((1, 9), (5, 25))  # cells across a mark and across its surroundings: for scratches, and for stains
+
+
+@dataclass(frozen=True, eq=False)
+class Ground:
+    """On the coarse grid."""
+
+    usually_bare: Stored  # (h, w) bool: the cells in which the light is measured
+    palette: Stored  # (bins, bins, bins) bool: colours that calibration saw beside parts more often than on them
+
+    def gain(self, colour: Array, empty: Array) -> float:
+        """How much more light there is now than on `empty`."""
+        bare = self.usually_bare[::3, ::3]
+        ratios = (colour[::3, ::3, 1][bare] + DARK_LEVEL) / (empty[::3, ::3, 1][bare] + DARK_LEVEL)
+        return float(np.clip(np.median(ratios), *GAIN_RANGE))
+
+    def contrast(self, colour: Array, empty: Array) -> Array:
+        """(h, w) grey levels by which each cell differs from the ground; 0 for its known glints, rails and shadows."""
+        apart = colour - empty * np.float32(self.gain(colour, empty))
+        contrast = np.minimum(largest_channel(np.abs(apart)), largest_channel(np.abs(apart - _streaks(apart))))
+        contrast[self.palette.ravel()[palette_bins(colour)]] = 0
+        return contrast
+
+
+def palette_bins(colour: Array) -> Array:
+    """The flat index into a palette of each colour (..., 3)."""
+    red, green, blue = np.moveaxis(colour.astype(np.int32) // (256 // PALETTE_BINS), -1, 0)
+    return np.asarray((red * PALETTE_BINS + green) * PALETTE_BINS + blue)
+
+
+def largest_channel(picture: Array) -> Array:
+    """`picture.max(2)`, several times as fast."""
+    return np.asarray(np.maximum(np.maximum(picture[..., 0], picture[..., 1]), picture[..., 2]))
+
+
+def line_colours(picture: Array, usual: Array) -> tuple[Array, Array]:
+    """The colour of each row (H, 1, 3) and column (1, W, 3), so far as both of its ends differ from `usual` alike.
+
+    Wear runs the length of a belt, so it shows at both ends of a line. Flash or a neighbour shows at one.
+    """
+
+    def agreed(first: Array, last: Array) -> Array:
+        return np.clip(usual, np.minimum(first, last), np.maximum(first, last)).astype(np.float32)
+
+    left, right = (strip.mean(1, keepdims=True) for strip in (picture[:, :EDGE_STRIP], picture[:, -EDGE_STRIP:]))
+    top, bottom = (strip.mean(0, keepdims=True) for strip in (picture[:EDGE_STRIP], picture[-EDGE_STRIP:]))
+    return agreed(left, right), agreed(top, bottom)
+
+
+def _streaks(apart: Array) -> Array:
+    """The thin lines that cross the whole picture, along its rows or its columns."""
+    wide = np.ones((MAX_STREAK_CELLS + 2,) * 2, np.uint8)
+
+    def thin(lines: Array) -> Array:
+        return cv2.morphologyEx(lines, cv2.MORPH_TOPHAT, wide) - cv2.morphologyEx(lines, cv2.MORPH_BLACKHAT, wide)
+
+    rows, columns = line_colours(apart, np.zeros(3))
+    return np.asarray(thin(rows) + thin(columns))
+
+
+def mark_contrast(colour: Array, bare: Array) -> Array:
+    """(h, w) grey levels by which each bare cell stands out from the bare cells around it; 0 elsewhere."""
+    weighted = cv2.merge([colour.astype(np.float32), np.ones(bare.shape, np.float32)])
+    weighted[~bare] = 0
+
+    def mean_over(cells: int) -> Array:
+        total = cv2.blur(weighted, (cells, cells))
+        return np.asarray(total[..., :3] / (total[..., 3:] + 1e-6))
+
+    contrasts = [largest_channel(np.abs(mean_over(mark) - mean_over(around))) for mark, around in MARK_SCALES]
+    return np.asarray(np.maximum(*contrasts) * bare)
