@@ -12,6 +12,7 @@ from depthgate.models.frame import Frame
 from depthgate.models.geometry.crop import Crop
 from depthgate.models.recipe import Recipe
 from depthgate.models.resolution import Resolution, marks_in_words
+from depthgate.models.view import View
 
 from .gather import MIN_DISTINCT, Example, Gathered, LeftOut, asked_for
 from .join import made_now, recipe_with
@@ -20,11 +21,11 @@ from .methods.table import check_for_good_parts
 from .options import MIN_PARTS, Options
 from .outcome import Calibration
 from .progress import Progress, silent
-from .proof import smallest_stopped, stopped_shares, why_blind
+from .proof import Proof
 from .replay import replayed, require_few_stopped, sound_view
 from .samples import Samples
 from .summary import findings_in_words
-from .threshold import Expectation, far_out, threshold_for
+from .threshold import Expectation, far_out, threshold_for, with_headroom
 from .view import evenly
 
 __all__ = ["Options", "calibrate"]
@@ -51,11 +52,16 @@ def calibrate(
     fit_for = import_module(f".methods.{options.method}.fit", __package__).fit_for
     fit: Fit = fit_for(FitInput(view, crops, options, progress, data.bad, next(replaced, None)))
     unseen = cross_fit(fit, examples, options.keep)
-    threshold = threshold_for(unseen.by_part, options.false_reject)
-    over = int(np.sum(unseen.by_part > threshold))
     gathered = replace(gathered, examples=[examples[i] for i in unseen.kept], left_out=gathered.left_out + unseen.odd)
+    threshold, marks = threshold_for(unseen.by_part, options.false_reject / unseen.taught_share), {}
+    if isinstance(fit, ScoresUnseen):
+        proof = _proof(fit, view, good, examples, unseen)
+        threshold = with_headroom(threshold, len(unseen.by_part), proof.small_mark_score())
+        if why := proof.why_blind(threshold):
+            raise InputError(f"{good[0].origin}: {why}")
+        marks = proof.smallest_stopped(threshold)
+    over = int(np.sum(unseen.by_part > threshold))
     require_few_stopped(gathered, options, over)
-    marks = _proven(fit, gathered, good, examples, unseen, threshold) if isinstance(fit, ScoresUnseen) else {}
 
     fitted = fit.final(unseen.kept)
     golden = [fitted.check.prepare(crop) for crop in _golden(examples, unseen.scores)]
@@ -99,6 +105,8 @@ class Unseen:
     kept: Array  # the indices of the examples to learn from
     by_part: Array  # the highest score of each part that is kept and was scored
     odd: list[LeftOut]  # those that score far beyond the rest
+    # Of the parts, that each fold learned from. A new look is that much rarer to the final fit, which learns from all.
+    taught_share: float
 
 
 def cross_fit(fit: Fit, examples: Sequence[Example], keep: Sequence[str]) -> Unseen:
@@ -120,28 +128,18 @@ def cross_fit(fit: Fit, examples: Sequence[Example], keep: Sequence[str]) -> Uns
         for example, score, part in zip(examples, scores, part_of, strict=True)
         if odd[part]
     ]
-    return Unseen(scores, np.flatnonzero(~odd[part_of]), by_part[scored & ~odd], left_out)
+    return Unseen(scores, np.flatnonzero(~odd[part_of]), by_part[scored & ~odd], left_out, 1 - 1 / folds)
 
 
-def _proven(
-    fit: ScoresUnseen,
-    gathered: Gathered,
-    good: Sequence[Frame],
-    examples: Sequence[Example],
-    unseen: Unseen,
-    threshold: float,
-) -> dict[str, float | None]:
-    """The smallest made marks that are stopped, on parts that pass without them. A blind recipe is refused."""
-    chosen = evenly([index for index in unseen.kept.tolist() if unseen.scores[index] <= threshold], MARKED_PARTS)
-    parts = [(good[examples[index].frame], examples[index].part) for index in chosen]
+def _proof(fit: ScoresUnseen, view: View, good: Sequence[Frame], examples: Sequence[Example], unseen: Unseen) -> Proof:
+    """On the more ordinary parts, so that it is the mark that stops them."""
+    ordinary = unseen.scores <= np.nanquantile(unseen.scores, 0.7)
+    chosen = evenly(np.flatnonzero(ordinary).tolist(), MARKED_PARTS)
 
     def score(crops: Sequence[tuple[int, Crop]]) -> Sequence[float]:
         return fit.scores_unseen([(chosen[source], crop) for source, crop in crops])
 
-    shares = stopped_shares(gathered.view, parts, score, threshold)
-    if why := why_blind(shares):
-        raise InputError(f"{good[0].origin}: {why}")
-    return smallest_stopped(shares)
+    return Proof.of(view, [(good[examples[index].frame], examples[index].part) for index in chosen], score)
 
 
 def _golden(examples: Sequence[Example], scores: Array) -> list[Crop]:

@@ -12,6 +12,8 @@ USUAL_SLOPE = 0.075  # of the tail, as a share of where it starts
 USUAL_WEIGHT = 6  # how many parts in the tail that knowledge is worth
 FEW_PARTS = 60  # with half as many, the threshold aims at twice the rate
 MAX_RATE_OF_FEW = 0.08
+MAX_HEADROOM = 1.0  # as a share of the threshold, with next to no parts
+MARK_MARGIN = 1.1
 
 
 def rate_for(false_reject: float, parts: int) -> float:
@@ -37,6 +39,12 @@ def threshold_for(scores: Array, false_reject: float) -> float:
         excesses[-1] = min(excesses[-1], excesses[-2] + 2 * slope)
     total = excesses.sum() + USUAL_WEIGHT * usual
     return float(start + total * (((tail + 1) / (count + 1) / rate) ** (1 / (tail + USUAL_WEIGHT)) - 1)) ** 2
+
+
+def with_headroom(threshold: float, parts: int, small_mark_score: float) -> float:
+    """Few parts show little of how good ones vary. Allow for more, so far as small made marks are still stopped."""
+    most = threshold * (1 + MAX_HEADROOM * max(1 - parts / FEW_PARTS, 0) ** 2)
+    return max(threshold, min(most, small_mark_score / MARK_MARGIN))
 
 
 def enough(parts: int, false_reject: float) -> bool:

@@ -13,7 +13,7 @@ from depthgate.models.geometry.pose import SIDE, Template, centred, posed, rigid
 
 from .polygons import corners, drawn, in_part
 
-MAX_STRETCH = 0.15
+MIN_STRETCH, MAX_STRETCH = 0.015, 0.15  # a part seems to change in size across the view, which few parts do not show
 ALIKE_RADIANS = 0.35  # parts that all lie within this of one angle are cropped as they lie
 STEADY = 0.08  # a thumbnail's pixel that varies by this much among good parts counts half in the pose
 
@@ -62,9 +62,9 @@ def _stretching(template: Template, aligned: Array, thumbnails: Sequence[Array])
     """With as much stretch as good parts needed, if that fits them much closer."""
     stretched, closer = _settled(replace(template, stretch=MAX_STRETCH), thumbnails)
     if _misfit(stretched, closer) > 0.8 * _misfit(template, aligned):
-        return template
+        return replace(template, stretch=MIN_STRETCH)
     needed = [np.abs(np.linalg.svd(stretched.pose_of(thumbnail)[:2, :2])[1] - 1).max() for thumbnail in thumbnails]
-    return replace(stretched, stretch=min(2 * float(np.quantile(needed, 0.9)), MAX_STRETCH))
+    return replace(stretched, stretch=float(np.clip(2 * np.quantile(needed, 0.9), MIN_STRETCH, MAX_STRETCH)))
 
 
 def _misfit(template: Template, aligned: Array) -> float:

@@ -31,6 +31,7 @@ def isolate_raised(patch: Patch, height: Array, hull: Array, contrast_mm: float,
     bare = beside[SPARSE].view(bool) & (np.abs(height[SPARSE]) < contrast_mm)
     if not bare.any():
         return patch
+    height = _without_shadows(height, contrast_mm)
     missing = np.isnan(height).view(np.uint8)
     level = cv2.patchNaNs(height.copy(), 0)
     raised = (level > contrast_mm).view(np.uint8)
@@ -46,10 +47,9 @@ def isolate_raised(patch: Patch, height: Array, hull: Array, contrast_mm: float,
         flat = _clear_of_the_border(unlike & ~raised)
         material = (raised & (unlike | ~skirt)) & ~beside | missing & deep_inside | flat | unlike & in_hull
     solid = _largest_pieces(material, in_hull, CRUMB_MM2 * abs(np.linalg.det(patch.from_part)))
-    # With colour, missing depth beside the part is a shadow on the belt, and falls wherever the part is turned.
-    around = cv2.bitwise_and(cv2.dilate(solid, _square(SKIRT_PX)), solid | ~missing)
-    height = cv2.copyTo(height, around, np.zeros_like(height))
-    return _on_plain_belt(replace(patch, height=height), solid, solid, belt_colour, usual)
+    kept = cv2.blur(cv2.dilate(solid, _square(3)).astype(np.float32), (3, 3))
+    height = cv2.copyTo(height, solid, level) * kept
+    return _on_plain_belt(replace(patch, height=height), solid, kept, belt_colour, usual)
 
 
 def isolate_flat(patch: Patch, colour: Array, hull: Array, contrast: float, step: int, usual: Colours) -> Patch:
@@ -59,7 +59,9 @@ def isolate_flat(patch: Patch, colour: Array, hull: Array, contrast: float, step
     if not bare.any():
         return patch
     belt_colour = np.median(colour[SPARSE][bare], axis=0)
-    solid = ~_within(colour, np.rint(belt_colour), contrast) & (1 - outside_hull(hull, colour.shape, step))
+    solid = ~cv2.inRange(colour, belt_colour - contrast, belt_colour + contrast) & (
+        1 - outside_hull(hull, colour.shape, step)
+    )
     kept = cv2.blur(255 * (1 - outside_hull(hull, colour.shape, (FLAT_MARGIN_CELLS + 1) * step)), (2 * step + 1,) * 2)
     return _on_plain_belt(patch, solid, kept / np.float32(255), belt_colour, usual)
 
@@ -79,16 +81,30 @@ def paint_out_neighbours(colour: Array | None, height: Array, hull: Array, contr
     return colour
 
 
+def _without_shadows(height: Array, contrast_mm: float) -> Array:
+    """With the thin gaps in the depth at a step filled in. They fall on another side whenever the part is turned."""
+    missing = np.isnan(height)
+    if not missing.any():
+        return height
+    level, window = cv2.patchNaNs(height.copy(), 0), _square(SKIRT_PX)
+    lowest = cv2.erode(cv2.patchNaNs(height.copy(), 1e6), window)
+    total, seen = (cv2.GaussianBlur(picture, (7, 7), 1.3) for picture in (level, 1 - missing.astype(np.float32)))
+    shadow = missing & (seen > 0.1) & (cv2.dilate(level, window) - lowest > 2 * contrast_mm)
+    return np.divide(total, seen, out=height.copy(), where=shadow)
+
+
 def _square(side: int) -> Array:
     return np.ones((side, side), np.uint8)
 
 
-def _within(colour: Array, expected: Array, tolerance: float) -> Array:
-    """The pixels (uint8, 0 or 255) whose every channel is this near to one colour, or to one for each row or column."""
-    if expected.ndim == 1:
-        return cv2.inRange(colour, expected - tolerance, expected + tolerance)
-    picture = cv2.resize(expected.astype(np.uint8), colour.shape[1::-1], interpolation=cv2.INTER_NEAREST)
-    return cv2.inRange(cv2.absdiff(colour, picture), np.zeros(3), np.full(3, tolerance, float))
+def _between(colour: Array, belt_colour: Array, lines: Array, tolerance: float) -> Array:
+    """The pixels (uint8) whose colour lies between the belt's and that of their row or column."""
+    bounds = np.minimum(lines, belt_colour) - tolerance, np.maximum(lines, belt_colour) + tolerance
+    size = colour.shape[1], colour.shape[0]
+    low, high = (
+        cv2.resize(bound.clip(0, 255).astype(np.uint8), size, interpolation=cv2.INTER_NEAREST) for bound in bounds
+    )
+    return cv2.inRange(colour, low, high)
 
 
 def _unlike_belt(colour: Array, belt_colour: Array, bare: Array, raised: Array, part_colour: Array) -> Array:
@@ -96,10 +112,10 @@ def _unlike_belt(colour: Array, belt_colour: Array, bare: Array, raised: Array, 
     smooth = cv2.blur(colour, (3, 3))
     texture = np.median(np.abs(smooth[SPARSE][bare] - belt_colour).max(1))
     tolerance = max(MIN_COLOUR_TOLERANCE, TEXTURE_TOLERANCE * float(texture))
-    like = _within(smooth, belt_colour, tolerance)
+    like = cv2.inRange(smooth, belt_colour - tolerance, belt_colour + tolerance)
     for lines in line_colours(smooth, belt_colour):
         if np.abs(lines - belt_colour).max() > tolerance / 2:
-            like |= _within(smooth, lines, tolerance)
+            like = cv2.bitwise_or(like, _between(smooth, belt_colour, lines, tolerance))
     unlike: Array = (like == 0).view(np.uint8)
     flat = np.flatnonzero(unlike & ~raised)
     pixels = smooth.reshape(-1, 3)[flat].astype(np.float32)
@@ -140,11 +156,8 @@ def _on_plain_belt(patch: Patch, solid: Array, kept: Array, belt_colour: Array |
     gain = _light_correction(belt_colour, part_colour, usual)
     colour = cv2.transform(patch.colour, np.diag(gain))
     plain = cv2.merge([np.full(solid.shape, round(level), np.uint8) for level in usual.belt or belt_colour])
-    weight = (
-        kept.astype(np.float32) if kept is not solid else cv2.blur(cv2.dilate(solid, _square(3)).astype("f"), (3, 3))
-    )
     seen = Colours(tuple(belt_colour.tolist()), tuple((part_colour * gain).tolist()))
-    return replace(patch, colour=cv2.blendLinear(colour, plain, weight, 1 - weight), solid=solid, colours=seen)
+    return replace(patch, colour=cv2.blendLinear(colour, plain, kept, 1 - kept), solid=solid, colours=seen)
 
 
 def _light_correction(belt_colour: Array, part_colour: Array, usual: Colours) -> Array:

@@ -23,7 +23,7 @@ from ..copies import turned_copies
 from ..fit import FitInput, Fitted
 from ..training import each, one_thread_each, side_by_side
 from .head import HeadFit
-from .weighing import Outputs, weighed
+from .weighing import Outputs, edge_tolerance, weighed
 
 # The blocks after which there is a memory. Fine marks show in early ones, and natural variation needs later ones.
 # One modality leaves the encoder time for more of them.
@@ -130,7 +130,8 @@ def check_for(view: View, size: str) -> CrossmodalCheck:
         axes=AXES,
         rank=RANK,
     )
-    return CrossmodalCheck(settings, np.flatnonzero(tokens), np.flatnonzero(cells))
+    on_part = np.flatnonzero(cells)
+    return CrossmodalCheck(settings, np.flatnonzero(tokens), on_part, edge_tolerance(cutter, on_part))
 
 
 def untaught(check: CrossmodalCheck) -> Crossmodal:

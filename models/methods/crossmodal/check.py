@@ -66,7 +66,7 @@ class CrossmodalCheck:
     settings: Settings
     tokens: Array  # the indices of those on the part
     cells: Array
-    # For some token terms, (2, T): the mean and the spread that good parts have at each token.
+    # For some terms, (2, tokens or cells): the mean and the spread that they are measured against at each place.
     by_place: Mapping[str, Array] = field(default_factory=dict)
 
     def prepare(self, crop: Crop) -> tuple[Array, ...]:
@@ -84,12 +84,9 @@ class CrossmodalCheck:
         settings, maps = self.settings, {}
         grid = settings.grid(CELL)
         for name, term in zip(settings.token_terms, outputs[0], strict=True):
-            if name in self.by_place:
-                mean, spread = self.by_place[name]
-                term = (term - mean) / spread
-            maps[name] = cv2.resize(_laid(term, self.tokens, settings.grid(TOKEN)), grid[::-1])
+            maps[name] = cv2.resize(_laid(self._by_place(name, term), self.tokens, settings.grid(TOKEN)), grid[::-1])
         for name, term in zip(settings.cell_terms, outputs[1], strict=True):
-            maps[name] = _laid(term, self.cells, grid)
+            maps[name] = _laid(self._by_place(name, term), self.cells, grid)
         return {name: cv2.GaussianBlur(term, (7, 7), 1) * self._on_part for name, term in maps.items()}
 
     def scaled(self, maps: Mapping[str, Array]) -> dict[str, Array]:
@@ -104,6 +101,10 @@ class CrossmodalCheck:
         power = self.settings.power
         total = sum((terms[name] ** power for name in names), np.zeros_like(self._on_part))
         return np.asarray(total ** (1 / power) * self._on_part)
+
+    def _by_place(self, name: str, term: Array) -> Array:
+        mean, spread = self.by_place.get(name, (0, 1))
+        return np.asarray((term - mean) / spread)
 
     @cached_property
     def _on_part(self) -> Array:
