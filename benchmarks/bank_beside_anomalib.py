@@ -29,7 +29,7 @@ from anomalib.models.image.patchcore.torch_model import PatchcoreModel
 from beside_anomalib import SIDE, as_batch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
-from depthgate.agent.bench import bench
+from depthgate.agent.inspection.offline.bench import bench
 from depthgate.calibration.datasets import GOOD, read_cases, read_samples
 from depthgate.calibration.evaluate import evaluate
 from depthgate.calibration.methods.training import farthest_first

@@ -31,7 +31,7 @@ from anomalib.models.image.cfm.torch_model import CFMModel
 from anomalib.models.image.patchcore.torch_model import PatchcoreModel
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
-from depthgate.agent.bench import bench
+from depthgate.agent.inspection.offline.bench import bench
 from depthgate.agent.simulator import FAMILIES, SimulatedCamera, write_set
 from depthgate.calibration.calibrate import Options, calibrate
 from depthgate.calibration.datasets import GOOD, read_cases, read_samples

@@ -21,8 +21,8 @@ from depthgate.agent.simulator import DEFECTS
 from depthgate.agent.simulator.lanes import EDGES_MM, Lanes
 from depthgate.agent.simulator.nests import Nests
 from depthgate.agent.simulator.web import Web
-from depthgate.agent.station.track import Sighting
-from depthgate.agent.station.tracking import Tracker
+from depthgate.agent.tracking.track import Sighting
+from depthgate.agent.tracking.tracker import Tracker
 from depthgate.calibration.calibrate import Options, calibrate
 from depthgate.calibration.datasets import read_cases, read_samples
 from depthgate.calibration.evaluate import evaluate

@@ -22,7 +22,7 @@ from unittest import mock
 
 import numpy as np
 
-from depthgate.agent.bench import peak_rss_mb
+from depthgate.agent.inspection.offline.bench import peak_rss_mb
 from depthgate.calibration.datasets import read_frames
 from depthgate.models.inspector import Inspector
 from depthgate.models.methods.loading import open_check

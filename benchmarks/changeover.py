@@ -22,7 +22,7 @@ from line_rig import Plc, scratch_broker, station_keys, until
 
 from depthgate.agent.config import read_station_file
 from depthgate.agent.config.camera import CameraSettings
-from depthgate.agent.field.desk import Desk
+from depthgate.agent.service.client import Desk
 from depthgate.agent.simulator.conveyor import Conveyor
 from depthgate.calibration.revision.renew import with_threshold
 from depthgate.models.errors import InputError

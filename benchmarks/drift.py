@@ -23,8 +23,8 @@ from line_rig import until
 from depthgate.agent.cameras.playback import Playback
 from depthgate.agent.config import read_station_file
 from depthgate.agent.config.camera import CameraSettings
+from depthgate.agent.monitors.drift import DRIFT
 from depthgate.agent.simulator.conveyor import Conveyor
-from depthgate.agent.station.drift import DRIFT
 from depthgate.agent.station.station import Station
 from depthgate.models.verdict import Verdict
 

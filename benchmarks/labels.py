@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from depthgate.agent import bench
+from depthgate.agent.inspection.offline import bench
 from depthgate.agent.simulator.families import LOOK_ALIKES
 from depthgate.agent.simulator.files import describe, save
 from depthgate.agent.simulator.render import Placed, render

@@ -22,9 +22,9 @@ from line_rig import free_port
 from record import START, made_up
 
 from depthgate.agent.config import StationFile
+from depthgate.agent.inspection.state import Line
 from depthgate.agent.record import FOLDER, database
 from depthgate.agent.record.query import epoch_ms
-from depthgate.agent.station.line import Line
 from depthgate.agent.web.server import WebServer
 
 VIEW = "parts", "trend", "defects"

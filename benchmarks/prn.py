@@ -14,7 +14,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from depthgate.agent.bench import bench
+from depthgate.agent.inspection.offline.bench import bench
 from depthgate.agent.simulator import DEFECTS, FAMILIES, sample
 from depthgate.calibration.calibrate import Options, calibrate
 from depthgate.calibration.datasets import Case, read_cases, read_samples

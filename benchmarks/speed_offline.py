@@ -17,7 +17,7 @@ from speed_rig import CAMERAS, DEPTHGATE, FAMILY, SEED, run_trials, six_in_view
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from depthgate.agent.bench import bench
+from depthgate.agent.inspection.offline.bench import bench
 from depthgate.agent.simulator import write_set
 from depthgate.calibration import evaluate as evaluating
 from depthgate.calibration.datasets import read_cases

@@ -22,11 +22,11 @@ from pymodbus.client import ModbusTcpClient
 from software_camera import SoftwareCamera
 from speed_rig import DEPTHGATE, SEED, run_trials, spread, unaligned
 
-from depthgate.agent.bench import bench
 from depthgate.agent.cameras.playback import Playback
 from depthgate.agent.config import StationFile
 from depthgate.agent.config.camera import SimulatedSettings
-from depthgate.agent.links.control import ask
+from depthgate.agent.inspection.offline.bench import bench
+from depthgate.agent.service.control import ask
 from depthgate.agent.simulator.lanes import EDGES_MM, LANES, PITCH_MM, POCKETS, Lanes
 from depthgate.agent.station.station import Station
 from depthgate.calibration.samples import Samples

@@ -41,7 +41,7 @@ def frames_of(path: Path) -> Iterable[Frame]:
         raise InputError(f"{path}: no such file or folder")
     if is_recording(path):
         load_sdk()
-        from .recording import Recording
+        from .realsense.recording import Recording
 
         return Recording(path)
     from depthgate.calibration.datasets import read_frames
@@ -80,7 +80,7 @@ def load_sdk() -> None:
 
 def _realsense(settings: CameraSettings) -> Camera:
     load_sdk()
-    from .realsense import RealSense
+    from .realsense.camera import RealSense
 
     return RealSense(settings)
 

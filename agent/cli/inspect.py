@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from depthgate.models.inspector import Inspector
     from depthgate.models.result import Result
 
-    from ..bench import Timing
-    from ..offline import FramesFor
+    from ..inspection.offline.bench import Timing
+    from ..inspection.offline.replay import FramesFor
 
 app = typer.Typer()
 
@@ -34,7 +34,7 @@ def inspect(
     label: Label = None,
 ) -> None:
     """Give a verdict for each part in each frame."""
-    from ..offline import results_of, write_maps
+    from ..inspection.offline.replay import results_of, write_maps
 
     inspector, frames = _open(recipe, path, runtime, label)
     if maps:
@@ -65,12 +65,12 @@ def bench(
     from depthgate.models.inspector import Inspector
     from depthgate.models.recipe import Recipe
 
-    from .. import bench as stopwatch
+    from ..inspection.offline import bench as stopwatch
 
     if Recipe.without_weights(recipe).checks:
         timing = stopwatch.bench(*_open(recipe, path, runtime, label), count)
     else:
-        from ..bench_watch import bench_watch
+        from ..inspection.offline.bench_watch import bench_watch
 
         timing = bench_watch(Inspector.open(recipe, runtime), path, count)
     typer.echo(json.dumps(asdict(timing)) if as_json else _table(timing))
@@ -82,7 +82,7 @@ def _open(recipe_file: Path, path: Path, runtime: str, label: str | None) -> tup
     from depthgate.models.inspector import Inspector
     from depthgate.models.recipe import Recipe
 
-    from ..offline import FramesFor
+    from ..inspection.offline.replay import FramesFor
 
     recipe = Recipe.read(recipe_file)
     frames = FramesFor.at(path, recipe, label)
@@ -101,7 +101,7 @@ def _line(result: "Result") -> str:
 
 
 def _table(timing: "Timing") -> str:
-    from ..bench import Spread
+    from ..inspection.offline.bench import Spread
 
     whole = Spread(timing.p50_ms, timing.p99_ms)
     rows = {**timing.stages, "outside the graph": timing.outside_graph, "frame to verdict": whole}

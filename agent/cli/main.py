@@ -6,7 +6,8 @@ import typer
 
 from depthgate.models.errors import InputError
 
-from . import calibrate, demo, evaluate, field, inspect, recipe, record, service, station, study, web
+from . import calibrate, demo, evaluate, inspect, recipe, record, service, station, study, web
+from . import maintenance as field
 
 app = typer.Typer(
     help="Inspect parts on a conveyor with a 3D camera, and tell the PLC which to reject.",

@@ -44,7 +44,7 @@ def show(
     from depthgate.models.recipe import Recipe
 
     from ..config import read_station_file
-    from ..field.desk import Desk
+    from ..service.client import Desk
 
     if not (file or config):
         raise InputError("name a recipe, or a station with --config")
@@ -70,7 +70,7 @@ def show(
 def list_recipes(config: Config, as_json: AsJson = False) -> None:
     """The recipes that a station holds, newest first. A star marks the active one."""
     from ..config import read_station_file
-    from ..record.recipes import RecipeBook
+    from ..recipes.store import RecipeBook
 
     rows = RecipeBook(read_station_file(config)).listing()
     if as_json:
@@ -93,7 +93,7 @@ def activate(
 ) -> None:
     """Make a station use this recipe, from the next part on. Waits for the outcome."""
     from ..config import read_station_file
-    from ..field.desk import Desk
+    from ..service.client import Desk
 
     desk = Desk(read_station_file(config))
     typer.echo(desk.activate_file(desk.locate(file), product and product_name(product), allow_escapes))
@@ -103,7 +103,7 @@ def activate(
 def rollback(config: Config) -> None:
     """Go back to the recipe that served before the last activation. Waits for the outcome."""
     from ..config import read_station_file
-    from ..field.desk import Desk
+    from ..service.client import Desk
 
     typer.echo(Desk(read_station_file(config)).roll_back())
 
@@ -116,7 +116,7 @@ def mark(
 ) -> None:
     """Say that a recorded part was really good or really bad."""
     from ..config import read_station_file
-    from ..field.desk import Desk
+    from ..service.client import Desk
 
     kept = Desk(read_station_file(config)).mark(result_id, MEANS[truth])
     if truth is Truth.NONE:
@@ -128,8 +128,8 @@ def mark(
 @app.command()
 def audit(config: Config, as_json: AsJson = False) -> None:
     """Who changed which recipe or threshold, when, and from what. Oldest first."""
-    from ..links.control import state_dir_of
     from ..record.audit import entries
+    from ..service.control import state_dir_of
 
     for entry in entries(state_dir_of(config)):
         change = " -> ".join(_side(entry[side]) for side in ("before", "after") if isinstance(entry[side], str | dict))

@@ -20,7 +20,7 @@ def install(
     root: Annotated[Path, typer.Option(help="Install under this folder, as into a disk image.")] = Path("/"),
 ) -> None:
     """Install a station as a systemd service, with its user, udev rules and station file."""
-    from .. import install as installer
+    from ..service import install as installer
 
     for step in installer.install(name, root, runtime, recipe):
         typer.echo(step)
@@ -37,7 +37,7 @@ def doctor(
 ) -> None:
     """Check camera, USB speed, runtime, recipe, broker, disk and clock, and say how to mend each."""
     from ..config import read_station_file
-    from ..doctor import examine
+    from ..service.doctor import examine
 
     diagnoses = []
     for one in examine(read_station_file(config)):

@@ -40,7 +40,7 @@ def run(config: Config) -> None:
 @app.command()
 def status(config: Config, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """Show a running station."""
-    from ..links.control import ask, state_dir_of
+    from ..service.control import ask, state_dir_of
 
     now = ask(state_dir_of(config), "status")["status"]
     print(json.dumps(now) if as_json else "\n".join(f"{name:<9} {text}" for name, text in _rows(now)))
@@ -51,7 +51,7 @@ def label(
     text: Annotated[str, typer.Argument(help="What the parts are. An empty one takes the label away.")], config: Config
 ) -> None:
     """Set the batch's label on a running station."""
-    from ..links.control import ask, state_dir_of
+    from ..service.control import ask, state_dir_of
 
     reply = ask(state_dir_of(config), "label", label=text)
     use = "Parts are checked against it." if reply["checked"] else "It is only recorded: the recipe has no label check."

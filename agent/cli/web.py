@@ -16,7 +16,7 @@ def password(
     remove: Annotated[bool, typer.Option("--remove", help="Take this user's login away.")] = False,
 ) -> None:
     """Set a password for the station's page. Without a terminal, it is the first line of standard input."""
-    from ..links.control import state_dir_of
+    from ..service.control import state_dir_of
     from ..web.users import remove_user, set_password
 
     state_dir = state_dir_of(config)

@@ -1,6 +1,6 @@
 """The station file."""
 
-from .mqtt import MqttSettings
+from .plc.mqtt import MqttSettings
 from .station import StationFile, TriggerSettings, read_station_file
 
 __all__ = ["MqttSettings", "StationFile", "TriggerSettings", "read_station_file"]

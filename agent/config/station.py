@@ -7,13 +7,13 @@ from pydantic import Field, ValidationError, model_validator
 
 from depthgate.models.errors import InputError, causes
 
-from ..plain_yaml import read_yaml
 from .camera import CameraSettings
 from .cell import CellSettings
-from .mqtt import MqttSettings
+from .maintenance import ChangeoverSettings, DriftSettings, VerifySettings
+from .plain_yaml import read_yaml
+from .plc.mqtt import MqttSettings
+from .record import ModbusSettings, RecordSettings, SparkplugSettings
 from .section import FilePath, Section
-from .services import ModbusSettings, RecordSettings, SparkplugSettings
-from .upkeep import ChangeoverSettings, DriftSettings, VerifySettings
 from .web import WebSettings
 
 

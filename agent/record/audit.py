@@ -5,7 +5,7 @@ from typing import Any
 
 from depthgate.models.recipe import Recipe
 
-from . import lines
+from . import json_lines as lines
 
 NAME = "audit.jsonl"  # in the station's state_dir
 

@@ -19,7 +19,8 @@ from depthgate.models.arrays import Array
 from depthgate.models.errors import InputError
 from depthgate.models.recipe import write_whole
 
-from . import FOLDER, audit, lines, query
+from . import FOLDER, audit, query
+from . import json_lines as lines
 from .maps import recorded_map
 from .masks import Share, defect_mask
 

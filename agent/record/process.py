@@ -21,7 +21,7 @@ from depthgate.calibration.datasets.video import Video, write_video
 from depthgate.models.errors import InputError
 from depthgate.models.recipe import write_whole
 
-from ..config.services import RecordSettings
+from ..config.record import RecordSettings
 from . import FOLDER
 
 log = logging.getLogger(__name__)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from depthgate.models.frame import Frame
 
-from ..station.alarms import Alarm
-from ..station.events import Event, LateScore
-from ..station.line import Line
+from ..inspection.alarms import Alarm
+from ..inspection.events import Event, LateScore
+from ..inspection.state import Line
 from . import FOLDER
-from .album import Album
 from .database import highest_id
+from .frame_recorder import Album
 from .ids import ResultIds
 from .journal import Journal
 

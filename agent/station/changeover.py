@@ -11,15 +11,15 @@ from depthgate.models.errors import InputError, first_line
 from depthgate.models.recipe import Recipe
 
 from ..cameras.made_for import other_camera, settings_for
+from ..inspection.loop import Loop
+from ..inspection.state import Line
+from ..inspection.threads import in_background
+from ..inspection.worker import Inspects
+from ..recipes.activation import Succession
+from ..recipes.requests import Change
+from ..recipes.store import Choice, RecipeBook
 from ..record import audit
-from ..record.recipes import Choice, RecipeBook
-from .background import in_background
-from .changes import Change
 from .heap import trim_heap
-from .judge import Inspects
-from .line import Line
-from .loop import Loop
-from .succession import Succession
 
 log = logging.getLogger(__name__)
 

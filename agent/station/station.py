@@ -21,20 +21,20 @@ from ..cameras import Camera, EndOfFrames, open_camera
 from ..cameras.made_for import settings_for
 from ..config import StationFile, read_station_file
 from ..config.camera import CameraSettings
-from ..links.systemd import Systemd
-from ..record.recipes import RecipeBook
+from ..inspection.alarms import Alarm
+from ..inspection.loop import TURN_S, Loop
+from ..inspection.modes.triggered import check_mode
+from ..inspection.state import Line, Serving
+from ..inspection.threads import alongside, in_background
+from ..inspection.worker import MIN_STUCK_S, Inspects
+from ..monitors.drift import DriftWatch
+from ..monitors.process import watching
+from ..recipes.store import RecipeBook
 from ..record.recorder import Recorder, open_ids
-from .alarms import Alarm
-from .background import alongside, in_background
+from ..service.systemd import Systemd
 from .changeover import Changeover
-from .drift import DriftWatch
 from .heap import share_one_heap
-from .judge import MIN_STUCK_S, Inspects
-from .line import Line, Serving
-from .loop import TURN_S, Loop
-from .modes import check_mode
-from .watch import watching
-from .wiring import Links, check_broker, sole_use
+from .links import Links, check_broker, sole_use
 
 log = logging.getLogger(__name__)
 

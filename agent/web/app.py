@@ -10,17 +10,17 @@ from werkzeug.exceptions import HTTPException
 
 from depthgate.models.errors import InputError, causes
 
-from ..links.prometheus import Metrics
-from ..station.handshake import Refused
-from ..station.line import Line
+from ..inspection.handshake import Refused
+from ..inspection.state import Line
+from ..service.metrics import Metrics
+from .access import Door
 from .archive import Archive
+from .cached_response import SharedAnswer
 from .camera import describe_camera
-from .door import Door
 from .history_api import FOR_A_VERDICT_S, part_routes, search_routes
 from .live import Live
 from .process_api import process_routes
 from .setup_api import command_routes, setup_routes
-from .shared import SharedAnswer
 
 LIVE_EVERY_S, CAMERA_EVERY_S = 0.4, 0.4
 

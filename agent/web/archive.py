@@ -13,9 +13,9 @@ from depthgate.models.maps import AnomalyMap
 from depthgate.models.recipe import Recipe
 from depthgate.models.view import View
 
+from ..inspection.state import Line
+from ..recipes.store import RecipeBook
 from ..record import FOLDER, maps, query
-from ..record.recipes import RecipeBook
-from ..station.line import Line
 
 
 class Gist(NamedTuple):

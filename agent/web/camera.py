@@ -10,7 +10,7 @@ from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.optics import every
 
-from ..station.line import Line
+from ..inspection.state import Line
 from .archive import Archive
 from .pictures import jpeg
 

@@ -13,7 +13,7 @@ from depthgate.models.errors import InputError
 from depthgate.models.inspector import Inspector
 from depthgate.models.runtimes.child import call_in_child
 
-from ..station.line import Line
+from ..inspection.state import Line
 from .archive import Archive
 from .pictures import crop_pictures
 

@@ -13,10 +13,10 @@ from depthgate.calibration.report.pictures import height_picture, inline
 from depthgate.models.verdict import Reason
 from depthgate.models.view import View
 
+from ..inspection.state import Line
 from ..record.database import reading
 from ..record.marks import marks
 from ..record.query import Filter
-from ..station.line import Line
 from . import history
 from .archive import Archive
 from .expected import Expectations

@@ -10,8 +10,8 @@ import numpy as np
 
 from depthgate.models.verdict import Verdict
 
-from ..station.events import Answered, Event
-from ..station.line import Line
+from ..inspection.events import Answered, Event
+from ..inspection.state import Line
 from .archive import Archive
 from .pictures import Pictures, part_pictures, thumbnail
 

@@ -8,8 +8,8 @@ from typing import Any
 from flask import Blueprint
 from werkzeug.exceptions import NotFound
 
+from ..inspection.state import Line
 from ..record.process import ProcessEvent, clip_jpegs, process_events
-from ..station.line import Line
 
 PICTURES = 40  # of one clip
 

@@ -7,9 +7,9 @@ from typing import Any
 from waitress import wasyncore
 from waitress.server import create_server
 
-from ..links.port import listen
-from ..station.alarms import Alarm
-from ..station.line import Line
+from ..inspection.alarms import Alarm
+from ..inspection.state import Line
+from ..plc.listen import listen
 from .app import make_app
 
 LIMITS: dict[str, Any] = {

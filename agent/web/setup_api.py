@@ -6,11 +6,11 @@ from flask import Blueprint, g, request
 from pydantic import TypeAdapter
 from werkzeug.exceptions import NotFound
 
+from ..inspection.state import Line
 from ..record import audit
 from ..record.database import reading
 from ..record.marks import marks
-from ..station import commands
-from ..station.line import Line
+from ..service import commands
 from . import history
 from .archive import Archive, Gist
 from .camera import describe_frame

@@ -8,7 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from depthgate.agent.cli.main import app
-from depthgate.agent.field import lessons, recalibrate
+from depthgate.agent.recipes import recalibration as recalibrate
+from depthgate.agent.recipes import refit as lessons
 from depthgate.calibration.revision.renew import with_threshold
 from depthgate.models.recipe import Recipe
 

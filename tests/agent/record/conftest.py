@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from depthgate.agent.config import read_station_file
+from depthgate.agent.inspection.state import Line
 from depthgate.agent.record.recorder import Recorder, open_ids
-from depthgate.agent.station.line import Line
 from depthgate.models.camera.lens import Lens
 from depthgate.models.frame import Frame
 from depthgate.models.result import Result

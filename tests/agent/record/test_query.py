@@ -7,9 +7,9 @@ from datetime import datetime, timezone
 
 import pytest
 
-from depthgate.agent.install import COMMAND
 from depthgate.agent.record import database, query
 from depthgate.agent.record.query import Filter, find, write_csv
+from depthgate.agent.service.install import COMMAND
 from depthgate.models.verdict import Reason
 
 

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from depthgate.agent.record import album, database, journal
+from depthgate.agent.inspection.events import LateScore
+from depthgate.agent.record import database, journal
+from depthgate.agent.record import frame_recorder as album
 from depthgate.agent.record.query import Filter, find
-from depthgate.agent.station.events import LateScore
 from depthgate.calibration.datasets import read_frames
 from depthgate.models.verdict import Reason
 

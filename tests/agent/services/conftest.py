@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from depthgate.agent.config import read_station_file
-from depthgate.agent.station.line import Line
+from depthgate.agent.inspection.state import Line
 
 RIG = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "line_rig.py"))
 

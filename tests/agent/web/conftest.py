@@ -16,8 +16,8 @@ from werkzeug import Response
 from werkzeug.serving import make_server
 
 from depthgate.agent.config import read_station_file
+from depthgate.agent.inspection.state import Line
 from depthgate.agent.record.recorder import Recorder, open_ids
-from depthgate.agent.station.line import Line
 from depthgate.agent.station.station import Station
 from depthgate.agent.web.app import make_app
 from depthgate.agent.web.server import WebServer

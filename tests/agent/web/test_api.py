@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from depthgate.agent import web
+from depthgate.agent.inspection.alarms import Alarm
 from depthgate.agent.record.journal import Journal
-from depthgate.agent.station.alarms import Alarm
 from depthgate.agent.web import app, live
 from depthgate.models.result import Result
 from depthgate.models.verdict import CheckScore, Finding, Reason

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from depthgate.agent.inspection.alarms import Alarm
 from depthgate.agent.record import audit, marks
 from depthgate.agent.record.process import ProcessEvent, ProcessRecord
-from depthgate.agent.station.alarms import Alarm
 from depthgate.models.verdict import Reason
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;"

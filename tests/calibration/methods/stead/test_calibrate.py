@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 import torch
 
-from depthgate.agent.bench_watch import bench_watch
 from depthgate.agent.cameras.playback import Playback
 from depthgate.agent.config import StationFile
+from depthgate.agent.inspection.offline.bench_watch import bench_watch
 from depthgate.agent.record.process import clip_jpegs, process_events
 from depthgate.agent.station.station import Station
 from depthgate.calibration.datasets.video import write_video

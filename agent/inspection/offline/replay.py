@@ -1,0 +1,86 @@
+"""Inspects frames from disk, each as if it had been triggered."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, timezone
+from itertools import count
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from depthgate.calibration.datasets.listing import read_ahead
+from depthgate.models.errors import InputError
+from depthgate.models.frame import Frame
+from depthgate.models.inspector import Inspector
+from depthgate.models.maps import map_picture
+from depthgate.models.recipe import Recipe
+from depthgate.models.result import Result
+from depthgate.models.verdict import frame_map
+
+from ...cameras import frames_of
+from .bench import timed
+
+
+@dataclass(frozen=True)
+class FramesFor:
+    """The frames at a path, refused by name if the recipe was made for another camera."""
+
+    recipe: Recipe
+    source: Iterable[Frame]
+    label: str | None = None
+
+    @classmethod
+    def at(cls, path: Path, recipe: Recipe, label: str | None = None) -> "FramesFor":
+        """Tries the first frame, so that nobody waits for an engine only to learn of a wrong folder."""
+        if not recipe.checks:
+            raise InputError(f"{recipe.path}: only watches the line, and judges no parts; use `evaluate` or `run`")
+        if recipe.needs_label and not (label or "").strip():
+            raise InputError(f"{recipe.path}: checks parts against their label; give it with --label")
+        if label and not recipe.needs_label:
+            raise InputError(f"{recipe.path}: has no label check, so --label would go unchecked")
+        frames = cls(recipe, frames_of(path), label)
+        if next(iter(frames), None) is None:
+            raise InputError(f"{path}: holds no frames")
+        return frames
+
+    def __iter__(self) -> Iterator[Frame]:
+        for frame in self.source:
+            if why := self.recipe.view.mismatch(frame):
+                raise InputError(f"{frame.origin}: {why}")
+            yield replace(frame, label=self.label)
+
+
+def results_of(inspector: Inspector, frames: Iterable[Frame]) -> Iterator[tuple[Frame, list[Result]]]:
+    """They are replays, so each says `simulated` and expires as it is made."""
+    recipe, ids = inspector.recipe, count(1)
+    for frame in read_ahead(frames):
+        now = datetime.now(timezone.utc)
+        findings, age_ms = timed(inspector, frame)
+        results = [
+            Result(
+                finding=finding,
+                station="inspect",
+                id=next(ids),
+                frame=frame.name,
+                recipe=recipe.name,
+                recipe_sha=recipe.sha,
+                captured_at=now,
+                valid_until=now,
+                age_ms=age_ms,
+                simulated=True,
+                label=frame.label,
+            )
+            for finding in findings
+        ]
+        yield frame, results
+
+
+def write_maps(folder: Path, frame: Frame, results: list[Result], recipe: Recipe) -> None:
+    """The picture's name ends in .map.png, so that it can never replace the frame it was made from."""
+    values = frame_map((result.finding for result in results), frame.size)
+    np.save(folder / f"{frame.name}.npy", values)
+    picture = map_picture(values, recipe.checks[0].threshold)
+    if frame.colour is not None:
+        picture = cv2.addWeighted(picture, 0.7, frame.colour, 0.3, 0)
+    (folder / f"{frame.name}.map.png").write_bytes(cv2.imencode(".png", picture[..., ::-1])[1].tobytes())

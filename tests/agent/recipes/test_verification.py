@@ -1,0 +1,54 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from depthgate.agent.inspection import known_parts as trial
+from depthgate.agent.recipes.verification import known_parts
+from depthgate.agent.record import audit, marks
+from depthgate.models.errors import InputError
+
+
+def test_known_parts_are_audited_kept_out_of_the_yield_and_make_a_study(cell, line, depthgate, good, bad):
+    station, feed, plc = line(verify={"parts": ["master=good", "bad"]})
+
+    def run(frames, *words):
+        with ThreadPoolExecutor(1) as pool:
+            said = pool.submit(depthgate, "verify", *words)
+            cell.until(lambda: station.line.trial.is_open)
+            for feed.shows in frames:
+                assert plc.ask("known")["verification"]
+            return said.result()
+
+    assert "0.0% (0 of 2;" in run([good, bad, good, bad], "--repeat", 2, "--keep")
+    with pytest.raises(InputError, match="1 of 2 verdicts were wrong: bad 1"):
+        run([good, good])
+    assert not plc.ask("production")["verification"]
+    assert station.line.status().counts == {"pass": 1, "reject": 0, "fault": 0}
+    study = json.loads(depthgate("verify", "--study", "--json"))["study"]
+    assert [(rate["count"], rate["of"]) for rate in study.values()] == [(1, 3), (0, 3), (1, 2)]
+    state = cell.folder / "state"
+    assert [one["detail"] for one in audit.entries(state) if one["action"] == "verify"] == [
+        "4 of 4 right",
+        "1 of 2 right",
+    ]
+    assert [len(marks.kept_set(state, "cookie", truth)) for truth in ("good", "bad")] == [1, 1]
+    station.end()
+    assert len(list(state.glob("record/frames/*/train/good/rgb/*"))) == 1
+
+
+def test_parts_count_as_production_again_when_verify_gives_up_or_is_killed(cell, depthgate, cookie_recipe, monkeypatch):
+    plc, station = cell.plc(), cell.run()
+    plc.status("ready")
+    with pytest.raises(InputError, match="no part came"):
+        depthgate("verify", "--parts", "good", "--wait", 0.1)
+    assert not plc.ask("a")["verification"]
+    station.line.trial.begin(5)
+    monkeypatch.setattr(trial, "ABANDONED_S", 0)
+    assert not plc.ask("b")["verification"]
+
+
+@pytest.mark.parametrize("texts", [[], ["fine"], ["=bad"], ["a\x1b=bad"], ["good", ""]])
+def test_a_list_that_names_no_known_parts_is_refused(texts):
+    with pytest.raises(InputError):
+        known_parts(texts)

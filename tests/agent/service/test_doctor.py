@@ -1,0 +1,114 @@
+import json
+import subprocess
+import time
+from dataclasses import replace
+
+import pytest
+
+from depthgate.agent.service import doctor
+from depthgate.agent.service.install import COMMAND
+from depthgate.agent.station.links import sole_use
+from depthgate.calibration.datasets import read_frames, write_frame
+
+LIVE = {"source": "realsense", "warm_up_frames": 0}
+
+
+@pytest.fixture
+def examine(configure, cookie_set, cookie_recipe):
+    def run(**keys):
+        sound = {"recipe": str(cookie_recipe), "camera": {"source": str(cookie_set / "test" / "good")}}
+        diagnoses = {one.check: one for one in doctor.examine(configure(**sound | keys))}
+        assert all(bool(one.mend) == (one.level != "ok") for one in diagnoses.values())
+        return diagnoses
+
+    return run
+
+
+def failed(diagnoses):
+    return {name: one.found for name, one in diagnoses.items() if one.level == "failed"}
+
+
+def test_a_sound_station_passes_every_check_and_nothing_is_written(examine, mosquitto, tmp_path):
+    port = mosquitto().start().port
+    diagnoses = examine(mqtt={"port": port})
+    assert list(diagnoses) == ["camera", "usb", "runtime", "recipe", "optics", "broker", "disk", "clock"]
+    assert not failed(diagnoses)
+    assert not (tmp_path / "state").exists()
+
+
+@pytest.mark.parametrize(
+    ("keys", "check", "words"),
+    [
+        ({"camera": {"source": "absent"}}, "camera", "no such file"),
+        ({"camera": LIVE | {"serial": "absent"}}, "camera", "attached"),
+        ({"recipe": "station.yaml"}, "recipe", "station.yaml"),
+        ({"recipe": "absent.recipe"}, "recipe", "absent.recipe"),
+        ({"state_dir": "station.yaml/state"}, "disk", "not a folder"),
+        ({"record": {"min_free_mb": 1e15}}, "disk", "min_free_mb"),
+    ],
+)
+def test_each_fault_is_named_under_its_own_check(examine, keys, check, words):
+    found = failed(examine(**keys))
+    assert list(found) == [check]
+    assert words in found[check]
+
+
+def test_a_broker_that_is_down_is_told_from_one_that_refuses_the_login(examine, mosquitto):
+    broker = mosquitto("allow_anonymous false")
+    mqtt = {"port": broker.port, "username": "line", "password": "hunter2"}
+    assert "Connection refused" in failed(examine(mqtt=mqtt))["broker"]
+    broker.start()
+    found = failed(examine(mqtt=mqtt))["broker"]
+    assert "Not authorized" in found
+    assert "hunter2" not in found
+
+
+def test_a_runtime_without_its_gpu_and_a_clock_that_was_never_set_fail(examine, monkeypatch):
+    monkeypatch.setattr("depthgate.models.runtimes.hardware.has_gpu", lambda: False)
+    monkeypatch.setattr(doctor, "EPOCH_S", time.time() + 1e6)
+    assert list(failed(examine(runtime="tensorrt"))) == ["runtime", "clock"]
+
+
+def test_a_recipe_for_another_camera_fails(examine, cookie_set, tmp_path):
+    frame = read_frames(cookie_set / "test" / "good")[0]
+    write_frame(tmp_path / "zoomed", replace(frame, lens=replace(frame.lens, fx=2 * frame.lens.fx)))
+    assert list(failed(examine(camera={"source": "zoomed"}))) == ["recipe"]
+
+
+@pytest.mark.parametrize(("speed", "level"), [("5000", "ok"), ("480", "failed")])
+def test_a_realsense_is_opened_and_its_usb_speed_is_read(
+    examine, software_camera, cookie_set, tmp_path, monkeypatch, speed, level
+):
+    frame = read_frames(cookie_set / "test" / "good")[0]
+    software_camera(frame).plug().show(frame)
+    for place, product, mbit in (("2-1", "Intel(R) RealSense(TM) Depth Camera 435", speed), ("1-1", "Mouse", "1.5")):
+        (tmp_path / place).mkdir()
+        (tmp_path / place / "product").write_text(f"{product}\n")
+        (tmp_path / place / "speed").write_text(f"{mbit}\n")
+    monkeypatch.setattr(doctor, "USB_DEVICES", tmp_path)
+    diagnoses = examine(camera=LIVE | {"serial": "0123"})
+    assert diagnoses["camera"].found == "RealSense 0123 gives colour and depth at 640x480"
+    assert diagnoses["usb"].level == level
+
+
+def test_a_running_station_is_asked_and_its_camera_and_broker_are_left_alone(whole_station, mosquitto, monkeypatch):
+    port = mosquitto().start().port
+    line = whole_station(mqtt={"port": port}).line
+    monkeypatch.delattr(doctor, "open_camera")
+    monkeypatch.delattr(doctor, "Connection")
+    diagnoses = {one.check: one for one in doctor.examine(line.config)}
+    assert (diagnoses["camera"].level, diagnoses["broker"].level) == ("ok", "ok")
+
+
+def test_a_station_that_cannot_be_asked_keeps_its_camera(examine, tmp_path, monkeypatch):
+    monkeypatch.delattr(doctor, "open_camera")
+    with sole_use(tmp_path / "state"):
+        assert examine()["camera"].level == "warning"
+
+
+def test_json_is_all_that_is_printed_and_a_failure_is_one_line(configure, tmp_path):
+    configure(camera={"source": "absent"})
+    command = [COMMAND, "doctor", "--json", "--config", tmp_path / "station.yaml"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, json.loads(done.stdout)["ok"]) == (1, False)
+    assert done.stderr == f"depthgate: {tmp_path}/station.yaml: failed: camera, recipe\n"

@@ -1,0 +1,224 @@
+import json
+import subprocess
+import threading
+from dataclasses import replace
+
+import pytest
+
+from depthgate.agent.config.camera import CameraSettings
+from depthgate.agent.inspection.handshake import Refused
+from depthgate.agent.recipes import activation as succession
+from depthgate.agent.recipes.store import Choice, Revision
+from depthgate.agent.record import audit, query
+from depthgate.agent.service import commands
+from depthgate.agent.simulator.conveyor import Conveyor
+from depthgate.agent.station import changeover
+from depthgate.models.errors import InputError
+from depthgate.models.recipe import Recipe
+
+
+def stored(cell, sha):
+    return next((cell.folder / "state" / "recipes" / sha).glob("*.recipe"))
+
+
+def change(cell, station, name, **arguments):
+    asked = commands.run(station.line, "web", name, arguments, "ann")["change"]
+    return station.line.changes.get(asked["id"]).outcome.result(120)
+
+
+def recorded(cell, result):
+    def kept():
+        return any(one["picture"] for one in query.find(cell.folder / "state/record", query.Filter(id=result["id"])))
+
+    cell.until(kept)
+    return result["id"]
+
+
+@pytest.fixture
+def slow_load(monkeypatch):
+    """Loading waits until this event is set."""
+    may, prove = threading.Event(), succession.Succession.prove
+    monkeypatch.setattr(succession.Succession, "prove", lambda *given: may.wait(60) and prove(*given))
+    yield may
+    may.set()
+
+
+def test_an_activation_survives_a_restart_and_the_loss_of_its_file_and_can_be_rolled_back(
+    cell, line, depthgate, revision, recipe
+):
+    station, _, plc = line()
+    new = Recipe.read(revision("cookie", 1.1))
+    assert f"cookie {new.sha[:12]} is active" in depthgate("recipe", "activate", new.path)
+    assert plc.ask("a")["recipe_sha"] == new.sha
+    station.end()
+    new.path.unlink()
+    _, _, plc = line()
+    assert plc.ask("b")["recipe_sha"] == new.sha
+    listed = json.loads(depthgate("recipe", "list", "--json"))
+    assert [(row["sha"], row["active"]) for row in listed] == [(new.sha, True), (recipe.sha, False)]
+    assert json.loads(depthgate("recipe", "show", "--json"))["sha"] == new.sha
+    depthgate("recipe", "rollback")
+    assert plc.ask("c")["recipe_sha"] == recipe.sha
+    with pytest.raises(InputError, match="no earlier recipe"):
+        depthgate("recipe", "rollback")
+    start, there, back, _ = cell.until(lambda: (own := audit.entries(cell.folder / "state"))[3:] and own)
+    assert (start["action"], there["action"], back["action"]) == ("start", "activate", "rollback")
+    assert (there["before"], there["after"]) == (audit.identity(recipe), audit.identity(new))
+    assert there["who"].endswith(" (control)")
+    assert f"(threshold {new.checks[0].threshold:.3g})" in depthgate("audit")
+    assert Recipe.read(stored(cell, new.sha)).sha == new.sha
+
+
+def test_a_stopped_station_takes_an_activation_and_a_rollback(cell, depthgate, cookie_recipe, revision):
+    cell.write(recipe=str(cookie_recipe))
+    depthgate("recipe", "activate", revision("second", 1.1))
+    assert "* second" in depthgate("recipe", "list")
+    depthgate("recipe", "rollback")
+    assert "* cookie" in depthgate("recipe", "list")
+    depthgate("recipe", "activate", revision("second", 1.2), "--as", "cookie")
+    assert depthgate("recipe", "list").startswith("* cookie")
+
+
+def test_a_damaged_or_unfit_recipe_is_refused_and_the_old_one_serves_on(cell, line, depthgate, recipe, photo):
+    _, _, plc = line()
+    whole, path = recipe.path.read_bytes(), cell.folder / "cookie.recipe"
+    for content, cause in ((whole[:-9], "cut short"), (whole[:-1] + bytes([whole[-1] ^ 1]), "checksum")):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=cause):
+            depthgate("recipe", "activate", path)
+    replace(recipe, view=replace(recipe.view, size=(848, 480))).write(path)
+    with pytest.raises(InputError, match=r"stays: .*640x480, but the recipe was made for 848x480"):
+        depthgate("recipe", "activate", path)
+    result = plc.ask("a")
+    assert (result["verdict"], result["recipe_sha"]) == ("pass", recipe.sha)
+    cell.until(lambda: depthgate("audit").count("activate refused") == 3)
+
+
+def test_a_recipe_that_passes_a_known_bad_part_needs_an_override(cell, line, depthgate, revision, bad):
+    station, feed, plc = line()
+    feed.shows = bad
+    result = plc.ask("a")
+    assert result["verdict"] == "reject"
+    assert "kept set" in depthgate("mark", recorded(cell, result), "bad")
+    with pytest.raises(InputError, match=rf"lets through 1 known bad part .*result {result['id']}"):
+        depthgate("recipe", "activate", lax := revision("renamed", 1000))
+    assert "lets through" in change(cell, station, "revise", threshold=1e4)["error"]
+    assert change(cell, station, "revise", threshold=result["threshold"] * 0.9)["state"] == "done"
+    assert plc.ask("b")["threshold"] == pytest.approx(result["threshold"] * 0.9)
+    assert audit.entries(cell.folder / "state")[-1]["who"] == "ann (web)"
+    depthgate("recipe", "activate", lax, "--allow-escapes")
+    assert plc.ask("c")["verdict"] == "pass"
+    assert audit.entries(cell.folder / "state")[-1]["detail"] == "escapes allowed"
+
+
+def test_a_new_region_is_learned_from_recorded_passes(cell, line, photo):
+    station, feed, plc = line()
+    assert "run `depthgate capture`" in change(cell, station, "revise", region=[100, 60, 440, 360])["error"]
+    for seed in range(4):
+        feed.shows = photo(("cookie", "good", 3 * seed, 0, 70 * seed), seed=seed)
+        recorded(cell, plc.ask(str(seed)))
+    outcome = change(cell, station, "revise", region=[100, 60, 440, 360])
+    assert Recipe.read(stored(cell, outcome["recipe_sha"])).view.region == (100, 60, 440, 360)
+    result = plc.ask("a")
+    assert (result["verdict"], result["recipe_sha"]) == ("pass", outcome["recipe_sha"])
+
+
+def test_from_the_plcs_request_until_that_product_serves_every_verdict_is_a_fault(cell, line, revision, slow_load):
+    station, _, plc = line(changeover={"source": "mqtt", "recipes": {2: str(revision("wafer", 1.1))}})
+    assert plc.ask("a")["verdict"] == "pass"
+    plc.send("cmd/recipe", "2")
+    held = plc.ask("b")
+    assert (held["verdict"], held["score"], "wafer" in held["detail"]) == ("fault", None, True)
+    assert plc.status("fault", "recipe")
+    assert not plc.payloads["cmd/reply"]
+    slow_load.set()
+    assert plc.json("cmd/reply", 1)[0].items() >= {"command": "recipe", "ok": True, "recipe": "wafer"}.items()
+    result = plc.ask("c")
+    assert (result["verdict"], result["recipe"], result["recipe_number"]) == ("pass", "wafer", 2)
+    assert station.line.status().counts == {"pass": 2, "reject": 0, "fault": 1}
+
+
+def test_a_product_that_cannot_load_stops_every_part_even_after_a_restart(cell, line):
+    (cell.folder / "wafer.recipe").write_bytes(b"cut short")
+    keys = {"changeover": {"source": "mqtt", "recipes": {2: "wafer.recipe"}}}
+    station, _, plc = line(**keys)
+    for count, (payload, cause) in enumerate([({"name": "wafer"}, "cut short"), ("9", "no recipe named number 9")], 1):
+        plc.send("cmd/recipe", payload)
+        assert cause in plc.json("cmd/reply", count)[-1]["error"]
+        assert plc.ask(str(count))["verdict"] == "fault"
+    station.end()
+    _, _, plc = line(**keys)
+    assert plc.ask("restarted")["verdict"] == "fault"
+    plc.send("cmd/recipe", "cookie")
+    assert plc.json("cmd/reply", 1)[-1]["ok"]
+    assert plc.ask("back")["verdict"] == "pass"
+
+
+def test_the_plc_gets_no_path_no_persons_command_and_nothing_unless_configured(cell, line, cookie_recipe):
+    station, _, plc = line(changeover={"source": "mqtt"})
+    asks = [("recipe", {"name": str(cookie_recipe)}), ("recipe", "../cookie"), ("recipe", {}), ("rollback", {})]
+    for name, payload in asks:
+        plc.send(f"cmd/{name}", payload)
+    assert not any(reply["ok"] for reply in plc.json("cmd/reply", len(asks)))
+    assert plc.ask("a")["verdict"] == "pass"
+    with pytest.raises(Refused, match=r"changeover\.source"):
+        commands.run(station.line, "modbus", "recipe", {"number": 1})
+
+
+def test_a_load_that_hangs_is_given_up(cell, line, slow_load, monkeypatch):
+    monkeypatch.setattr(changeover, "LONGEST_LOAD_S", 0.2)
+    station, _, plc = line()
+    assert "did not load within" in change(cell, station, "revise", threshold=3)["error"]
+    assert plc.ask("a")["verdict"] == "pass"
+
+
+def test_modbus_chooses_the_product_by_its_number(cell, line, revision, program):
+    port = cell.free_port()
+    station, _, plc = line(
+        modbus={"clients": ["127.0.0.1"], "host": "127.0.0.1", "port": port},
+        changeover={"source": "modbus", "recipes": {7: str(revision("wafer", 1.1))}},
+    )
+
+    def mbpoll(address, *values):
+        command = [program("mbpoll"), "-p", str(port), "-0", "-1", "-r", str(address), "127.0.0.1", *values]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    cell.until(lambda: mbpoll(3, "7").returncode == 0)
+    cell.until(lambda: mbpoll(102).stdout.split()[-1] == "7", 60)
+    assert plc.ask("a")["recipe"] == station.line.serving.name == "wafer"
+
+
+def test_swaps_on_a_moving_belt_lose_no_part_and_judge_none_twice(cell, cookie_recipe, recipe):
+    belt = Conveyor(CameraSettings(source="simulated", simulated={"parts": 6, "defect_rate": 0, "step_mm": 25}))
+    plc, feed = cell.plc(), cell.Feed(paced=False)
+    station = cell.run("free", camera=feed, recipe=str(cookie_recipe))
+    for number, frame in enumerate(belt):
+        feed.put(frame)
+        cell.until(lambda number=number: (seen := station.line.newest.get()) and seen.name == str(number), 120)
+        if number % 5 == 3:
+            assert change(cell, station, "revise", threshold=recipe.checks[0].threshold + number)["state"] == "done"
+    results = plc.json("result", 6)
+    assert [belt.part_in(int(result["frame"])) for result in results] == list(range(6))
+    assert len({result["recipe_sha"] for result in results}) > 3
+
+
+def test_rollbacks_go_back_through_activations_and_leave_other_products_alone():
+    a1, a2, b1, b2 = Revision("a", "1"), Revision("a", "2"), Revision("b", "3"), Revision("b", "4")
+    choice = Choice().activated(a1, a2).selected("b").activated(b1, b2).selected("a")
+    back = choice.rolled_back()
+    assert (back.product, back.trails["a"][-1], back.trails["b"][-1]) == ("a", a1, b2)
+    assert Choice().activated(a1, b1).activated(b1, a2).rolled_back().product == "b"
+    with pytest.raises(InputError):
+        back.rolled_back()
+
+
+def test_in_shadow_mode_parts_are_recorded_and_the_plc_hears_nothing(cell):
+    plc, station = cell.plc(), cell.run(shadow=True)
+    assert plc.status("ready")["shadow"]
+    plc.send("cmd/trigger", "a")
+    cell.until(lambda: station.line.status().counts["pass"])
+    assert not station.line.handshake.signals().ready
+    station.end()
+    plc.status("stopped")
+    assert [result["verdict"] for result in query.find(cell.folder / "state/record", query.Filter())] == ["pass"]
+    assert not any(plc.payloads[topic] for topic in ("verdict", "reject", "result", "heartbeat"))

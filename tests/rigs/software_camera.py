@@ -1,0 +1,138 @@
+"""A RealSense made of the SDK's own software device, so that tests and benchmarks drive the real camera code."""
+
+import itertools
+import threading
+import time
+from contextlib import suppress
+
+import numpy as np
+import pyrealsense2 as rs
+
+from depthgate.agent.cameras.realsense.sdk import context
+from depthgate.models.camera.registration import Rig
+
+# lowest, highest, step and default, as on a D435
+DEPTH_OPTIONS = {"exposure": (1, 165000, 1, 8500), "gain": (16, 248, 1, 16), "laser_power": (0, 360, 30, 150)}
+COLOUR_OPTIONS = {"exposure": (1, 10000, 1, 156), "gain": (0, 128, 1, 64), "white_balance": (2800, 6500, 10, 4600)}
+AUTOMATIC = ("enable_auto_exposure", "enable_auto_white_balance", "auto_exposure_priority")
+UIDS = itertools.count(100)
+
+
+class SoftwareCamera:
+    """Has the lenses, rig and depth unit of the Frame it is made from.
+
+    `plug()` it in, then either `show(frame)`, which streams that picture until told otherwise, or `push(frame)` once.
+    While it streams, `stalled = {"colour"}` stops one stream and `repeating = True` sends the same frame again.
+    """
+
+    def __init__(self, like, serial="0123", fps=30, one_sensor=False, colour_format=rs.format.rgb8):
+        self.like, self.serial, self.fps = like, serial, fps
+        self.stalled, self.repeating, self.number = set(), False, 0
+        self.device, self.sensors, self.profiles = None, {}, {}
+        self._one_sensor, self._colour_format = one_sensor, colour_format
+        self._listed, self._shown, self._stamp_ms = None, None, 0.0
+        self._lock, self._done = threading.RLock(), threading.Event()
+        self._thread = threading.Thread(target=self._stream, daemon=True)
+        self._thread.start()
+
+    def plug(self):
+        """A software device is attached for as long as the list that announced it lives."""
+        with self._lock:
+            self._build()
+            announced = []
+            context().set_devices_changed_callback(lambda event: announced.append(event.get_new_devices()))
+            self.device.add_to(context())
+            self._listed = announced.pop()
+        return self
+
+    def unplug(self):
+        with self._lock:
+            self._listed, self.device, self.sensors, self.profiles = None, None, {}, {}
+
+    def show(self, frame):
+        self._shown = frame
+        return self
+
+    def push(self, frame, streams=("depth", "colour"), number=None, stamp_ms=None, domain="global_time"):
+        """It is lost unless somebody has the camera open, as a real one's would be."""
+        with self._lock:
+            self.number = self.number + 1 if number is None else number
+            self._stamp_ms = time.time() * 1000 if stamp_ms is None else stamp_ms
+            for stream in (stream for stream in streams if stream in self.profiles):
+                pixels = np.ascontiguousarray(getattr(frame, stream))
+                sent = rs.software_video_frame()
+                sent.pixels, sent.stride, sent.bpp = pixels, pixels.strides[0], pixels.strides[1]
+                sent.frame_number, sent.timestamp = self.number, self._stamp_ms
+                sent.domain, sent.profile = getattr(rs.timestamp_domain, domain), self.profiles[stream]
+                sent.depth_units = self.like.depth_unit_mm / 1000
+                with suppress(RuntimeError):  # closed just now
+                    self.sensors[stream].on_video_frame(sent)
+
+    def record(self, path, frames, streams=lambda index: ("depth", "colour")):
+        """Write a .db3 with the SDK's recorder."""
+        self._build()
+        recorder = rs.recorder(str(path), self.device)
+        for stream, sensor in self.sensors.items():
+            sensor.open(self.profiles[stream])
+            sensor.start(rs.frame_queue(1))
+        for index, frame in enumerate(frames):
+            self.push(frame, streams(index), stamp_ms=1000 * (index + 1) / self.fps, domain="hardware_clock")
+            time.sleep(1 / self.fps)
+        time.sleep(0.3)  # the recorder writes on a thread of its own
+        for sensor in self.sensors.values():
+            sensor.stop()
+            sensor.close()
+        del recorder
+        self.unplug()
+        return path
+
+    def close(self):
+        self._done.set()
+        self._thread.join()
+        self.unplug()
+
+    def _stream(self):
+        while not self._done.wait(1 / self.fps):
+            if self._shown is not None:
+                again = {"number": self.number, "stamp_ms": self._stamp_ms} if self.repeating else {}
+                self.push(self._shown, [s for s in ("depth", "colour") if s not in self.stalled], **again)
+
+    def _build(self):
+        like, rig = self.like, self.like.rig or Rig(self.like.lens)
+        self.device, self.sensors, self.profiles = rs.software_device(), {}, {}
+        for key, value in {"name": "Software D400", "serial_number": self.serial, "usb_type_descriptor": "3.2"}.items():
+            self.device.register_info(getattr(rs.camera_info, key), value)
+        if like.depth is not None:
+            options = COLOUR_OPTIONS | DEPTH_OPTIONS if self._one_sensor else DEPTH_OPTIONS
+            self.sensors["depth"] = self._sensor("Stereo Module", options)
+            self.sensors["depth"].add_read_only_option(rs.option.depth_units, like.depth_unit_mm / 1000)
+            self._add_stream("depth", rs.stream.depth, rs.format.z16, rig.lens)
+        if like.colour is not None:
+            shared = self._one_sensor
+            self.sensors["colour"] = self.sensors["depth"] if shared else self._sensor("RGB Camera", COLOUR_OPTIONS)
+            self._add_stream("colour", rs.stream.color, self._colour_format, like.lens)
+        if len(self.profiles) == 2:
+            mount = rs.extrinsics()
+            mount.rotation = np.reshape(rig.rotation, (3, 3)).T.ravel().tolist()
+            mount.translation = [mm / 1000 for mm in rig.translation_mm]
+            self.profiles["depth"].register_extrinsics_to(self.profiles["colour"], mount)
+        self.device.create_matcher(rs.matchers.default)
+
+    def _sensor(self, name, options):
+        sensor = self.device.add_sensor(name)
+        for option, values in (options | dict.fromkeys(AUTOMATIC, (0, 1, 1, 1))).items():
+            span = rs.option_range()  # its constructor swaps step and default
+            span.min, span.max, span.step, span.default = values
+            sensor.add_option(getattr(rs.option, option), span)
+        return sensor
+
+    def _add_stream(self, name, kind, layout, lens):
+        given = rs.intrinsics()
+        given.width, given.height, given.fx, given.fy = lens.width, lens.height, lens.fx, lens.fy
+        given.ppx, given.ppy, given.coeffs = lens.cx, lens.cy, list(lens.distortion or [0] * 5)
+        given.model = rs.distortion.modified_brown_conrady if name == "colour" else rs.distortion.brown_conrady
+        stream = rs.video_stream()
+        stream.type, stream.fmt, stream.uid, stream.intrinsics = kind, layout, next(UIDS), given
+        stream.width, stream.height, stream.fps = lens.width, lens.height, self.fps
+        stream.bpp = getattr(self.like, name)[0, 0].nbytes
+        self.profiles[name] = self.sensors[name].add_video_stream(stream, True).as_video_stream_profile()
