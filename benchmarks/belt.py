@@ -12,7 +12,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from line_rig import mosquitto_sub, scratch_broker, station_keys
+from rigs.line_rig import mosquitto_sub, scratch_broker, station_keys
 
 from depthgate.agent.simulator import write_belt
 

@@ -22,7 +22,7 @@ from depthgate.agent.simulator.lanes import EDGES_MM, Lanes
 from depthgate.agent.simulator.nests import Nests
 from depthgate.agent.simulator.web import Web
 from depthgate.agent.tracking.track import Sighting
-from depthgate.agent.tracking.tracker import Tracker
+from depthgate.agent.tracking.tracker import Geometry, Tracker
 from depthgate.calibration.calibrate import Options, calibrate
 from depthgate.calibration.datasets import read_cases, read_samples
 from depthgate.calibration.evaluate import evaluate
@@ -58,7 +58,7 @@ def lanes(arguments):
         SimulatedSettings(cell="lanes", seed=arguments.seed, parts=arguments.parts, degrees=arguments.degrees, **MOVING)
     )
     view = fit_view(frames(cell, "train/good", 16), frames(cell, "empty", 24), cell=Options(lanes_mm=EDGES_MM))
-    tracker, recent, judged, faults = Tracker(view.region, view.spot_px, view.limits.area), {}, [], 0
+    tracker, recent, judged, faults = Tracker(Geometry.of(view)), {}, [], 0
     for frame, _, truth in cell.run():
         recent = dict([*recent.items()][-60:]) | {frame.name: truth}
         detections = view.detect(frame)
@@ -73,7 +73,7 @@ def lanes(arguments):
         f"{arguments.parts} parts at {arguments.degrees:g} degrees: {arguments.parts - len(times)} lost, "
         f"{len(judged) - len(times)} doubled, {faults} stopped unscored, "
         f"{sum(fact.lane != lane for fact, lane, *_ in judged)} in a wrong lane, "
-        f"{sum(own != sorted(own) for own in by_lane)} lanes out of order, "
+        f"{sum(lane != sorted(lane) for lane in by_lane)} lanes out of order, "
         f"place off by {np.median(off_mm):.2f} mm (median) and {max(off_mm):.2f} mm (most)"
     )
 
@@ -101,7 +101,8 @@ def report(name, inspector, cell, kinds, good, defects):
             if isinstance(cell, Web):
                 scores[kind == "good"].append(findings[0].severity)
                 continue
-            found = {nearest(truth, one).number: one.severity for one in findings if one.x_mm is not None}
+            placed = [finding for finding in findings if finding.x_mm is not None]
+            found = {nearest(truth, finding).number: finding.severity for finding in placed}
             for fact in truth:
                 scores[fact.kind == "good"].append(found.get(fact.number, math.inf))
     good, bad = np.array(scores[True]), np.array(scores[False])
@@ -139,7 +140,7 @@ def clamp(arguments):
     for roi in (None, (60, 20, 520, 340)):
         inspector = trained(read_samples(arguments.clamp), Options(size=arguments.size, roi=roi))
         result = evaluate(inspector, read_cases(arguments.clamp))
-        good, bad = max(one.rank for one in result.good), min(one.rank for one in result.bad)
+        good, bad = max(case.rank for case in result.good), min(case.rank for case in result.bad)
         print(
             f"Clamp (real), --roi {roi}: image AUROC {result.overall.image_auroc:.4f}, {result.false_rejects} false "
             f"rejects, {result.overall.escaped} escapes; worst good {good:.2f} and best bad {bad:.2f} of the threshold"

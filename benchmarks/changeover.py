@@ -18,11 +18,11 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from line_rig import Plc, scratch_broker, station_keys, until
+from rigs.line_rig import Plc, scratch_broker, station_keys, until
 
 from depthgate.agent.config import read_station_file
 from depthgate.agent.config.camera import CameraSettings
-from depthgate.agent.service.client import Desk
+from depthgate.agent.service.client import StationClient
 from depthgate.agent.simulator.conveyor import Conveyor
 from depthgate.calibration.revision.renew import with_threshold
 from depthgate.models.errors import InputError
@@ -67,8 +67,9 @@ def account(title, *spells):
     """Each result is matched to the part that was nearest to the spot in its frame."""
     conveyor, inspected, steps = belt(), [], []
     for results in spells:
-        inspected += (own := [result for result in results if result["score"] is not None])
-        steps += [(b - a) % PARTS for a, b in pairwise(conveyor.part_in(int(result["frame"])) for result in own)]
+        scored = [result for result in results if result["score"] is not None]
+        inspected += scored
+        steps += [(b - a) % PARTS for a, b in pairwise(conveyor.part_in(int(result["frame"])) for result in scored)]
     p50, p99 = np.percentile([result["age_ms"] for result in inspected], [50, 99])
     lost, parts = f"{sum(step - 1 for step in steps if step)} lost, {steps.count(0)} doubled", sum(map(len, spells))
     print(f"{title}: {parts} parts, {lost}, {parts - len(inspected)} faults; ms p50 {p50:.1f} p99 {p99:.1f}")
@@ -89,23 +90,26 @@ def recalibrate(file, plc, station, count):
 
 
 def swaps(file, plc, station, count):
-    desk = Desk(read_station_file(file))
-    old = Recipe.read(desk.book.active())
-    new = desk.book.add_new(with_threshold(old, old.checks[0].threshold * 1.01), old.name)
+    client = StationClient.of(file)
+    old = Recipe.read(client.store.active_file())
+    new = client.store.add_new(with_threshold(old, old.checks[0].threshold * 1.01), old.name)
     first, resident_mb, took_s = len(plc.payloads["result"]), [], []
     for swap in range(count):
         heard, began_s = len(plc.payloads["result"]), time.monotonic()
-        desk.roll_back() if swap % 2 else desk.activate(new, False)
+        if swap % 2:
+            client.roll_back()
+        else:
+            client.activate(new, allow_escapes=False)
         took_s.append(time.monotonic() - began_s)
         until(lambda heard=heard: len(plc.payloads["result"]) > heard + 1)
         resident_mb.append(int(Path(f"/proc/{station.pid}/statm").read_text().split()[1]) * 4096 / 1e6)
     account(f"{count} swaps of {np.median(took_s):.2f} s", plc.json("result")[first:])
-    print("resident MB, by fifths:", [round(float(np.median(own))) for own in np.array_split(resident_mb, 5)])
-    whole, serving = new.path.read_bytes(), desk.status()["recipe_sha"]
+    print("resident MB, by fifths:", [round(float(np.median(fifth))) for fifth in np.array_split(resident_mb, 5)])
+    whole, serving = new.path.read_bytes(), client.ask("status")["status"]["recipe_sha"]
     for name, content in (("cut", whole[:-1000]), ("altered", whole[:-1] + bytes([whole[-1] ^ 1]))):
         (path := file.with_name(f"{name}.recipe")).write_bytes(content)
         with suppress(InputError):
-            name = f"NOT REFUSED: {desk.activate_file(path, old.name, False)}"
+            name = f"NOT REFUSED: {client.activate_file(path, old.name, allow_escapes=False)}"
         after = plc.json("result", len(plc.payloads["result"]) + 2)[-1]
         print(f"{name}: the old recipe serves on: {json.dumps(after['recipe_sha'] == serving)}")
 

@@ -18,12 +18,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import yaml
-from line_rig import until
+from rigs.line_rig import until
 
 from depthgate.agent.cameras.playback import Playback
 from depthgate.agent.config import read_station_file
 from depthgate.agent.config.camera import CameraSettings
-from depthgate.agent.monitors.drift import DRIFT
+from depthgate.agent.monitors.drift import DRIFT_ALARMS
 from depthgate.agent.simulator.conveyor import Conveyor
 from depthgate.agent.station.station import Station
 from depthgate.models.verdict import Verdict
@@ -72,7 +72,7 @@ class Rig:
         self.thread = threading.Thread(target=self.station.run, daemon=True)
         self.thread.start()
         self.station.started.wait()
-        self.station.line.events.listen("benchmark", self._hear)
+        self.station.state.events.listen("benchmark", self._hear)
         self.after_each = lambda: None
 
     def run(self, parts, **settings):
@@ -89,9 +89,9 @@ class Rig:
 
     def _hear(self, event):
         self.results.append(event.result.verdict is Verdict.PASS)
-        for alarm, detail in self.station.line.alarms.active().items():
-            if alarm in DRIFT:
-                self.alarms.setdefault(alarm.value, (len(self.results), detail))
+        for alarm, detail in self.station.state.alarms.active().items():
+            if alarm in DRIFT_ALARMS:
+                self.alarms.setdefault(alarm, (len(self.results), detail))
         self.after_each()
 
 
@@ -131,7 +131,7 @@ def light(rig, parts):
     rig.belt.period_s = 0
     print(f"recalibrate ended with status {recalibrate.returncode}")
     rig.rates("after", parts)
-    print("alarms now:", set(rig.station.line.status().alarms) - {"rejects_in_a_row"} or "none but for the bad parts")
+    print("alarms now:", set(rig.station.state.status().alarms) - {"rejects_in_a_row"} or "none but for the bad parts")
 
 
 if __name__ == "__main__":

@@ -18,13 +18,15 @@ from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
-from line_rig import free_port
 from record import START, made_up
+from rigs.line_rig import free_port
 
 from depthgate.agent.config import StationFile
-from depthgate.agent.inspection.state import Line
+from depthgate.agent.inspection.state import StationState
+from depthgate.agent.recipes.requests import ChangeRequests
 from depthgate.agent.record import FOLDER, database
 from depthgate.agent.record.query import epoch_ms
+from depthgate.agent.service.commands import Commands
 from depthgate.agent.web.server import WebServer
 
 VIEW = "parts", "trend", "defects"
@@ -83,7 +85,8 @@ def main(rows, folder):
     config = StationFile.model_validate(keys, context={"folder": folder})
     if not database.highest_id(config.state_dir / FOLDER):
         fill(config.state_dir / FOLDER, rows)
-    with closing(WebServer(Line(config, itertools.count().__next__))):
+    state = StationState(config, "cookie", itertools.count().__next__)
+    with closing(WebServer(state, Commands(state, ChangeRequests(state.handshake, state.alarms)))):
         time.sleep(1)
         measure(config.web.port, database.highest_id(config.state_dir / FOLDER))
 

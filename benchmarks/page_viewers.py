@@ -19,7 +19,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
-from line_rig import free_port, until
+from rigs.line_rig import free_port, until
 
 from depthgate.agent.cameras import frames_of
 from depthgate.agent.cameras.playback import Playback
@@ -51,18 +51,18 @@ def watch(port, seconds):
         stalled.connect(("127.0.0.1", port))
         stalled.sendall(b"GET /api/live HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n" * 6)
         viewing = [pool.submit(view, port, paths, seconds, n * EVERY_S / len(VIEWS)) for n, paths in enumerate(VIEWS)]
-        return sum(one.result() for one in viewing)
+        return sum(viewer.result() for viewer in viewing)
 
 
-def measure(line, viewers, rounds, seconds):
+def measure(state, viewers, rounds, seconds):
     ages_ms, now, answers = {"nobody": [], "five viewers": []}, [[]], 0
-    line.events.listen("benchmark", lambda event: now[0].append(event.result.age_ms))
-    viewers.apply(watch, (line.config.web.port, 2))  # the first request reads the recipe
+    state.events.listen("benchmark", lambda event: now[0].append(event.result.age_ms))
+    viewers.apply(watch, (state.config.web.port, 2))  # the first request reads the recipe
     for _ in range(rounds):
         now[0] = ages_ms["nobody"]
         time.sleep(seconds)
         now[0] = ages_ms["five viewers"]
-        answers += viewers.apply(watch, (line.config.web.port, seconds))
+        answers += viewers.apply(watch, (state.config.web.port, seconds))
     now[0] = []
     return ages_ms, answers
 
@@ -79,15 +79,16 @@ def main(recipe, frames, rounds, seconds, fps):
         thread = threading.Thread(target=station.run)
         thread.start()
         try:
-            until(lambda: station.started.is_set() and station.line.state == "ready", 300)
-            ages_ms, answers = measure(station.line, viewers, rounds, seconds)
+            until(lambda: station.started.is_set() and station.state.current == "ready", 300)
+            ages_ms, answers = measure(station.state, viewers, rounds, seconds)
         finally:
             station.stop()
             thread.join()
-    print(f"{station.line.status().counts}; the viewers got {answers} answers")
-    for name, own in ages_ms.items():
-        print(f"{name}: {len(own)} verdicts;", ", ".join(f"p{p} {np.percentile(own, p):.1f} ms" for p in (50, 90, 99)))
-    alone, watched = (np.percentile(own, 99) for own in ages_ms.values())
+    print(f"{station.state.status().counts}; the viewers got {answers} answers")
+    for name, ages in ages_ms.items():
+        percentiles = ", ".join(f"p{p} {np.percentile(ages, p):.1f} ms" for p in (50, 90, 99))
+        print(f"{name}: {len(ages)} verdicts; {percentiles}")
+    alone, watched = (np.percentile(ages, 99) for ages in ages_ms.values())
     print(f"p99 changes by {watched / alone - 1:+.1%}")
 
 

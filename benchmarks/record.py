@@ -26,7 +26,7 @@ def made_up(number: int) -> Result:
 
 
 def fill(folder: Path, rows: int) -> None:
-    journal, adding_s, writing_s = Journal(folder, owes_history=False), 0.0, 0.0
+    journal, adding_s, writing_s = Journal(folder, keeps_backlog=False), 0.0, 0.0
     for first in range(1, rows + 1, 1000):
         results = [made_up(number) for number in range(first, min(first + 1000, rows + 1))]
         began_s = time.perf_counter()

@@ -21,7 +21,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from line_rig import mosquitto_sub, scratch_broker, station_keys, until
+from rigs.line_rig import mosquitto_sub, scratch_broker, station_keys, until
 
 from depthgate.agent.cameras.playback import Playback
 from depthgate.agent.config import StationFile
@@ -107,7 +107,7 @@ def main(recipe, family, parts, graph_every, trouble_every_s):
     def watch_memory():
         until(lambda: station.started.is_set(), 600)
         while not done.wait(0.5):
-            if sum(station.line.handshake.counts().values()) > min(1000, parts / 5):  # past the warm-up
+            if sum(station.state.handshake.counts().values()) > min(1000, parts / 5):  # past the warm-up
                 sizes_mb.append(resident_mb())
 
     def calm_down():

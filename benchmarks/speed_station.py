@@ -17,9 +17,9 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from line_rig import Plc, free_port, mosquitto_sub, scratch_broker, station_keys, until
 from pymodbus.client import ModbusTcpClient
-from software_camera import SoftwareCamera
+from rigs.line_rig import Plc, free_port, mosquitto_sub, scratch_broker, station_keys, until
+from rigs.software_camera import SoftwareCamera
 from speed_rig import DEPTHGATE, SEED, run_trials, spread, unaligned
 
 from depthgate.agent.cameras.playback import Playback
@@ -42,7 +42,7 @@ def in_a_thread(keys, folder, camera=None):
     station = Station(StationFile.model_validate(keys, context={"folder": folder}), camera=camera)
     (thread := threading.Thread(target=station.run)).start()
     try:
-        until(lambda: station.started.is_set() and station.line.state == "ready", 120)
+        until(lambda: station.started.is_set() and station.state.current == "ready", 120)
         yield thread
     finally:
         station.stop()
@@ -87,9 +87,10 @@ def sdk(work):
                 time.sleep(1 / 15)
     arrived_s = {int(payload.partition(",")[0]): at_s for at_s, topic, payload in heard if topic == "verdict"}
     results = [json.loads(payload) for _, topic, payload in heard if topic == "result"]
-    exposed_s = {one["id"]: datetime.fromisoformat(one["captured_at"]).timestamp() for one in results if one["checks"]}
+    scored = [result for result in results if result["checks"]]
+    exposed_s = {result["id"]: datetime.fromisoformat(result["captured_at"]).timestamp() for result in scored}
     took_ms = [1000 * (arrived_s[number] - at_s) for number, at_s in exposed_s.items()]
-    print(f"SDK to subscriber, {dict(Counter(one['verdict'] for one in results))}:", spread(took_ms))
+    print(f"SDK to subscriber, {dict(Counter(result['verdict'] for result in results))}:", spread(took_ms))
     timing = bench(Inspector.open(recipe), aligned, 300)
     print(f"bench: p50 {timing.p50_ms:.1f} ms, p99 {timing.p99_ms:.1f} ms")
 
@@ -173,7 +174,7 @@ def abreast(work, parts=10_000, parts_a_second=15):
     recipe = work.fitted("lanes", lambda: Samples(shots("train/good", 16), shots("empty", 24)), **options)
     turn, rng = list(islice(cell._riders(), LANES * POCKETS)), np.random.default_rng(SEED)
     band_mm = POCKETS * cell._pitch_mm
-    riders = [one._replace(x_mm=one.x_mm + lap * band_mm) for lap in (-1, 0, 1) for one in turn]
+    riders = [rider._replace(x_mm=rider.x_mm + lap * band_mm) for lap in (-1, 0, 1) for rider in turn]
     moves_mm = np.linspace(0, band_mm, 6 * POCKETS, endpoint=False)
     frames = [cell._shot(riders, moved_mm, 0, index, rng).frame for index, moved_mm in enumerate(moves_mm)]
     run = (replace(frame, name=str(number)) for number, frame in enumerate(islice(cycle(frames), parts * 6 // LANES)))
@@ -182,8 +183,8 @@ def abreast(work, parts=10_000, parts_a_second=15):
         with in_a_thread(keys, folder, Playback(run, fps)) as thread:
             thread.join()
     results = [json.loads(payload) for _, topic, payload in heard if topic == "result"]
-    faults = Counter(one["reason"] for one in results if one["verdict"] == "fault")
-    ages = spread([one["age_ms"] for one in results])
+    faults = Counter(result["reason"] for result in results if result["verdict"] == "fault")
+    ages = spread([result["age_ms"] for result in results])
     print(f"{len(results)} verdicts at {parts_a_second} parts a second: {ages}; faults: {dict(faults)}")
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from line_rig import Plc, mosquitto_sub, scratch_broker, station_keys
+from rigs.line_rig import Plc, mosquitto_sub, scratch_broker, station_keys
 
 from depthgate.agent.cameras import frames_of
 from depthgate.agent.cameras.playback import Playback

@@ -93,7 +93,7 @@ def station_share(inspector, frames, seconds):
         share = (time.process_time() - began_s) / seconds
         station.stop()
         thread.join()
-        return share, station.line.events.drops()
+        return share, station.state.events.drops()
 
 
 def cost(inspector, options):

@@ -24,6 +24,7 @@ class Frame:
     rig: Rig | None = None  # set when `depth` is in the depth sensor's own pixels: read it through `depth_mm`
     skew_s: float = 0.0  # by which colour was exposed after depth; 0 where the source does not say
     label: str | None = None  # what the PLC says that its parts are
+    camera_serial: str | None = None  # of the live camera that took it; None for a file or a simulation
 
     @property
     def size(self) -> tuple[int, int]:

@@ -10,7 +10,7 @@ class CameraLost(Exception):
 
 
 class CameraStuck(CameraLost):
-    """Lost inside a call that does not return, which only a restart of the process mends."""
+    """A call to the camera's driver does not return. Only a restart of the process mends that."""
 
 
 class EndOfFrames(Exception):

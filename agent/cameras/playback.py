@@ -24,7 +24,9 @@ class Playback:
 
     def __init__(self, frames: Iterable[Frame], fps: float | None = None, loop: bool = False) -> None:
         self.paced = fps is not None
-        self._frames, self._period_s, self._loop = frames, 1 / fps if fps else 0.0, loop
+        self._frames = frames
+        self._period_s = 1 / fps if fps else 0.0
+        self._loop = loop
         self._slot = Slot()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._play, name="playback", daemon=True)
@@ -38,8 +40,9 @@ class Playback:
             self._thread.start()
             atexit.register(self.close)  # a thread that is inside the SDK when Python exits aborts the process
         frame = self._slot.take(timeout_s)
-        # A frame that waited for its reader has not aged: its belt stood still meanwhile.
-        return replace(frame, exposed_s=time.monotonic()) if frame and not self.paced else frame
+        if frame and not self.paced:  # the time that it waited to be read must not count against its deadline
+            return replace(frame, exposed_s=time.monotonic())
+        return frame
 
     def close(self) -> None:
         atexit.unregister(self.close)

@@ -17,7 +17,8 @@ class Slot:
 
     def put(self, frame: Frame) -> None:
         with self._changed:
-            self.dropped += self._frame is not None
+            if self._frame is not None:
+                self.dropped += 1
             self._frame, self._error = frame, None
             self._changed.notify_all()
 

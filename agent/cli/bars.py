@@ -9,7 +9,7 @@ import typer
 
 from depthgate.calibration.progress import Progress
 
-TELL_EVERY_S = 15.0
+LINE_EVERY_S = 15.0
 
 
 @contextmanager
@@ -21,14 +21,14 @@ def progress_bars() -> Iterator[Progress]:
 
     console = Console(stderr=True)
     tasks: dict[str, TaskID] = {}
-    told_s: dict[str, float] = {}
+    printed_s: dict[str, float] = {}  # by stage
 
     def advance(stage: str, done: int, total: int) -> None:
         if stage not in tasks:
             tasks[stage] = bars.add_task(stage)
-        if not console.is_terminal and time.monotonic() - told_s.get(stage, -math.inf) > TELL_EVERY_S:
-            typer.echo(f"{stage}: {done / max(total, 1):.0%}" if stage in told_s else f"{stage}...", err=True)
-            told_s[stage] = time.monotonic()
+        if not console.is_terminal and time.monotonic() - printed_s.get(stage, -math.inf) > LINE_EVERY_S:
+            typer.echo(f"{stage}: {done / max(total, 1):.0%}" if stage in printed_s else f"{stage}...", err=True)
+            printed_s[stage] = time.monotonic()
         bars.update(tasks[stage], completed=done, total=total)
 
     with Bars(console=console, disable=not console.is_terminal, refresh_per_second=4) as bars:

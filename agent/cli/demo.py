@@ -41,7 +41,8 @@ def demo(
         os.environ["DEPTHGATE_CACHE"] = str(Path(folder, "engines"))
         from ..demo.run import run_demo
 
-        stay = parts is None and sys.stdin.isatty() and sys.stdout.isatty() if stay is None else stay
+        if stay is None:
+            stay = parts is None and sys.stdin.isatty() and sys.stdout.isatty()
         run_demo(Path(folder), parts or PARTS, stay, typer.echo, progress_bars())
 
 

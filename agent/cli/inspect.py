@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from depthgate.models.result import Result
 
     from ..inspection.offline.bench import Timing
-    from ..inspection.offline.replay import FramesFor
+    from ..inspection.offline.replay import CheckedFrames
 
 app = typer.Typer()
+
+VERDICT_COLOURS = {"pass": "green", "reject": "red", "fault": "yellow"}
 
 RecipeFile = Annotated[Path, typer.Argument(metavar="RECIPE", help="A file that calibrate wrote.")]
 Frames = Annotated[Path, typer.Argument(metavar="PATH", help="A frames folder, a recording or one image.")]
@@ -65,10 +67,11 @@ def bench(
     from depthgate.models.inspector import Inspector
     from depthgate.models.recipe import Recipe
 
-    from ..inspection.offline import bench as stopwatch
+    from ..inspection.offline.bench import bench as bench_parts
 
     if Recipe.without_weights(recipe).checks:
-        timing = stopwatch.bench(*_open(recipe, path, runtime, label), count)
+        inspector, frames = _open(recipe, path, runtime, label)
+        timing = bench_parts(inspector, frames, count)
     else:
         from ..inspection.offline.bench_watch import bench_watch
 
@@ -76,28 +79,31 @@ def bench(
     typer.echo(json.dumps(asdict(timing)) if as_json else _table(timing))
 
 
-def _open(recipe_file: Path, path: Path, runtime: str, label: str | None) -> tuple["Inspector", "FramesFor"]:
+def _open(recipe_file: Path, path: Path, runtime: str, label: str | None) -> tuple["Inspector", "CheckedFrames"]:
     from rich.console import Console
 
     from depthgate.models.inspector import Inspector
     from depthgate.models.recipe import Recipe
 
-    from ..inspection.offline.replay import FramesFor
+    from ..inspection.offline.replay import CheckedFrames
 
     recipe = Recipe.read(recipe_file)
-    frames = FramesFor.at(path, recipe, label)
+    frames = CheckedFrames.at(path, recipe, label)
     with Console(stderr=True, quiet=not sys.stderr.isatty()).status("Loading the engine; the first time, building it"):
         return Inspector(recipe, runtime), frames
 
 
 def _line(result: "Result") -> str:
     finding = result.finding
-    verdict = typer.style(f"{result.verdict.name.lower():6}", fg={1: "green", 2: "red", 3: "yellow"}[result.verdict])
-    score = finding.worst and f"score {finding.worst.score:.2f}, threshold {finding.worst.threshold:.2f}"
-    place = finding.x_mm is not None and f"at {finding.x_mm:.0f}, {finding.y_mm:.0f} mm"
-    why = finding.reason and f"{finding.reason.name.lower()}: {finding.detail}".removesuffix(": ")
-    name = typer.format_filename(result.frame)
-    return "  ".join(str(field) for field in (name, verdict, score, place, why) if field)
+    verdict = result.verdict.name.lower()
+    fields = [typer.format_filename(result.frame), typer.style(f"{verdict:6}", fg=VERDICT_COLOURS[verdict])]
+    if finding.worst:
+        fields.append(f"score {finding.worst.score:.2f}, threshold {finding.worst.threshold:.2f}")
+    if finding.x_mm is not None:
+        fields.append(f"at {finding.x_mm:.0f}, {finding.y_mm:.0f} mm")
+    if not finding.passed:
+        fields.append(f"{finding.reason.name.lower()}: {finding.detail}".removesuffix(": "))
+    return "  ".join(fields)
 
 
 def _table(timing: "Timing") -> str:

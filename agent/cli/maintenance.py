@@ -13,7 +13,6 @@ from depthgate.calibration.methods.table import check_for_good_parts
 from depthgate.calibration.options import Options
 from depthgate.models.errors import InputError
 
-from ..recipes.capture_folders import new_capture
 from .bars import progress_bars
 from .calibrate import BOX, box
 from .recipe import AllowEscapes, AsJson, product_name
@@ -22,9 +21,9 @@ from .station import Config
 if TYPE_CHECKING:
     from depthgate.models.recipe import Recipe
 
-    from ..recipes.capture import Wishes
+    from ..recipes.capture import CaptureOptions
     from ..recipes.recalibration import Job
-    from ..service.client import Desk
+    from ..service.client import StationClient
 
 app = typer.Typer()
 
@@ -33,14 +32,14 @@ Roi = Annotated[str | None, typer.Option(help="Look only here, in pixels. [defau
 Scene = Annotated[str | None, typer.Option(help="As for calibrate. [default: the recipe's, or belt]")]
 Wait = Annotated[float, typer.Option(min=0.1, help="Stop when no part has come for this long.", metavar="SECONDS")]
 
-TAKES: dict[str, set[str]] = {
+OPTIONS_BY_JOB: dict[str, set[str]] = {  # a whole recalibration takes them all
     "plane": set(),
     "threshold": {"false_reject"},
     "add": {"method", "false_reject", "size"},
     "bind": {"false_reject", "roi", "travel_degrees"},
 }
 
-tell = partial(typer.echo, err=True)
+say = partial(typer.echo, err=True)
 
 
 class Only(str, Enum):
@@ -59,15 +58,17 @@ def capture(
     wait: Wait = 60,
 ) -> None:
     """Record the empty belt and then good parts, from the camera or through the running station."""
-    from ..recipes import capture as field
-    from ..recipes.refit import give_way
+    from ..recipes import priority
+    from ..recipes.capture import capture as capture_parts
+    from ..recipes.capture_folders import new_capture
 
-    desk, name, recipe = _product(config, product)
-    wishes = _wishes(desk, recipe, parts, wait, _changes(roi=roi and box("--roi", roi), scene=scene))
-    out = out or new_capture(desk.config.state_dir, name)
-    give_way(desk.config, wholly=False)
-    with field.borrowed_camera(desk, recipe) as (camera, settings):
-        count = field.capture(camera, settings, out, wishes)
+    client, name, recipe = _open_product(config, product)
+    changes = _option_changes(roi=box("--roi", roi) if roi else None, scene=scene)
+    options = _capture_options(client, recipe, parts, wait, changes)
+    out = out or new_capture(client.config.state_dir, name)
+    priority.lower()
+    with client.camera(recipe) as (camera, settings):
+        count = capture_parts(camera, settings, out, options)
     typer.echo(f"Captured {count} good parts in {out}")
 
 
@@ -96,46 +97,52 @@ def recalibrate(
     wait: Wait = 60,
 ) -> None:
     """Capture good parts, fit, compare with the recipe in use, and activate. The line runs on."""
-    from depthgate.calibration.revision.renew import require_good_parts_to_teach
+    from ..recipes import priority
+    from ..recipes.checks import escapes_in_words
+    from ..recipes.recalibration import DEFAULT_PARTS, Recalibration
 
-    from ..recipes.activation import refusal_of
-    from ..recipes.recalibration import PARTS, Recalibration
-
-    region = roi and box("--roi", roi)
-    changes = _changes(size=size, false_reject=false_reject, travel_degrees=travel, roi=region, scene=scene, method=add)
+    region = box("--roi", roi) if roi else None
+    changes = _option_changes(
+        size=size, false_reject=false_reject, travel_degrees=travel, roi=region, scene=scene, method=add
+    )
     job = _job(only, bind, changes)
     if data and from_record:
         raise InputError("give --data or --from-record, not both")
     if kept and not kept.is_dir():
         raise InputError(f"{kept}: no such folder")
-    desk, name, old = _product(config, product)
-    if old is None and job != "whole":
-        raise InputError(f"there is no recipe of {name} to renew yet; recalibrate without --only, --bind or --add")
-    if old and (job not in ("plane", "add") or not old.checks):
-        require_good_parts_to_teach(old)  # now, and not after the capture
-    work, began = Recalibration(desk, name, old, job), desk.book.active().stem
+    client, name, old = _open_product(config, product)
+    _check_job_suits_recipe(job, name, old)
+    product_at_start = client.active_product
+
+    recalibration = Recalibration(client.config, name, old, job)
     if from_record:
-        lesson = work.from_record()
+        fit_input = recalibration.from_record()
+    elif data:
+        fit_input = recalibration.from_folder(data)
     else:
-        lesson = (
-            work.from_folder(data) if data else work.captured(_wishes(desk, old, parts or PARTS[job], wait, changes))
-        )
+        options = _capture_options(client, old, parts or DEFAULT_PARTS[job], wait, changes)
+        priority.lower()
+        with client.camera(old) as (camera, settings):
+            fit_input = recalibration.from_camera(camera, settings, options)
+    if client.is_running():
+        priority.lower_to_idle(client.config.camera)
     with progress_bars() as progress:
-        new = work.make(lesson, changes, progress)
-    comparison = work.compare(new, kept)
+        new = recalibration.make(fit_input, changes, progress)
+    comparison = recalibration.compare(new, kept)
     typer.echo("\n".join([*new.made.summary, *(comparison.in_words() if old else ())]))
-    later = f"depthgate recipe activate {new.sha[:12]} --config {config}"
+
     if comparison.escapes and not allow_escapes:
-        desk.note("activate refused", detail=f"{new.name} {new.sha[:12]}: {refusal_of(comparison.escapes)}")
-        raise InputError(f"{new.name} {new.sha[:12]} is not activated: {refusal_of(comparison.escapes)}")
-    if yes or (sys.stdin.isatty() and typer.confirm(f"Activate it as {name}?")):
-        if (now := desk.book.active().stem) not in (name, began):
-            raise InputError(
-                f"the line has changed to {now} meanwhile, so this is not activated; if it is right: {later}"
-            )
-        typer.echo(desk.activate(new, allow_escapes, f"recalibrate: {job}"))
+        refusal = escapes_in_words(comparison.escapes)
+        client.note_refusal(f"{new.name} {new.sha[:12]}: {refusal}")
+        raise InputError(f"{new.name} {new.sha[:12]} is not activated: {refusal}")
+    command = f"depthgate recipe activate {new.sha[:12]} --config {config}"
+    if not (yes or (sys.stdin.isatty() and typer.confirm(f"Activate it as {name}?"))):
+        typer.echo(f"Not activated. To do so: {command}")
+    elif (active := client.active_product) not in (name, product_at_start):
+        why = f"the line has changed to {active} meanwhile"
+        raise InputError(f"{why}, so this is not activated; if it is right: {command}")
     else:
-        typer.echo(f"Not activated. To do so: {later}")
+        typer.echo(client.activate(new, allow_escapes, f"recalibrate: {job}"))
 
 
 @app.command()
@@ -153,51 +160,77 @@ def verify(
     """Run known parts through the live station. Fails if a verdict is wrong."""
     from dataclasses import asdict
 
-    from ..recipes import verification as field
+    from ..recipes.verification import Verification, known_parts
 
-    desk, _, recipe = _product(config, None)
+    client, _, recipe = _open_product(config, None)
+    verification = Verification(client.config.state_dir, client.who, client.ask)
+    recipe_sha = recipe.sha if recipe else ""
     trials: list[dict[str, Any]] = []
     if not study:
-        known = field.known_parts(parts.split(",") if parts else desk.config.verify.parts)
-        trials = field.verify(desk, known * repeat, wait, tell)
+        known = known_parts(parts.split(",") if parts else client.config.verify.parts)
+        trials = verification.run(known * repeat, wait, say)
+        recipe_sha = trials[-1]["recipe_sha"]
         if keep:
-            field.keep(desk, trials[: len(known)])
-    gauge = field.study(desk, trials[-1]["recipe_sha"] if trials else recipe.sha if recipe else "")
+            verification.keep(trials[: len(known)])
+    gauge = verification.study(recipe_sha)
     typer.echo(json.dumps({"trials": trials, "study": asdict(gauge)}) if as_json else "\n".join(gauge.in_words()))
     if wrong := [trial["part"] for trial in trials if not trial["right"]]:
         raise InputError(f"verification failed: {len(wrong)} of {len(trials)} verdicts were wrong: {', '.join(wrong)}")
 
 
-def _product(config: Path, name: str | None) -> "tuple[Desk, str, Recipe | None]":
-    from ..config import read_station_file
-    from ..service.client import Desk
+def _open_product(config: Path, product: str | None) -> "tuple[StationClient, str, Recipe | None]":
+    """The station, the product's name, and its recipe if it has one. Without `product`, the active one."""
+    from ..service.client import StationClient
 
-    desk = Desk(read_station_file(config))
-    name = product_name(name) if name else desk.book.active().stem
-    return desk, name, desk.recipe_of(name)
+    client = StationClient.of(config)
+    name = product_name(product) if product else client.active_product
+    return client, name, client.recipe_of(name)
 
 
-def _changes(**given: Any) -> dict[str, Any]:
+def _option_changes(**given: Any) -> dict[str, Any]:
     changes = {key: value for key, value in given.items() if value is not None}
     check_for_good_parts(Options(**changes))  # refuses a bad one now, and not after the capture
     return changes
 
 
 def _job(only: Only | None, bind: bool, changes: dict[str, Any]) -> "Job":
-    add = changes.get("method")
-    if bool(only) + bind + bool(add) > 1:
+    is_asked: dict[Job, bool] = {
+        "plane": only is Only.PLANE,
+        "threshold": only is Only.THRESHOLD,
+        "bind": bind,
+        "add": "method" in changes,
+    }
+    jobs = [job for job in is_asked if is_asked[job]]
+    if not jobs:
+        return "whole"
+    if len(jobs) > 1:
         raise InputError("give one of --only, --bind and --add, not both")
-    job: Job = "plane" if only is Only.PLANE else "threshold" if only else "bind" if bind else "add" if add else "whole"
-    for key in set(changes) - TAKES.get(job, set(changes)):
-        option = key.removesuffix("_degrees").replace("_", "-")
-        raise InputError(f"--{option} has no effect with --{'only ' * bool(only)}{job}")
+    [job] = jobs
+    for key in changes:
+        if key not in OPTIONS_BY_JOB[job]:
+            option = key.removesuffix("_degrees").replace("_", "-")
+            job_flag = f"--only {job}" if only else f"--{job}"
+            raise InputError(f"--{option} has no effect with {job_flag}")
     return job
 
 
-def _wishes(desk: "Desk", recipe: "Recipe | None", parts: int, wait_s: float, changes: dict[str, Any]) -> "Wishes":
-    from ..recipes.capture import Wishes
-    from ..recipes.picker import Look
+def _check_job_suits_recipe(job: "Job", product: str, old: "Recipe | None") -> None:
+    """Refuse now what would otherwise fail after the capture."""
+    from depthgate.calibration.revision.renew import require_good_parts_to_teach
+
+    if old is None and job != "whole":
+        raise InputError(f"there is no recipe of {product} to renew yet; recalibrate without --only, --bind or --add")
+    if old and (job not in ("plane", "add") or not old.checks):
+        require_good_parts_to_teach(old)
+
+
+def _capture_options(
+    client: "StationClient", recipe: "Recipe | None", parts: int, wait_s: float, changes: dict[str, Any]
+) -> "CaptureOptions":
+    from ..recipes.capture import CaptureOptions
+    from ..recipes.picker import SceneHints
 
     ask = (lambda text: input(f"{text} ")) if sys.stdin.isatty() else None
-    of_parts = recipe if recipe and recipe.checks else None  # a watch's view knows nothing of parts
-    return Wishes(Look.of(desk.config, of_parts, changes), parts, wait_s, tell, ask)
+    if recipe and not recipe.checks:  # the view of a recipe that only watches knows nothing of parts
+        recipe = None
+    return CaptureOptions(SceneHints.of(client.config, recipe, changes), parts, wait_s, say, ask)

@@ -27,7 +27,7 @@ class Truth(str, Enum):
     NONE = "none"
 
 
-MEANS: dict[Truth, Literal["good", "bad"] | None] = {Truth.GOOD: "good", Truth.BAD: "bad", Truth.NONE: None}
+MARKS: dict[Truth, Literal["good", "bad"] | None] = {Truth.GOOD: "good", Truth.BAD: "bad", Truth.NONE: None}
 
 
 @recipes.command()
@@ -43,13 +43,15 @@ def show(
 
     from depthgate.models.recipe import Recipe
 
-    from ..config import read_station_file
-    from ..service.client import Desk
+    from ..service.client import StationClient
 
-    if not (file or config):
+    if config:
+        file = StationClient.of(config).locate(file)
+    if file is None:
         raise InputError("name a recipe, or a station with --config")
-    recipe = Recipe.read(Desk(read_station_file(config)).locate(file) if config else file or "")
+    recipe = Recipe.read(file)
     view = recipe.view
+    channels = [name for name, used in (("colour", view.uses_colour), ("depth", view.uses_depth)) if used]
     facts = {
         "name": recipe.name,
         "sha": recipe.sha,
@@ -57,7 +59,7 @@ def show(
         "frame": "{}x{}".format(*view.size),
         "camera": recipe.camera and asdict(recipe.camera),
         "region": ",".join(map(str, view.region)),
-        "uses": ["colour"] * view.uses_colour + ["depth"] * view.uses_depth if recipe.checks else None,
+        "uses": channels if recipe.checks else None,
         "checks": [{"method": spec.method, "threshold": spec.threshold} for spec in recipe.checks],
         "watches": [{"method": spec.method, "threshold": spec.threshold} for spec in recipe.watches],
         **asdict(recipe.made),
@@ -70,16 +72,16 @@ def show(
 def list_recipes(config: Config, as_json: AsJson = False) -> None:
     """The recipes that a station holds, newest first. A star marks the active one."""
     from ..config import read_station_file
-    from ..recipes.store import RecipeBook
+    from ..recipes.store import RecipeStore
 
-    rows = RecipeBook(read_station_file(config)).listing()
+    rows = RecipeStore(read_station_file(config)).listing()
     if as_json:
-        return typer.echo(json.dumps(rows))
+        typer.echo(json.dumps(rows))
+        return
     width = max(len(row["name"]) for row in rows)
     for row in rows:
         facts = row.get("error") or f"{row['sha'][:12]}  made {row['made_at']}  threshold {_thresholds(row)}"
         typer.echo(f"{'*' if row['active'] else ' '} {row['name']:{width}}  number {row['number']:<3} {facts}")
-    return None
 
 
 @recipes.command()
@@ -92,20 +94,18 @@ def activate(
     allow_escapes: AllowEscapes = False,
 ) -> None:
     """Make a station use this recipe, from the next part on. Waits for the outcome."""
-    from ..config import read_station_file
-    from ..service.client import Desk
+    from ..service.client import StationClient
 
-    desk = Desk(read_station_file(config))
-    typer.echo(desk.activate_file(desk.locate(file), product and product_name(product), allow_escapes))
+    client = StationClient.of(config)
+    typer.echo(client.activate_file(client.locate(file), product_name(product) if product else None, allow_escapes))
 
 
 @recipes.command()
 def rollback(config: Config) -> None:
     """Go back to the recipe that served before the last activation. Waits for the outcome."""
-    from ..config import read_station_file
-    from ..service.client import Desk
+    from ..service.client import StationClient
 
-    typer.echo(Desk(read_station_file(config)).roll_back())
+    typer.echo(StationClient.of(config).roll_back())
 
 
 @app.command()
@@ -115,14 +115,16 @@ def mark(
     config: Config,
 ) -> None:
     """Say that a recorded part was really good or really bad."""
-    from ..config import read_station_file
-    from ..service.client import Desk
+    from ..record import marks
+    from ..service.client import StationClient
 
-    kept = Desk(read_station_file(config)).mark(result_id, MEANS[truth])
+    client = StationClient.of(config)
+    kept = marks.mark(client.config.state_dir, result_id, MARKS[truth], client.who)
     if truth is Truth.NONE:
-        return typer.echo(f"Result {result_id} has no mark now.")
+        typer.echo(f"Result {result_id} has no mark now.")
+        return
     frame = "Its frame is in the kept set." if kept else "Its frame was not recorded, so nothing can learn from it."
-    return typer.echo(f"Result {result_id} is marked {truth.value}. {frame}")
+    typer.echo(f"Result {result_id} is marked {truth.value}. {frame}")
 
 
 @app.command()
@@ -132,9 +134,7 @@ def audit(config: Config, as_json: AsJson = False) -> None:
     from ..service.control import state_dir_of
 
     for entry in entries(state_dir_of(config)):
-        change = " -> ".join(_side(entry[side]) for side in ("before", "after") if isinstance(entry[side], str | dict))
-        text = "  ".join(filter(None, (entry["at"], entry["who"], entry["action"], change, entry["detail"])))
-        typer.echo(json.dumps(entry) if as_json else "".join(filter(str.isprintable, text)))
+        typer.echo(json.dumps(entry) if as_json else _audit_line(entry))
 
 
 def product_name(text: str) -> str:
@@ -143,9 +143,16 @@ def product_name(text: str) -> str:
     return text
 
 
-def _side(value: Any) -> str:
-    is_recipe = isinstance(value, dict)
-    return f"{value['name']} {value['sha'][:12]} (threshold {_thresholds(value)})" if is_recipe else str(value)
+def _audit_line(entry: dict[str, Any]) -> str:
+    sides = []
+    for value in (entry["before"], entry["after"]):
+        if isinstance(value, dict):
+            sides.append(f"{value['name']} {value['sha'][:12]} (threshold {_thresholds(value)})")
+        elif isinstance(value, str):
+            sides.append(value)
+    fields = entry["at"], entry["who"], entry["action"], " -> ".join(sides), entry["detail"]
+    line = "  ".join(field for field in fields if field)
+    return "".join(filter(str.isprintable, line))  # users' text must not reach the terminal as control codes
 
 
 def _thresholds(recipe: dict[str, Any]) -> str:

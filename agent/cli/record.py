@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from enum import Enum
 from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,13 +13,14 @@ import typer
 
 from depthgate.models.errors import InputError
 
+from .station import Config
+
 app = typer.Typer()
 record = typer.Typer(help="Look up and export what a station has recorded.", no_args_is_help=True)
 app.add_typer(record, name="record")
 
 UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 WHEN = "2026-03-01, 2026-03-01T06:00 (local time unless it has a zone), or so long ago: 30m, 8h, 2d."
-Config = Annotated[Path, typer.Option(help="The station file.")]
 PartId = Annotated[str | None, typer.Option(help="Exactly this part id.")]
 Since = Annotated[str | None, typer.Option(help=f"From this time: {WHEN}")]
 Until = Annotated[str | None, typer.Option(help="Before this time.")]
@@ -41,7 +43,7 @@ def find(
     as_json: Annotated[bool, typer.Option("--json", help="One result a line.")] = False,
 ) -> None:
     """Show results, newest first, each with its kept frame."""
-    results = _results(config, since, until, verdict, reason, True, id=id, part_id=part_id, recipe=recipe)
+    results = _results(config, since, until, verdict, reason, newest_first=True, id=id, part_id=part_id, recipe=recipe)
     shown = 0
     for result in islice(results, limit):
         typer.echo(json.dumps(result) if as_json else _line(result))
@@ -66,11 +68,11 @@ def export(
     """Write results as CSV for a spreadsheet, oldest first."""
     from ..record.query import write_csv
 
-    results = _results(config, since, until, verdict, reason, False, part_id=part_id, recipe=recipe)
-    results = chain(list(islice(results, 1)), results)  # a record that cannot be read fails before a file is made
+    results = _results(config, since, until, verdict, reason, newest_first=False, part_id=part_id, recipe=recipe)
+    first = list(islice(results, 1))  # a record that cannot be read fails here, before a file is made
     # The byte-order mark tells Excel that it is UTF-8.
     with open(out or sys.stdout.fileno(), "x", encoding="utf-8-sig", newline="", closefd=bool(out)) as file:
-        count = write_csv(results, file)
+        count = write_csv(chain(first, results), file)
     typer.echo(f"Exported {count} results.", err=True)
 
 
@@ -81,23 +83,34 @@ def _results(
     verdict: str | None,
     reason: str | None,
     newest_first: bool,
-    **equal: Any,
+    **exact: Any,
 ) -> Iterator[dict[str, Any]]:
     from depthgate.models.verdict import Reason, Verdict
 
     from ..config import read_station_file
     from ..record import FOLDER, query
 
-    for option, given, known in (("verdict", verdict, Verdict), ("reason", reason, Reason)):
-        names = [name.lower() for name in known.__members__]
-        if given is not None and given.lower() not in names:
-            raise InputError(f"--{option} {given}: expected one of {', '.join(names)}")
-        equal[option] = given and given.lower()
-    wanted = query.Filter(since=_moment(since), until=_moment(until), **equal)
+    wanted = query.Filter(
+        verdict=_member_name("--verdict", verdict, Verdict),
+        reason=_member_name("--reason", reason, Reason),
+        since=_parse_time(since),
+        until=_parse_time(until),
+        **exact,
+    )
     return query.find(read_station_file(config).state_dir / FOLDER, wanted, newest_first=newest_first)
 
 
-def _moment(text: str | None) -> datetime | None:
+def _member_name(option: str, given: str | None, members: type[Enum]) -> str | None:
+    """In lower case, as the record has it."""
+    if given is None:
+        return None
+    names = [name.lower() for name in members.__members__]
+    if given.lower() not in names:
+        raise InputError(f"{option} {given}: expected one of {', '.join(names)}")
+    return given.lower()
+
+
+def _parse_time(text: str | None) -> datetime | None:
     if text is None:
         return None
     try:

@@ -9,6 +9,8 @@ import typer
 
 from depthgate.models.errors import InputError
 
+from .station import Config
+
 app = typer.Typer()
 
 
@@ -32,7 +34,7 @@ def install(
 
 @app.command()
 def doctor(
-    config: Annotated[Path, typer.Option(help="The station file.")],
+    config: Config,
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object.")] = False,
 ) -> None:
     """Check camera, USB speed, runtime, recipe, broker, disk and clock, and say how to mend each."""
@@ -40,14 +42,14 @@ def doctor(
     from ..service.doctor import examine
 
     diagnoses = []
-    for one in examine(read_station_file(config)):
-        diagnoses.append(one)
-        if not as_json:
-            typer.echo(
-                f"{one.level:8} {one.check:8} {one.found}" + (f"\n{'':18}To mend: {one.mend}" if one.mend else "")
-            )
-    failed = [one.check for one in diagnoses if one.level == "failed"]
+    for diagnosis in examine(read_station_file(config)):
+        diagnoses.append(diagnosis)
+        if not as_json:  # each at once, as some checks take seconds
+            typer.echo(f"{diagnosis.level:8} {diagnosis.check:8} {diagnosis.found}")
+            if diagnosis.mend:
+                typer.echo(f"{'':18}To mend: {diagnosis.mend}")
+    failed = [diagnosis.check for diagnosis in diagnoses if diagnosis.level == "failed"]
     if as_json:
-        typer.echo(json.dumps({"ok": not failed, "checks": [asdict(one) for one in diagnoses]}))
+        typer.echo(json.dumps({"ok": not failed, "checks": [asdict(diagnosis) for diagnosis in diagnoses]}))
     if failed:
         raise InputError(f"{config}: failed: {', '.join(failed)}")

@@ -17,6 +17,8 @@ app = typer.Typer()
 
 Config = Annotated[Path, typer.Option(help="The station file.", metavar="FILE")]
 SYSLOG_LEVELS = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
+SYSLOG_DEBUG = 7
+MAX_WAITING_LOG_LINES = 1000
 
 
 @app.command()
@@ -42,8 +44,8 @@ def status(config: Config, as_json: Annotated[bool, typer.Option("--json", help=
     """Show a running station."""
     from ..service.control import ask, state_dir_of
 
-    now = ask(state_dir_of(config), "status")["status"]
-    print(json.dumps(now) if as_json else "\n".join(f"{name:<9} {text}" for name, text in _rows(now)))
+    fields = ask(state_dir_of(config), "status")["status"]
+    print(json.dumps(fields) if as_json else "\n".join(f"{name:<9} {text}" for name, text in _rows(fields)))
 
 
 @app.command()
@@ -58,33 +60,39 @@ def label(
     print(f"The batch's label is {reply['label']!r}. {use}" if reply["label"] else "The batch has no label now.")
 
 
-def _rows(now: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    yield "station", f"{now['station']}: {now['state']}" + (" (a replay or a simulation)" if now["simulated"] else "")
-    yield "recipe", f"{now['recipe']} (number {now['recipe_number']}), on {now['runtime'] or 'no runtime yet'}"
-    if now["label"]:
-        yield "label", repr(now["label"])
-    latency = "not measured yet" if now["latency_ms"] is None else f"{now['latency_ms']:g} ms"
-    yield "trigger", f"{now['mode']}; latency {latency}, deadline {now['deadline_ms']:g} ms"
-    yield "parts", ", ".join(f"{count} {verdict}" for verdict, count in now["counts"].items())
-    yield "dropped", ", ".join(f"{count} {name}" for name, count in now["drops"].items() if count) or "nothing"
-    for name, detail in now["alarms"].items():
+def _rows(status: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    source = " (a replay or a simulation)" if status["simulated"] else ""
+    yield "station", f"{status['station']}: {status['state']}{source}"
+    runtime = status["runtime"] or "no runtime yet"
+    yield "recipe", f"{status['recipe']} (number {status['recipe_number']}), on {runtime}"
+    if status["label"]:
+        yield "label", repr(status["label"])
+    latency = "not measured yet" if status["latency_ms"] is None else f"{status['latency_ms']:g} ms"
+    yield "trigger", f"{status['mode']}; latency {latency}, deadline {status['deadline_ms']:g} ms"
+    yield "parts", ", ".join(f"{count} {verdict}" for verdict, count in status["counts"].items())
+    yield "dropped", ", ".join(f"{count} {name}" for name, count in status["drops"].items() if count) or "nothing"
+    for name, detail in status["alarms"].items():
         yield "alarm", f"{name}: {detail}"
 
 
-class _ForJournal(logging.Formatter):
-    """The journal adds the time, and takes each line's priority from its prefix."""
+class _JournalFormatter(logging.Formatter):
+    """systemd's journal adds the time, and takes each line's priority from its prefix."""
 
     def format(self, record: logging.LogRecord) -> str:
-        return "\n".join(f"<{SYSLOG_LEVELS.get(record.levelno, 7)}>{line}" for line in record.getMessage().splitlines())
+        level = SYSLOG_LEVELS.get(record.levelno, SYSLOG_DEBUG)
+        return "\n".join(f"<{level}>{line}" for line in record.getMessage().splitlines())
 
 
 @contextmanager
 def _logging() -> Iterator[None]:
     """Through a queue, so that a stalled terminal or journal cannot hold up a verdict."""
-    stream, stat = logging.StreamHandler(), os.fstat(2)
-    journal = os.environ.get("JOURNAL_STREAM") == f"{stat.st_dev}:{stat.st_ino}"
-    stream.setFormatter(_ForJournal() if journal else logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    lines: queue.Queue[logging.LogRecord] = queue.Queue(1000)
+    stderr = os.fstat(2)
+    to_journal = os.environ.get("JOURNAL_STREAM") == f"{stderr.st_dev}:{stderr.st_ino}"
+    stream = logging.StreamHandler()
+    stream.setFormatter(
+        _JournalFormatter() if to_journal else logging.Formatter("%(asctime)s %(levelname)s %(message)s")
+    )
+    lines: queue.Queue[logging.LogRecord] = queue.Queue(MAX_WAITING_LOG_LINES)
     logging.raiseExceptions = False  # a full queue drops the line
     logging.getLogger().addHandler(QueueHandler(lines))
     logging.getLogger("depthgate").setLevel(logging.INFO)

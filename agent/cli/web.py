@@ -1,17 +1,18 @@
 """The password command."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from .station import Config
 
 app = typer.Typer()
 
 
 @app.command()
 def password(
-    config: Annotated[Path, typer.Option(help="The station file.", metavar="FILE")],
+    config: Config,
     user: Annotated[str, typer.Option(help="The name to log in with. The audit trail shows it.")] = "admin",
     remove: Annotated[bool, typer.Option("--remove", help="Take this user's login away.")] = False,
 ) -> None:
@@ -23,11 +24,11 @@ def password(
     if remove:
         remove_user(state_dir, user)
     else:
-        set_password(state_dir, user, _ask(user))
+        set_password(state_dir, user, _read_password(user))
     typer.echo(f"{user} can {'no longer' if remove else 'now'} log in. The station needs no restart.")
 
 
-def _ask(user: str) -> str:
+def _read_password(user: str) -> str:
     if sys.stdin.isatty():
         return str(typer.prompt(f"New password for {user}", hide_input=True, confirmation_prompt=True))
     return sys.stdin.readline(4096).rstrip("\r\n")

@@ -1,6 +1,5 @@
-"""The station file."""
+"""The station file, with a module for each section."""
 
-from .plc.mqtt import MqttSettings
-from .station import StationFile, TriggerSettings, read_station_file
+from .station import StationFile, read_station_file
 
-__all__ = ["MqttSettings", "StationFile", "TriggerSettings", "read_station_file"]
+__all__ = ["StationFile", "read_station_file"]

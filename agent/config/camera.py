@@ -1,11 +1,13 @@
 """The `camera` section of the station file."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from .section import Section, beside_file
+
+DEFAULT_FPS = 30  # of a live camera, and what a file without a rate is taken to have been recorded at
 
 Pixels = Annotated[int, Field(ge=16, le=8192)]
 FamilyName = Literal["cookie", "housing", "blister"]
@@ -28,7 +30,7 @@ class SimulatedSettings(Section):
     shrink: int = Field(1, ge=1, le=4, description="belt: the same view in so many times fewer pixels each way")
 
     @model_validator(mode="after")
-    def _moves(self) -> "SimulatedSettings":
+    def _keys_suit_the_cell(self) -> "SimulatedSettings":
         if self.cell in ("belt", "fixture") and (self.degrees or self.skew_ms or self.exposure_ms):
             raise ValueError("degrees, skew_ms and exposure_ms are for the cells lanes and web")
         if self.cell != "belt" and (self.events or self.shrink > 1):
@@ -36,8 +38,11 @@ class SimulatedSettings(Section):
         return self
 
 
+SourceName = Literal["realsense", "simulated"]
+
+
 class CameraSettings(Section):
-    source: Literal["realsense", "simulated"] | Path = Field(description="Or a recording, or a frames folder")
+    source: SourceName | Path = Field(description="Or a recording, or a frames folder")
     fps: float | None = Field(
         None, gt=0, le=1000, description="RealSense: 30 if unset. Others: as fast as inspected, dropping nothing"
     )
@@ -55,18 +60,35 @@ class CameraSettings(Section):
     simulated: SimulatedSettings = SimulatedSettings()
 
     @property
+    def kind(self) -> str:
+        """The source's key in the table of cameras."""
+        return "file" if isinstance(self.source, Path) else self.source
+
+    @property
+    def paced(self) -> bool:
+        """False for a source that has no rate, and so waits for its reader."""
+        return self.live or self.fps is not None
+
+    @property
+    def frame_period_s(self) -> float:
+        return 1 / (self.fps or DEFAULT_FPS)
+
+    @property
     def live(self) -> bool:
         """False for a replay or a simulation."""
-        return self.source == "realsense"
+        return self.kind not in ("file", "simulated")
 
     @field_validator("source", mode="before")
     @classmethod
     def _name_or_path(cls, source: Any, info: ValidationInfo) -> Any:
+        names = get_args(SourceName)
         if not isinstance(source, str | Path) or source == "":
-            raise ValueError("must be realsense, simulated, or the path of a recording or frames folder")
-        path, name = beside_file(Path(source), info), str(source).lower()
-        named = isinstance(source, str) and name in ("realsense", "simulated")
-        return name if named and (source == name or not path.exists()) else path
+            raise ValueError(f"must be {', '.join(names)}, or the path of a recording or frames folder")
+        path = beside_file(Path(source), info)
+        if isinstance(source, Path) or source.lower() not in names:
+            return path
+        # A name may be typed in any case, but an existing folder called `RealSense` is still a folder.
+        return path if not source.islower() and path.exists() else source.lower()
 
     @field_validator("serial", mode="before")
     @classmethod

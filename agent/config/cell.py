@@ -21,20 +21,20 @@ class CellSettings(Section):
 
     @field_validator("lanes_mm")
     @classmethod
-    def _rising(cls, edges_mm: tuple[float, ...]) -> tuple[float, ...]:
+    def _edges_rise(cls, edges_mm: tuple[float, ...]) -> tuple[float, ...]:
         if not are_lanes(edges_mm):
             raise ValueError(LANES_RULE)
         return edges_mm
 
     def placed(self, finding: "Finding") -> "Finding":
-        """The finding, from this origin and in these lanes. A nest keeps its number."""
+        """The finding with its position measured from this origin, and its lane from these edges."""
         if any(self.origin_mm):
             finding = replace(self._moved(finding), defects=tuple(map(self._moved, finding.defects)))
         if self.lanes_mm and finding.nest is None:
             finding = replace(finding, lane=lane_at(self.lanes_mm, finding.y_mm))
         return finding
 
-    def _moved(self, thing: Placed) -> Placed:
-        if thing.x_mm is None or thing.y_mm is None:
-            return thing
-        return replace(thing, x_mm=thing.x_mm - self.origin_mm[0], y_mm=thing.y_mm - self.origin_mm[1])
+    def _moved(self, placed: Placed) -> Placed:
+        if placed.x_mm is None or placed.y_mm is None:
+            return placed
+        return replace(placed, x_mm=placed.x_mm - self.origin_mm[0], y_mm=placed.y_mm - self.origin_mm[1])

@@ -1,16 +1,17 @@
 """The sections of the station file for changes of product, drift alarms and known parts."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
+from .plc import ProtocolName
 from .section import FilePath, Section
 
 KNOWN_PART = r"^([^=,]{1,64}=)?(good|bad)$"
 
 
 class ChangeoverSettings(Section):
-    source: Literal["mqtt", "modbus"] | None = Field(None, description="The one link that may choose the product")
+    source: ProtocolName | None = Field(None, description="The one link that may choose the product")
     recipes: dict[Annotated[int, Field(ge=1, le=65535)], FilePath] = Field({}, description="By the PLC's number")
 
 

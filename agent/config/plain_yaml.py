@@ -20,7 +20,7 @@ def read_yaml(path: Path) -> object:
             text = file.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
             raise InputError(f"{path}: larger than the {MAX_BYTES // 1024} kB that a station file may be")
-        _screen(text)
+        _refuse_unsupported_syntax(text)
         root = yaml.compose(text, yaml.BaseLoader)
         return root and _value(root)
     except OSError as error:
@@ -32,10 +32,13 @@ def read_yaml(path: Path) -> object:
         raise InputError(f"{path}: not text in UTF-8 or UTF-16") from None
 
 
-def _screen(text: bytes) -> None:
+def _refuse_unsupported_syntax(text: bytes) -> None:
     depth = 0
     for event in yaml.parse(text, yaml.BaseLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > MAX_DEPTH:
             raise _problem("nested too deeply", event.start_mark)
         if getattr(event, "anchor", None) or getattr(event, "tag", None):
@@ -55,8 +58,8 @@ def _value(node: yaml.Node) -> object:
             raise _problem("expected a key", key.start_mark)
         if key.value in keys:
             raise _problem(f"{key.value} is given twice", key.start_mark)
-        bare = value.value == "" and not value.style  # such as a section whose keys are all commented out
-        keys[key.value] = {} if bare else _value(value)
+        is_empty = value.value == "" and not value.style  # such as a section whose keys are all commented out
+        keys[key.value] = {} if is_empty else _value(value)
     return keys
 
 

@@ -11,27 +11,14 @@ from .camera import CameraSettings
 from .cell import CellSettings
 from .maintenance import ChangeoverSettings, DriftSettings, VerifySettings
 from .plain_yaml import read_yaml
-from .plc.mqtt import MqttSettings
-from .record import ModbusSettings, RecordSettings, SparkplugSettings
-from .section import FilePath, Section
+from .plc import ProtocolSections
+from .record import RecordSettings
+from .section import FilePath
+from .trigger import TriggerSettings
 from .web import WebSettings
 
 
-class TriggerSettings(Section):
-    mode: Literal["free", "plc", "every"]
-    deadline_ms: float = Field(500, gt=0, le=600_000, description="From the trigger, or else from exposure")
-    settle_ms: float = Field(0, ge=0, description="plc: the wait between a trigger and its exposure")
-    source: Literal["mqtt", "modbus", "sparkplug"] = Field("mqtt", description="plc: the one link that may trigger")
-    parts: Literal["all", "nearest"] = Field("all", description="plc: which of the parts in view a trigger is about")
-
-    @model_validator(mode="after")
-    def _settles_in_time(self) -> "TriggerSettings":
-        if self.settle_ms >= self.deadline_ms:
-            raise ValueError("settle_ms must be less than deadline_ms")
-        return self
-
-
-class StationFile(Section):
+class StationFile(ProtocolSections):
     station: str = Field(pattern=r"^\w[\w.-]*$", max_length=64)
     recipe: FilePath
     recipe_number: int = Field(1, ge=0, le=65535, description="What the PLC calls this recipe")
@@ -43,42 +30,52 @@ class StationFile(Section):
     camera: CameraSettings
     trigger: TriggerSettings
     cell: CellSettings = Field(default_factory=CellSettings)
-    mqtt: MqttSettings | None = Field(default_factory=MqttSettings)
     record: RecordSettings = Field(default_factory=RecordSettings)
-    modbus: ModbusSettings | None = None
-    sparkplug: SparkplugSettings | None = None
     web: WebSettings = Field(default_factory=WebSettings)
     changeover: ChangeoverSettings = Field(default_factory=ChangeoverSettings)
     drift: DriftSettings = Field(default_factory=DriftSettings)
     verify: VerifySettings = Field(default_factory=VerifySettings)
 
     @property
-    def may_signal_afar(self) -> bool:
+    def may_signal_other_machines(self) -> bool:
         """A replay or a simulation never drives another machine by accident."""
         return self.camera.live or self.allow_remote_replay
 
     def products(self) -> dict[int, Path]:
-        """The recipes that this file names, by the PLC's number."""
+        """The recipe files that this file names, by the PLC's number."""
         listed = self.changeover.recipes
         if any(path.stem == self.recipe.stem for path in listed.values()):
             return listed
-        return {0 if self.recipe_number in listed else self.recipe_number: self.recipe} | listed
+        number = 0 if self.recipe_number in listed else self.recipe_number
+        return {number: self.recipe} | listed
+
+    def recipe_files(self) -> dict[str, Path]:
+        """The same files, by the product's name."""
+        return {path.stem: path for path in self.products().values()}
 
     def number_of(self, product: str) -> int:
-        """0 for a product that has none."""
+        """The PLC's number for a product, or 0 if it has none."""
         return next((number for number, path in self.products().items() if path.stem == product), 0)
 
     @model_validator(mode="after")
-    def _links_fit(self) -> "StationFile":
-        links = {"mqtt": self.mqtt, "modbus": self.modbus, "sparkplug": self.sparkplug}
-        if self.trigger.mode == "plc" and links[self.trigger.source] is None:
+    def _links_are_configured(self) -> "StationFile":
+        if self.trigger.mode == "plc" and self.protocol(self.trigger.source) is None:
             raise ValueError(f"trigger.source: {self.trigger.source} is not configured")
-        if self.changeover.source and links[self.changeover.source] is None:
-            raise ValueError(f"changeover.source: {self.changeover.source} is not configured")
-        if len({path.stem for path in self.changeover.recipes.values()}) < len(self.changeover.recipes):
-            raise ValueError("changeover.recipes: two files have the same name, which is what tells products apart")
+        if source := self.changeover.source:
+            section = self.protocol(source)
+            if section is None:
+                raise ValueError(f"changeover.source: {source} is not configured")
+            if not section.can_select_product:
+                raise ValueError(f"changeover.source: {source} cannot choose the product")
         if self.sparkplug and not self.mqtt:
             raise ValueError("sparkplug: needs the mqtt section, for its broker")
+        return self
+
+    @model_validator(mode="after")
+    def _product_names_differ(self) -> "StationFile":
+        names = {path.stem for path in self.changeover.recipes.values()}
+        if len(names) < len(self.changeover.recipes):
+            raise ValueError("changeover.recipes: two files have the same name, which is what tells products apart")
         return self
 
 
@@ -89,9 +86,14 @@ def read_station_file(path: Path) -> StationFile:
     try:
         return StationFile.model_validate(keys, context={"folder": path.absolute().parent})
     except ValidationError as error:
-        cause = causes(error)
-        if isinstance(mqtt := keys.get("mqtt"), dict) and "password" in mqtt:
-            # Between braces, a comma cuts a password in two, and its second half becomes a key with no value.
-            for key in (key for key, value in mqtt.items() if not value):
-                cause = cause.replace(f"mqtt.{key}: unknown key", "mqtt: a key without a value; quote the password")
-        raise InputError(f"{path}: {cause}") from None
+        raise InputError(f"{path}: {_without_password(causes(error), keys.get('mqtt'))}") from None
+
+
+def _without_password(message: str, mqtt_keys: object) -> str:
+    """Between braces, a comma cuts a password in two. Its second half becomes a key, which the message would name."""
+    if not isinstance(mqtt_keys, dict) or "password" not in mqtt_keys:
+        return message
+    for key, value in mqtt_keys.items():
+        if not value:
+            message = message.replace(f"mqtt.{key}: unknown key", "mqtt: a key without a value; quote the password")
+    return message

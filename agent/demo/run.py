@@ -25,12 +25,16 @@ from .broker import HOST, embedded_broker, subscription
 from .score import HEADING, Score
 
 FAMILY = "cookie"
-GOOD_PARTS, EMPTY_FRAMES = 40, 3
+GOOD_PARTS = 40
+EMPTY_FRAMES = 3
 TOPIC = "depthgate/demo/result"
-USER, USUAL_PORT = "admin", 8080
-WATCHED_FPS = 6
-QUIET_S = 0.2
-LAST_WORD_S = 5.0
+USER = "admin"
+USUAL_PORT = 8080
+# The endless belt is slow enough to watch, and has fewer defects.
+ENDLESS_FPS = 6
+ENDLESS_DEFECT_RATE = 0.15
+POLL_S = 0.2
+LAST_RESULT_S = 5.0  # for a result that is on its way when the station stops
 
 Say = Callable[[str], None]
 
@@ -47,7 +51,8 @@ def run_belt(folder: Path, inspector: Inspector, parts: int, say: Say, stay: boo
     """With `stay`, an endless belt follows, for the page."""
     with embedded_broker() as port:
         config = _station_file(folder, inspector.recipe.path, port, parts)
-        set_password(config.state_dir, USER, password := secrets.token_hex(4))
+        password = secrets.token_hex(4)
+        set_password(config.state_dir, USER, password)
         page = f"http://{config.web.host}:{config.web.port}/ (to make changes, log in as {USER} with {password})"
         say(f"\nThe operator's page is at {page}")
         with subscription(port, TOPIC) as results:
@@ -67,7 +72,8 @@ def run_belt(folder: Path, inspector: Inspector, parts: int, say: Say, stay: boo
 def _learn(folder: Path, progress: Progress) -> Inspector:
     good = [sample(FAMILY, "train/good", index)[0] for index in counted(range(GOOD_PARTS), "Rendering", progress)]
     empty = [sample(FAMILY, "empty", index)[0] for index in range(EMPTY_FRAMES)]
-    calibrate(Samples(good, empty), progress=progress).recipe.write(path := folder / f"{FAMILY}.recipe")
+    path = folder / f"{FAMILY}.recipe"
+    calibrate(Samples(good, empty), progress=progress).recipe.write(path)
     recipe = Recipe.read(path)
     progress("Building the engine", 0, 1)
     prime_cache(recipe)
@@ -91,10 +97,9 @@ def _station_file(folder: Path, recipe: Path, port: int, parts: int) -> StationF
 
 
 def _endless(config: StationFile) -> StationFile:
-    belt = config.camera.simulated.model_copy(update={"parts": None, "seed": 1, "defect_rate": 0.15})
-    return config.model_copy(
-        update={"camera": config.camera.model_copy(update={"simulated": belt, "fps": WATCHED_FPS})}
-    )
+    belt = config.camera.simulated.model_copy(update={"parts": None, "seed": 1, "defect_rate": ENDLESS_DEFECT_RATE})
+    camera = config.camera.model_copy(update={"simulated": belt, "fps": ENDLESS_FPS})
+    return config.model_copy(update={"camera": camera})
 
 
 def _free_port() -> int:
@@ -114,11 +119,12 @@ def _run(station: Station, results: "queue.Queue[dict[str, Any]]", show: Callabl
         try:
             while not running.done():
                 with suppress(queue.Empty):
-                    show(results.get(timeout=QUIET_S))
+                    show(results.get(timeout=POLL_S))
                     received += 1
         finally:
             station.stop()
     running.result()
+    sent = sum(station.state.handshake.counts().values())
     with suppress(queue.Empty):
-        for _ in range(sum(station.line.handshake.counts().values()) - received):
-            show(results.get(timeout=LAST_WORD_S))
+        for _ in range(sent - received):
+            show(results.get(timeout=LAST_RESULT_S))

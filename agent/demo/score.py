@@ -13,12 +13,13 @@ class Score:
     """A result belongs to the part that was nearest to the centre in its frame, so a lost one shifts no others."""
 
     def __init__(self, conveyor: Conveyor) -> None:
-        self._conveyor, self._truth = conveyor, list(conveyor.truth())
+        self._conveyor = conveyor
+        self._truth = list(conveyor.truth())
         self._verdicts: dict[Truth, str] = {}
         self._strays = 0
 
     def add(self, result: dict[str, Any]) -> str:
-        """The line to show for it."""
+        """Count a result, and return the line to show for it."""
         part = self._part_in(result["frame"])
         if part is None:
             self._strays += 1

@@ -4,25 +4,26 @@ import logging
 import threading
 from enum import Enum
 
+from ..config.plc import PROTOCOL_NAMES
+
 log = logging.getLogger(__name__)
 
 
 class Alarm(str, Enum):
+    """Besides these, each PLC protocol has an alarm for its link: see `link_alarm`."""
+
     CAMERA = "camera"  # lost, or its frames are stale
     PICTURE = "picture"  # dark, no depth, moved
     TOO_SLOW = "too_slow"  # the measured latency does not fit the deadline
     INSPECTOR_STUCK = "inspector_stuck"
     DUPLICATE_STATION = "duplicate_station"
-    BROKER = "broker"
-    BROKER_REFUSES = "broker_refuses"  # its access rules shut us out of a topic
-    SPARKPLUG = "sparkplug"
-    MODBUS = "modbus"
+    BROKER_REFUSES = "broker_refuses"  # its access rules deny us a topic
     WEB = "web"
     DISK = "disk"
-    CONFIG = "config"  # a reload was refused
+    CONFIG = "config"  # a change to the station file, or to a recipe file that it names, was refused
     RECIPE = "recipe"  # the product that the PLC asked for does not serve yet
-    PROCESS = "process"  # the watch sees the line move wrongly
-    WATCH = "watch"  # the recipe has a watch, which cannot score these frames
+    PROCESS = "process"  # the recipe's watch sees the line move wrongly
+    WATCH = "watch"  # the recipe's watch cannot score these frames
     # Drift
     SCORES_RISING = "scores_rising"
     BRIGHTNESS = "brightness"
@@ -31,6 +32,16 @@ class Alarm(str, Enum):
     BELT_MOVED = "belt_moved"
     REJECTS_IN_A_ROW = "rejects_in_a_row"
 
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+def link_alarm(protocol: str) -> str:
+    """The name of the alarm for a protocol that cannot connect or listen."""
+    return "broker" if protocol == "mqtt" else protocol
+
+
+ALARM_NAMES = (*map(str, Alarm), *map(link_alarm, PROTOCOL_NAMES))
 
 # With any other alarm the station still inspects, and so stays ready.
 BLOCKING = frozenset(
@@ -39,26 +50,39 @@ BLOCKING = frozenset(
 
 
 class Alarms:
-    """Only a change is logged, so `set` and `clear` may be called on every frame."""
+    """The active alarms, by name. Only a change is logged, so these methods may be called on every frame."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._active: dict[Alarm, str] = {}
+        self._active: dict[str, str] = {}
 
-    def set(self, alarm: Alarm, detail: str) -> None:
+    def set(self, alarm: str, detail: str) -> None:
         with self._lock:
-            new = alarm not in self._active
-            self._active[alarm] = detail
-        if new:
-            log.warning("alarm %s: %s", alarm.value, detail)
+            is_new = alarm not in self._active
+            self._active[str(alarm)] = detail
+        if is_new:
+            log.warning("alarm %s: %s", alarm, detail)
 
-    def clear(self, alarm: Alarm) -> None:
+    def clear(self, alarm: str) -> None:
         with self._lock:
-            was = self._active.pop(alarm, None)
-        if was is not None:
-            log.info("alarm %s is over", alarm.value)
+            was_active = self._active.pop(alarm, None) is not None
+        if was_active:
+            log.info("alarm %s is over", alarm)
 
-    def active(self) -> dict[Alarm, str]:
+    def update(self, alarm: str, detail: str | None) -> None:
+        """Set the alarm, or clear it if `detail` is None."""
+        if detail is None:
+            self.clear(alarm)
+        else:
+            self.set(alarm, detail)
+
+    def set_again(self, alarm: str, detail: str) -> None:
+        """Set the alarm, and log this cause even if it is active already."""
+        with self._lock:
+            self._active[str(alarm)] = detail
+        log.warning("alarm %s: %s", alarm, detail)
+
+    def active(self) -> dict[str, str]:
         with self._lock:
             return dict(self._active)
 

@@ -4,51 +4,65 @@ import json
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from depthgate.models.recipe import write_whole
 
-from ..record import audit
-
 log = logging.getLogger(__name__)
 
-NAME = "label.json"
+FILE = "label.json"  # in the state folder
 
 
-class Batch:
-    """The label outlives a restart. A thread of its own writes it, as a PLC's link also carries verdicts."""
+class _Setting(NamedTuple):
+    """A label that has been set. That includes None, which takes the station file's label away."""
 
-    def __init__(self, state_dir: Path, first: str | None) -> None:
-        self._file, self._clerk = state_dir / NAME, ThreadPoolExecutor(1, "batch")
-        self.first = first  # the station file's, which holds until one is set
-        self._kept = self._saved = self._read()
+    label: str | None
 
-    @property
-    def label(self) -> str | None:
-        return self._kept.get("label", self.first)
 
-    def set(self, label: str | None, person: str | None) -> None:
-        if not self._kept == self._saved == {"label": label}:
-            before, self._kept = self.label, {"label": label}
-            self._clerk.submit(self._write, before, label, person)
+class BatchLabel:
+    """It outlives a restart. A thread of its own writes it, because the thread of a PLC's link also sends verdicts."""
 
-    def _read(self) -> dict[str, str | None]:
+    def __init__(self, state_dir: Path) -> None:
+        self._file = state_dir / FILE
+        self._writer = ThreadPoolExecutor(1, "label")
+        self._setting = self._read()
+        self._on_disk = self._setting
+
+    def get(self, default: str | None) -> str | None:
+        """`default` holds until a label has been set."""
+        setting = self._setting
+        return default if setting is None else setting.label
+
+    def set(self, label: str | None) -> None:
+        setting = _Setting(label)
+        if self._setting == setting and self._on_disk == setting:  # a PLC may set it for every part
+            return
+        self._setting = setting
+        self._writer.submit(self._write)
+
+    def close(self) -> None:
+        """Wait until the label is on the disk."""
+        self._writer.shutdown()
+
+    def _read(self) -> _Setting | None:
         try:
-            return {"label": str(json.loads(self._file.read_bytes())["label"] or "") or None}
+            label = json.loads(self._file.read_bytes())["label"]
         except (FileNotFoundError, NotADirectoryError):
-            return {}
+            return None
         except (OSError, ValueError, KeyError, TypeError) as error:
             log.error("%s cannot be read (%s), so the batch has no label until one is set", self._file, error)
-            return {"label": None}
+            return _Setting(None)
+        return _Setting(str(label) if label else None)
 
-    def _write(self, before: str | None, label: str | None, person: str | None) -> None:
+    def _write(self) -> None:
+        setting = self._setting
+        if setting is None or setting == self._on_disk:
+            return
+        self._on_disk = None
         try:
-            if self._saved != (newest := self._kept):
-                self._saved = {}
-                write_whole(self._file, json.dumps(newest).encode())
-                self._saved = newest
-            if person:  # a PLC may set one for every part, and each result holds its own
-                audit.note(self._file.parent, person, "label", before, label)
+            write_whole(self._file, json.dumps({"label": setting.label}).encode())
+            self._on_disk = setting
         except OSError as error:
-            log.error("the batch's label or its audit entry cannot be stored: %s", error)
-            if not self._saved:  # after a restart no label is a fault, where the last batch's would pass its parts
-                self._file.write_bytes(b"")
+            log.error("the batch's label cannot be stored: %s", error)
+            # After a restart, no label gives faults, where the last batch's label could pass the wrong parts.
+            self._file.write_bytes(b"")

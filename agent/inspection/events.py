@@ -1,24 +1,16 @@
-"""What the station tells its links, without ever waiting for one."""
+"""What the station tells the PLC links, the record, the page and the monitors, without ever waiting for them."""
 
 import logging
 import queue
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
 
 from depthgate.models.frame import Frame
 from depthgate.models.result import Result
 
-if TYPE_CHECKING:
-    from ..record.process import ProcessEvent
-
 log = logging.getLogger(__name__)
-T = TypeVar("T")
-
-GIVE_WAY_S = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,54 +24,65 @@ class Answered:
 
 @dataclass(frozen=True, eq=False)
 class LateScore:
-    """What inspection found after the deadline's fault, which has the same id, went out. Only to be recorded."""
+    """What inspection found after the deadline. The fault with the same id has gone out, so this is only recorded."""
 
     result: Result
     frame: Frame | None
 
 
+@dataclass(frozen=True)
+class ProcessEvent:
+    """One process alarm, from when it was raised."""
+
+    id: str  # its start, as in 20260301T081500.250Z
+    station: str
+    started_at: str  # ISO 8601, UTC
+    ended_at: str | None  # None while it lasts, and if the station was killed meanwhile
+    frame: str  # the one that raised it
+    peak_score: float
+    threshold: float
+    recipe: str
+    recipe_sha: str
+    simulated: bool
+    clip: str | None = None  # its file
+    schema: int = 1
+
+
 Event = Answered | LateScore
-
-
-class GivingWay(queue.Queue[T]):
-    """An event comes at the same moment as its verdict, which needs the processor first."""
-
-    def get(self, block: bool = True, timeout: float | None = None) -> T:
-        waits = self.empty()
-        item = super().get(block, timeout)
-        time.sleep(GIVE_WAY_S * waits)
-        return item
+Listener = Callable[[Event], None]
 
 
 class Events:
     def __init__(self) -> None:
-        self._listeners: dict[str, Callable[[Event], None]] = {}  # replaced, never changed, so it needs no lock
-        self._lock = threading.Lock()
+        # These are replaced and never changed, so publishing needs no lock.
+        self._plc_listeners: dict[str, Listener] = {}
+        self._other_listeners: dict[str, Listener] = {}
+        self._process_listeners: dict[str, Callable[[ProcessEvent], None]] = {}
+        self._drops_lock = threading.Lock()
         self._drops: Counter[str] = Counter()
-        self.on_process: Callable[[ProcessEvent], None] | None = None  # called on the watch's thread
 
-    def listen(self, name: str, listener: Callable[[Event], None], first: bool = False) -> None:
-        """Call `listener` on the verdict's own thread. It must not block. It replaces any of the same name."""
-        self.forget(name)
-        self._listeners = {name: listener} | self._listeners if first else self._listeners | {name: listener}
+    def listen(self, name: str, listener: Listener, for_plc: bool = False) -> None:
+        """Call `listener` with each event, on the verdict's own thread. Those that signal to a PLC are called first.
+
+        It must not block. If it raises queue.Full, that is counted as a drop under `name`.
+        """
+        if for_plc:
+            self._plc_listeners = self._plc_listeners | {name: listener}
+        else:
+            self._other_listeners = self._other_listeners | {name: listener}
         self.count_drop(name, 0)
 
-    def forget(self, name: str) -> None:
-        self._listeners = {other: listener for other, listener in self._listeners.items() if other != name}
+    def listen_to_process(self, name: str, listener: Callable[[ProcessEvent], None]) -> None:
+        """Call `listener` when a process alarm is raised and when it ends, on the process monitor's thread."""
+        self._process_listeners = self._process_listeners | {name: listener}
 
-    def subscribe(self, name: str, size: int, pick: Callable[[Event], T | None]) -> "queue.Queue[T]":
-        """A queue of what `pick` keeps of each event. Keep no frame in a long queue: each is megabytes."""
-        waiting: queue.Queue[T] = GivingWay(size)
-
-        def offer(event: Event) -> None:
-            if (item := pick(event)) is not None:
-                waiting.put_nowait(item)
-
-        self.listen(name, offer)
-        return waiting
+    def stop_listening(self, name: str) -> None:
+        self._plc_listeners = {key: value for key, value in self._plc_listeners.items() if key != name}
+        self._other_listeners = {key: value for key, value in self._other_listeners.items() if key != name}
+        self._process_listeners = {key: value for key, value in self._process_listeners.items() if key != name}
 
     def publish(self, event: Event) -> None:
-        for name, listener in self._listeners.items():
+        for name, listener in (*self._plc_listeners.items(), *self._other_listeners.items()):
             try:
                 listener(event)
             except queue.Full:
@@ -88,15 +91,15 @@ class Events:
                 log.exception("%s failed on result %s", name, event.result.id)
                 self.count_drop(name)
 
-    def tell_of(self, event: "ProcessEvent") -> None:
-        """A process alarm that has been raised, or has ended."""
-        if listener := self.on_process:
+    def publish_process(self, event: ProcessEvent) -> None:
+        for listener in self._process_listeners.values():
             listener(event)
 
     def count_drop(self, name: str, count: int = 1) -> None:
-        with self._lock:
+        """A count of 0 makes the name appear in the status."""
+        with self._drops_lock:
             self._drops[name] += count
 
     def drops(self) -> dict[str, int]:
-        with self._lock:
+        with self._drops_lock:
             return dict(self._drops)

@@ -1,4 +1,4 @@
-"""A run of known parts through the live station."""
+"""The station's side of `depthgate verify`: the next so many results are of known parts."""
 
 import math
 import threading
@@ -7,37 +7,42 @@ from typing import Any
 
 from depthgate.models.result import Result
 
-from .handshake import Refused
+from .port import Refused
 
-ABANDONED_S = 10.0  # without a word from whoever began it, parts count as production again
+ABANDONED_S = 10.0  # if whoever began the run stops asking for its results, parts count as production again
 
 
-class Trial:
+class KnownPartsRun:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._parts, self._heard_s = 0, -math.inf
+        self._parts = 0
+        self._last_asked_s = -math.inf
         self._results: list[dict[str, Any]] = []
 
+    @property
+    def is_open(self) -> bool:
+        return len(self._results) < self._parts and time.monotonic() - self._last_asked_s < ABANDONED_S
+
     def begin(self, parts: int) -> None:
-        """The next so many results are of known parts. 0 ends the run."""
+        """0 parts ends the run."""
         with self._lock:
             if parts and self.is_open:
                 raise Refused("known parts are being run already")
-            self._parts, self._results, self._heard_s = parts, [], time.monotonic()
+            self._parts = parts
+            self._results = []
+            self._last_asked_s = time.monotonic()
 
     def results(self) -> list[dict[str, Any]]:
         with self._lock:
             if len(self._results) < self._parts and not self.is_open:
                 raise Refused("the run of known parts was given up")
-            self._heard_s = time.monotonic()
+            self._last_asked_s = time.monotonic()
             return list(self._results)
 
-    def claims(self, result: Result) -> bool:
+    def take(self, result: Result) -> bool:
+        """Add a result to the run. False if no run is open."""
         with self._lock:
-            if claimed := self.is_open:
-                self._results.append(result.to_dict())
-            return claimed
-
-    @property
-    def is_open(self) -> bool:
-        return len(self._results) < self._parts and time.monotonic() - self._heard_s < ABANDONED_S
+            if not self.is_open:
+                return False
+            self._results.append(result.to_dict())
+            return True

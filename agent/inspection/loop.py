@@ -1,139 +1,158 @@
-"""The inspection loop: a frame, its parts, and the verdicts that are owed for them."""
+"""The inspection loop: read a frame, and hand it to the trigger mode."""
 
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from depthgate.models.frame import Frame
+from depthgate.models.geometry.parts import Part
 from depthgate.models.inspector import crash
 from depthgate.models.verdict import Finding, Reason
 from depthgate.models.view import Detections
 
 from ..cameras import Camera, CameraLost, CameraStuck
 from .alarms import Alarm
-from .modes.triggered import MODES, Free, Mode, Unjudged
-from .pipeline import Seat
-from .state import Line
-from .worker import Inspects, Judge
+from .modes import Mode, ModeContext, mode_for
+from .pipeline import Pipeline
+from .state import StationState
+from .ticket import Ticket
+from .worker import Combine, InferenceWorker, Job
 
 log = logging.getLogger(__name__)
 
 TURN_S = 0.05  # the longest that a turn waits for anything
-LONGEST_PAUSE_S = 1.0
-TROUBLED_LOOKS = 3  # in a row, before they are an alarm; each one is a fault for its parts at once
+LATE_PERIODS = 3  # a frame that has not come after this many frame periods is late
+UNFIT_PICTURES = 3  # in a row, before they raise an alarm; each is a fault for its own parts at once
 
 
 class Loop:
-    def __init__(self, line: Line, camera: Camera, inspector: Inspects) -> None:
-        self._line, self._camera, self._inspector = line, camera, Seat(inspector)
-        self._judge = Judge(line, self._inspector)
-        self._mode = self._new_mode()
-        self._period_s = 1 / (line.config.camera.fps or 30)
-        self._exposed_s = 0.0  # of the last frame
-        self._fresh_s = self._followed_s = time.monotonic()
-        self._dropped = camera.dropped
-        self._troubled, self._camera_stuck = 0, False
-        self._waiting: Frame | None = None
+    """For one camera and one trigger mode. It goes on through a change of pipeline."""
+
+    def __init__(self, state: StationState, worker: InferenceWorker, camera: Camera, pipeline: Pipeline) -> None:
+        self._state = state
+        self._worker = worker
+        self._camera = camera
+        self._last_exposure_s: float | None = None
+        self._last_frame_s = time.monotonic()
+        self._mode_updated_s = time.monotonic()  # when the mode last got a frame, or was told that there is none
+        self._dropped_so_far = camera.dropped
+        self._camera_stuck = False
+        self._unfit_pictures = 0
+        self._detect_ms = 0.0
+        self._next_frame: Frame | None = None  # read from an unpaced source, and waiting for a trigger
+        self._mode = self._mode_for(pipeline, None)
+
+    def use(self, pipeline: Pipeline) -> None:
+        self._mode = self._mode_for(pipeline, self._mode)
 
     def turn(self) -> bool:
-        """False while inspection or the camera is stuck. Raises EndOfFrames."""
-        if not self._judge.measured:  # a file would start to play, and its first parts would be late
-            time.sleep(TURN_S / 5)
-            self._fresh_s = time.monotonic()
-        elif self._camera.paced:
-            self._take_newest()
-        elif self._judge.idle(TURN_S):
-            self._take_next()
-        return not (self._judge.stuck or self._camera_stuck)
-
-    def between_parts(self, insist: bool) -> bool:
-        """Whether no part is being judged. A source that waits for its reader loses nothing by insisting."""
-        return self._judge.idle(LONGEST_PAUSE_S if insist or not self._camera.paced else 0)
-
-    def take_over(self, inspector: Inspects) -> None:
-        """Between parts. Those in view keep their tracks, so that none is lost or judged twice."""
-        self._inspector.holder = inspector
-        if isinstance(self._mode, Free) and inspector.recipe.checks and inspector.recipe.view.belt:
-            self._mode.aim(inspector.recipe.view)
-        else:
-            self._mode = self._new_mode()
+        """Handle at most one frame. Returns False while the worker or the camera is stuck. Raises EndOfFrames."""
+        if self._camera.paced:
+            self._read_paced()
+        elif self._worker.wait_until_idle(TURN_S):
+            self._read_unpaced()
+        return not (self._worker.stuck or self._camera_stuck)
 
     def finish(self) -> None:
+        """There are no more frames: inspect what is still in view."""
         self._mode.finish()
 
-    def close(self) -> None:
-        self._judge.close()
-
-    def _new_mode(self) -> Mode:
-        if not self._inspector.recipe.checks:
-            self._line.alarms.clear(Alarm.PICTURE)  # the last recipe's, which no look will clear now
-            return Unjudged(self._line)
-        return MODES[self._line.config.trigger.mode](self._line, self._inspector.recipe.view, self._look, self._judge)
-
-    def _take_newest(self) -> None:
+    def _read_paced(self) -> None:
+        """A camera, or a file with a frame rate: take the newest frame, and notice when none comes."""
         try:
             frame = self._camera.read(TURN_S)
         except CameraLost as lost:
             self._camera_stuck = isinstance(lost, CameraStuck)
-            self._go_blind(Finding(Reason.CAMERA_LOST, str(lost)))
+            self._lose_camera(Finding(Reason.CAMERA_LOST, str(lost)))
             time.sleep(TURN_S)
             return
-        silent_s, self._camera_stuck = time.monotonic() - self._fresh_s, False
-        if frame and frame.exposed_s > self._exposed_s:
-            self._can_see()
-            self._see(frame)
-        elif silent_s > max(self._line.config.camera.lost_after_s, 3 * self._period_s) and self._exposed_s:
-            self._go_blind(Finding(Reason.STALE_FRAME, f"no new frame for {silent_s:.1f} s"))
-        elif silent_s > 3 * self._period_s:
-            self._coast(Finding(Reason.STALE_FRAME, f"no new frame for {silent_s:.1f} s"))
+        self._camera_stuck = False
+        if frame and (self._last_exposure_s is None or frame.exposed_s > self._last_exposure_s):
+            self._note_camera_works()
+            self._handle(frame)
+            return
 
-    def _take_next(self) -> None:
-        """A file that waits for its reader stands for a belt that does: in `plc` mode, a frame for each trigger."""
-        self._waiting = self._waiting or self._camera.read(TURN_S)
-        if self._waiting:
-            self._can_see()
-            trigger = self._line.config.trigger
-            if trigger.mode != "plc" or self._line.handshake.wants_frame(TURN_S):
-                frame, self._waiting = self._waiting, None
-                self._see(replace(frame, exposed_s=time.monotonic()))
+        settings = self._state.config.camera
+        silent_s = time.monotonic() - self._last_frame_s
+        if silent_s <= LATE_PERIODS * settings.frame_period_s:
+            return
+        stale = Finding(Reason.STALE_FRAME, f"no new frame for {silent_s:.1f} s")
+        if silent_s > settings.lost_after_s and self._last_exposure_s is not None:
+            self._lose_camera(stale)
+        else:
+            self._pass_time_without_frame(stale)
 
-    def _see(self, frame: Frame) -> None:
-        dropped, self._dropped = self._camera.dropped - self._dropped, self._camera.dropped
-        self._line.events.count_drop("camera", dropped)
-        self._line.newest.put(frame, dropped)
-        first, self._exposed_s = not self._exposed_s, frame.exposed_s
-        self._fresh_s = self._followed_s = time.monotonic()
-        self._mode.see(frame, 0 if first and self._camera.live else dropped)
+    def _read_unpaced(self) -> None:
+        """A file without a frame rate: take each frame in turn. In `plc` mode, hand over one for each trigger."""
+        frame = self._next_frame or self._camera.read(TURN_S)
+        if frame is None:
+            return
+        self._note_camera_works()
+        if self._state.config.trigger.mode == "plc" and not self._state.handshake.wait_for_trigger(TURN_S):
+            self._next_frame = frame
+            return
+        self._next_frame = None
+        self._handle(replace(frame, exposed_s=time.monotonic()))
 
-    def _look(self, frame: Frame) -> Detections:
+    def _handle(self, frame: Frame) -> None:
+        dropped = self._camera.dropped - self._dropped_so_far
+        self._dropped_so_far += dropped
+        self._state.events.count_drop("camera", dropped)
+        self._state.frames.put(frame, dropped)
+        if self._last_exposure_s is None and self._camera.live:
+            dropped = 0  # what it streamed while the recipe loaded
+        self._last_exposure_s = frame.exposed_s
+        self._last_frame_s = self._mode_updated_s = time.monotonic()
+        self._mode.on_frame(frame, dropped)
+
+    def _note_camera_works(self) -> None:
+        self._state.handshake.set_station_fault(None)
+        self._state.alarms.clear(Alarm.CAMERA)
+        self._state.phase = "running"
+
+    def _lose_camera(self, fault: Finding) -> None:
+        self._state.alarms.set(Alarm.CAMERA, fault.detail)
+        self._state.handshake.set_station_fault(fault)
+        self._pass_time_without_frame(fault)
+
+    def _pass_time_without_frame(self, fault: Finding) -> None:
+        now_s = time.monotonic()
+        frames = (now_s - self._mode_updated_s) / self._state.config.camera.frame_period_s
+        self._mode_updated_s = now_s
+        self._mode.on_no_frame(fault, frames)
+
+    # What the mode calls
+
+    def _mode_for(self, pipeline: Pipeline, previous: Mode | None) -> Mode:
+        if not pipeline.recipe.checks:  # nothing will be detected, so nothing else would clear the old recipe's alarm
+            self._state.alarms.clear(Alarm.PICTURE)
+        context = ModeContext(self._state.handshake, pipeline.recipe, partial(self._detect, pipeline), self._submit)
+        return mode_for(context, previous)
+
+    def _detect(self, pipeline: Pipeline, frame: Frame) -> Detections:
         began_s = time.monotonic()
         try:
-            detections = self._inspector.detect(frame)
+            detections = pipeline.detect(frame)
         except Exception as error:
-            if not self._troubled:
+            if self._unfit_pictures == 0:
                 log.exception("finding parts failed")
             detections = Detections(trouble=crash(error))
-        self._judge.find_ms = (time.monotonic() - began_s) * 1000
-        self._troubled = self._troubled + 1 if detections.trouble else 0
-        if detections.trouble is None:
-            self._line.alarms.clear(Alarm.PICTURE)
-        elif self._troubled >= TROUBLED_LOOKS and (self._camera.paced or self._line.config.trigger.mode == "free"):
-            self._line.alarms.set(
-                Alarm.PICTURE, f"{detections.trouble.reason.name.lower()}: {detections.trouble.detail}"
-            )
+        self._detect_ms = (time.monotonic() - began_s) * 1000
+        self._update_picture_alarm(detections.trouble)
         return detections
 
-    def _can_see(self) -> None:
-        self._line.handshake.set_unable(None)
-        self._line.alarms.clear(Alarm.CAMERA)
-        self._line.phase = "running"
+    def _update_picture_alarm(self, trouble: Finding | None) -> None:
+        if trouble is None:
+            self._unfit_pictures = 0
+            self._state.alarms.clear(Alarm.PICTURE)
+            return
+        self._unfit_pictures += 1
+        # Outside `free` mode, the frames of an unpaced file are separate pictures, and not one view over time.
+        is_stream = self._camera.paced or self._state.config.trigger.mode == "free"
+        if is_stream and self._unfit_pictures >= UNFIT_PICTURES:
+            self._state.alarms.set(Alarm.PICTURE, f"{trouble.reason.name.lower()}: {trouble.detail}")
 
-    def _go_blind(self, fault: Finding) -> None:
-        self._line.alarms.set(Alarm.CAMERA, fault.detail)
-        self._line.handshake.set_unable(fault)
-        self._coast(fault)
-
-    def _coast(self, fault: Finding) -> None:
-        now_s = time.monotonic()
-        self._mode.blind(fault, (now_s - self._followed_s) / self._period_s)
-        self._followed_s = now_s
+    def _submit(self, frame: Frame, parts: Sequence[Part], tickets: Sequence[Ticket], combine: Combine) -> None:
+        self._worker.submit(Job(frame, parts, tickets, combine, self._detect_ms))

@@ -1,1 +1,1 @@
-"""What a technician does beside a station, running or not: capture, recalibrate, change recipes and verify."""
+"""A station's recipes: storing and activating them, capturing parts, recalibrating, and verifying."""

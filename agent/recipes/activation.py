@@ -1,95 +1,194 @@
-"""What a change of recipe involves, whether or not a station is running: find it, prove it, and write it down."""
+"""One change of recipe, whoever asked and whether or not a station runs: find it, check it, load it, and record it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from depthgate.calibration.revision.compare import compare, verdict_on
 from depthgate.calibration.revision.renew import with_threshold
 from depthgate.models.errors import InputError
+from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import Recipe
 from depthgate.models.runtimes.child import call_in_child
-from depthgate.models.verdict import Verdict
 
 from ..cameras.made_for import settings_for
 from ..config import StationFile
-from ..inspection.modes.triggered import check_mode
+from ..inspection.pipeline import Inspects
 from ..record import audit
-from ..record.marks import kept_set
-from .requests import Change
-from .store import Choice, RecipeBook, Revision
+from .checks import check_frame, check_known_bad_parts, check_station_file
+from .choice import Choice, Revision
+from .file_edits import Candidate, FileEdits
+from .requests import ChangeRequest
+from .store import RecipeStore
 
-NAMED_ESCAPES = 5
+
+class Running(NamedTuple):
+    """What a running station has in use."""
+
+    config: StationFile
+    inspector: Inspects
+    frame: Frame | None  # the camera's latest
+
+
+class Loaded(NamedTuple):
+    inspector: Inspects
+    choice: Choice  # which holds once it has taken over
+    refused_edit: str = ""  # why this is the last revision, and not the file that was put in its place
 
 
 @dataclass(frozen=True)
-class Succession:
+class RecipeActivation:
     config: StationFile
-    change: Change
-    old: Recipe | None
+    request: ChangeRequest
     choice: Choice
+    old: Recipe | None  # None at a start, and if the active recipe is damaged
+    running: Running | None = None
+    already_read: Recipe | None = None  # need not be read a second time
 
-    def find(self) -> Recipe:
-        book, action, asked = RecipeBook(self.config), self.change.action, self.change.arguments
-        if action == "activate":
-            return book.keep(Recipe.read(book.find(asked["sha"], asked["name"])))
-        if action == "rollback":
-            return Recipe.read(book.active(self.choice.rolled_back()))
-        if action == "select":
-            return book.keep(Recipe.read(book.file_for(asked["name"], self.choice)))
-        assert self.old
-        if asked.get("of") not in (None, self.old.sha):
+    def load(self) -> Loaded:
+        """Slow, and changes nothing that the station uses. Raises InputError if the recipe may not serve."""
+        edits = FileEdits(self.config, self.choice)
+        if self.request.by_station_file:
+            return self._load_file(edits, edits.for_station())
+        if self.request.action == "select":
+            loaded = self._load_selected(edits, self.request.arguments["name"])
+            return loaded._replace(choice=loaded.choice.selected_by_plc(self.request.arguments["name"]))
+        return self._load_requested(edits)
+
+    def record(self, loaded: Loaded) -> None:
+        """Write down that the recipe has taken over. Raises OSError."""
+        try:
+            if loaded.choice != self.choice or not self.request.by_station_file:
+                RecipeStore(self.config).save_choice(loaded.choice)
+        finally:
+            self._audit(loaded)
+
+    # A recipe that a person asked for
+
+    def _load_requested(self, edits: FileEdits) -> Loaded:
+        store, arguments = RecipeStore(self.config), self.request.arguments
+        if self.request.action == "rollback":
+            choice = self.choice.rolled_back()
+            recipe = Recipe.read(store.active_file(choice))
+            inspector = self._checked_inspector(recipe, no_blinder_than=None)
+        else:
+            if self.request.action == "activate":
+                recipe = Recipe.read(store.find(arguments["sha"], arguments["name"]))
+            else:
+                recipe = self._revised(store)
+            store.keep_copy(recipe)
+            inspector = self._checked_inspector(recipe, None if arguments["allow_escapes"] else self.old)
+            choice = self.choice.activated(Revision.of(self.old) if self.old else None, Revision.of(recipe))
+        return Loaded(inspector, edits.recorded_in(choice, recipe.name, by_request=True))
+
+    def _revised(self, store: RecipeStore) -> Recipe:
+        recipe, arguments = self.old, self.request.arguments
+        assert recipe  # only a running station revises
+        if arguments["of"] not in (None, recipe.sha):
             raise InputError("the recipe in use has changed meanwhile")
-        return self._revised(book, self.old, asked)
-
-    def prove(self, recipe: Recipe) -> Inspector:
-        """Load and compile it, and try it on its golden crops and on the kept bad parts."""
-        check_mode(self.config.trigger.mode, recipe)
-        settings_for(self.config.camera, recipe)
-        inspector = Inspector(recipe, self.config.runtime)
-        if self.change.action in ("activate", "revise") and not self.change.arguments["allow_escapes"]:
-            self._refuse_escapes(inspector)
-        return inspector
-
-    def choice_with(self, recipe: Recipe) -> Choice:
-        if self.change.action == "select":
-            return self.choice.picked_by_plc(recipe.name)
-        if self.change.action == "rollback":
-            return self.choice.rolled_back()
-        return self.choice.activated(Revision.of(self.old) if self.old else None, Revision.of(recipe))
-
-    def audit(self, recipe: Recipe | None, refusal: str = "") -> None:
-        """Note that the recipe has taken over, or why none has."""
-        change, asked = self.change, self.change.arguments
-        told = [f"{key} {asked[key]}" for key in ("region", "ignore") if asked.get(key) is not None]
-        told += [asked.get("detail", ""), "escapes allowed" * asked.get("allow_escapes", False), refusal]
-        action = f"{change.action} refused" if refusal else change.action
-        before, after = (one and audit.identity(one) for one in (self.old, recipe))
-        audit.note(self.config.state_dir, change.who, action, before, after, "; ".join(filter(None, told)))
-
-    def _revised(self, book: RecipeBook, recipe: Recipe, asked: dict[str, Any]) -> Recipe:
-        name = recipe.name
-        if asked["region"] is not None or asked["ignore"] is not None:
+        if arguments["region"] is not None or arguments["ignore"] is not None:
             from .revision import revised_file
 
-            recipe = Recipe.read(Path(call_in_child(revised_file, self.config, book.keep(recipe).path, asked).decode()))
-        if asked["threshold"] is not None:
-            recipe = book.add_new(with_threshold(recipe, asked["threshold"]), name)
+            path = call_in_child(revised_file, self.config, store.keep_copy(recipe) or recipe.path, arguments)
+            recipe = Recipe.read(Path(path.decode()))
+        if arguments["threshold"] is not None:
+            recipe = store.add_new(with_threshold(recipe, arguments["threshold"]), recipe.name)
         return recipe
 
-    def _refuse_escapes(self, new: Inspector) -> None:
-        if self.old is None or self.old.sha == new.recipe.sha:
+    # A recipe that the station file or the PLC asks for
+
+    def _load_selected(self, edits: FileEdits, product: str) -> Loaded:
+        if self.running and self.running.inspector.recipe.name == product:
+            return Loaded(self.running.inspector, self.choice)
+        return self._load_file(edits, edits.for_product(product))
+
+    def _load_file(self, edits: FileEdits, candidate: Candidate) -> Loaded:
+        """If an edit is refused, the revision that it would have replaced stays in force."""
+        try:
+            return self._load_candidate(edits, candidate)
+        except InputError as error:
+            if not candidate.is_edit:
+                raise
+            refusal = str(error) if str(candidate.path) in str(error) else f"{candidate.path}: {error}"
+        previous = candidate.replaces
+        if previous is None or self.request.action == "reload":
+            raise InputError(refusal)
+        if previous.name != candidate.path.stem and self.choice.product is None:  # nobody chose that other product
+            raise InputError(refusal)
+        inspector = self._checked_inspector(self._read(RecipeStore(self.config).file(previous)), no_blinder_than=None)
+        return Loaded(inspector, self.choice.activated(None, previous), refusal)
+
+    def _load_candidate(self, edits: FileEdits, candidate: Candidate) -> Loaded:
+        store, recipe = RecipeStore(self.config), self._read(candidate.path)
+        if inspector := self._serving_inspector_of(recipe):
+            check_station_file(self.config, recipe)
+        else:
+            inspector = self._checked_inspector(recipe, self._baseline(candidate))
+        has_copy = store.keep_copy(recipe) is not None
+        choice = self.choice
+        if candidate.is_edit and choice.product:  # the edit takes the place of an activation, so it becomes one
+            if not has_copy:  # for a restart to load; that will find the edit again
+                return Loaded(inspector, choice)
+            choice = choice.activated(candidate.replaces, Revision.of(recipe))
+        return Loaded(inspector, edits.recorded_in(choice, recipe.name, by_request=not self.request.by_station_file))
+
+    def _serving_inspector_of(self, recipe: Recipe) -> Inspects | None:
+        running = self.running
+        if running is None or running.config.runtime != self.config.runtime:
+            return None
+        return running.inspector if Revision.of(running.inspector.recipe) == Revision.of(recipe) else None
+
+    def _baseline(self, candidate: Candidate) -> Recipe | None:
+        """The recipe whose known bad parts this one must stop too."""
+        if self.request.action == "reload":
+            return self.old
+        if candidate.replaces:
+            with suppress(InputError):  # a damaged recipe is a good reason for a new one
+                return self._read(RecipeStore(self.config).file(candidate.replaces))
+        return None
+
+    # For all of them
+
+    def _read(self, path: Path) -> Recipe:
+        return self.already_read if self.already_read and self.already_read.path == path else Recipe.read(path)
+
+    def _checked_inspector(self, recipe: Recipe, no_blinder_than: Recipe | None) -> Inspector:
+        """The quick checks come first, as loading may have to build an engine."""
+        check_station_file(self.config, recipe)
+        if self.running and self.running.frame:
+            frame_settings = settings_for(self.running.config.camera, self.running.inspector.recipe)
+            check_frame(recipe, settings_for(self.config.camera, recipe), self.running.frame, frame_settings)
+        inspector = Inspector(recipe, self.config.runtime)  # checks the golden scores
+        if no_blinder_than:
+            check_known_bad_parts(self.config, no_blinder_than, inspector)
+        return inspector
+
+    def _audit(self, loaded: Loaded) -> None:
+        state_dir, recipe = self.config.state_dir, loaded.inspector.recipe
+        if loaded.refused_edit:
+            audit.note(state_dir, self.request.who, "replacement refused", detail=loaded.refused_edit)
+        if not self.request.by_station_file:
+            audit_request(state_dir, self.request, self.old, recipe)
             return
-        products = {self.old.name, new.recipe.name}  # a revision may come under another file name
-        bad = [known for product in sorted(products) for known in kept_set(self.config.state_dir, product, "bad")]
-        # The old recipe is loaded again only if need be: the one that serves belongs to the judge's thread.
-        doubtful = [known for known in bad if verdict_on(known, known.frames[0], new) is not Verdict.REJECT]
-        if escapes := doubtful and compare(Inspector(self.old, self.config.runtime), new, doubtful).escapes:
-            raise InputError(refusal_of(escapes))
+        before, after = audit.last_recipe(state_dir), audit.identity(recipe)
+        if before != after:
+            audit.note(state_dir, self.request.who, "start", before, after)
 
 
-def refusal_of(escapes: list[str]) -> str:
-    named = ", ".join(escapes[:NAMED_ESCAPES]) + ", ..." * (len(escapes) > NAMED_ESCAPES)
-    parts = f"{len(escapes)} known bad part{'s' * (len(escapes) > 1)}"
-    return f"it lets through {parts} that the recipe in use stops ({named}); --allow-escapes activates it anyway"
+def audit_request(
+    state_dir: Path, request: ChangeRequest, old: Recipe | None, new: Recipe | None = None, refusal: str = ""
+) -> None:
+    """Note that `new` has taken over, or why no recipe has."""
+    arguments = request.arguments
+    details = [f"{key} {arguments[key]}" for key in ("region", "ignore") if arguments.get(key) is not None]
+    if arguments.get("detail"):
+        details.append(arguments["detail"])
+    if arguments.get("allow_escapes"):
+        details.append("escapes allowed")
+    if refusal:
+        details.append(refusal)
+    action = f"{request.action} refused" if refusal else request.action
+    before = audit.identity(old) if old else None
+    after = audit.identity(new) if new else None
+    audit.note(state_dir, request.who, action, before, after, "; ".join(details))

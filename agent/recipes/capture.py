@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -12,20 +12,16 @@ from depthgate.calibration.options import MIN_PARTS
 from depthgate.calibration.view.quality import PictureCheck
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
-from depthgate.models.recipe import Recipe
 
-from ..cameras import Camera, CameraLost, EndOfFrames, open_camera
-from ..cameras.made_for import FILE, MADE_FOR, filled_in, made_for
+from ..cameras import Camera, CameraLost, EndOfFrames
+from ..cameras.made_for import write_made_for
 from ..config.camera import CameraSettings
-from ..service.client import Desk
-from ..service.frame_tap import Tap
 from ..tracking.track import Sighting
-from .picker import Look, Picker
+from .picker import Pick, Picker, SceneHints
 
 EMPTY_FRAMES = 60
 MIN_EMPTY_FRAMES = 5  # fewer would pass their noise off as the belt
 READ_S = 0.2
-ONCE = {"fps": None, "loop": False}  # how a file is played for a capture
 
 
 class NoFrames(InputError):
@@ -33,112 +29,116 @@ class NoFrames(InputError):
 
 
 @dataclass(frozen=True)
-class Wishes:
-    look: Look
+class CaptureOptions:
+    hints: SceneHints
     parts: int = 100
     wait_s: float = 60.0  # for the next part
     say: Callable[[str], None] = print
-    ask: Callable[[str], object] | None = None  # waits for a person, when there is one
+    ask: Callable[[str], object] | None = None  # shows a prompt and waits for a person, when there is one
 
 
-@contextmanager
-def borrowed_camera(desk: Desk, recipe: Recipe | None) -> Iterator[tuple[Camera, CameraSettings]]:
-    """The station's frames if it runs. Else the camera itself, with the recipe's settings where the file has none."""
-    config = desk.config
-    # In `plc` mode a file without a rate moves on only with triggers, and anyone can open it.
-    stands = not config.camera.live and config.camera.fps is None and config.trigger.mode == "plc"
-    if desk.status() and not stands:
-        serving = desk.recipe_of(desk.book.active().stem)
-        yield Tap(config.state_dir, config.camera.live), filled_in(config.camera, serving) if serving else config.camera
-        return
-    settings = filled_in(config.camera, recipe) if recipe else config.camera
-    with closing(open_camera(settings if settings.live else settings.model_copy(update=ONCE))) as camera:
-        yield camera, settings
-
-
-def frames_from(camera: Camera, wait_s: float, say: Callable[[str], None]) -> Iterator[tuple[Frame, int]]:
-    """Each frame, and how many were dropped before it. It ends with a file source."""
-    dropped, seen_s, told = camera.dropped, time.monotonic(), ""
-    with suppress(EndOfFrames):
-        while True:
-            try:
-                frame = camera.read(READ_S)
-            except CameraLost as lost:
-                frame = None
-                if told != (told := str(lost)):
-                    say(f"Waiting: {lost}.")
-            if frame:
-                since, dropped = camera.dropped - dropped, camera.dropped
-                yield frame, since
-                seen_s = time.monotonic()
-            elif time.monotonic() - seen_s > wait_s:
-                raise NoFrames(f"the camera gave no frame for {wait_s:g} s" + f": {told}" * bool(told))
-
-
-def capture(camera: Camera, settings: CameraSettings, out: Path, wishes: Wishes) -> int:
+def capture(camera: Camera, settings: CameraSettings, out: Path, options: CaptureOptions) -> int:
     """Write a tree that `calibrate` reads, and return how many parts it holds."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out}: is there already; a capture needs a new folder")
-    empty = _empty_belt(camera, wishes)
-    picker, shelf = Picker(wishes.look, empty), _Shelf(out, settings, wishes)
+    empty_frames = _ask_for_empty_belt(camera, options)
+    picker = Picker(options.hints, empty_frames)
+    writer = _PartWriter(out, settings, options)
     try:
-        for frame, dropped in frames_from(camera, wishes.wait_s, wishes.say):
-            shelf.take(picker.see(frame, dropped))
-            if shelf.count >= wishes.parts or picker.exhausted or time.monotonic() - shelf.last_s > wishes.wait_s:
+        for frame, dropped in frames_from(camera, options):
+            writer.add(picker.add_frame(frame, dropped))
+            timed_out = time.monotonic() - writer.last_part_s > options.wait_s
+            if writer.count >= options.parts or picker.exhausted or timed_out:
                 break
         else:
-            shelf.take(picker.finish())
-    except KeyboardInterrupt:
-        wishes.say("Stopped.")  # the box of parts is empty
-    except NoFrames as silence:
-        if shelf.count < MIN_PARTS:
+            writer.add(picker.finish())
+    except KeyboardInterrupt:  # the usual way to say that there are no more parts
+        options.say("Stopped.")
+    except NoFrames as error:
+        if writer.count < MIN_PARTS:
             raise
-        wishes.say(f"Stopped, as {silence}.")
-    if shelf.count < min(MIN_PARTS, wishes.parts):
-        raise InputError(f"only {shelf.count} good parts came into view" + f": {picker.why_not}" * bool(picker.why_not))
-    bare = empty or picker.bare
-    for number, frame in enumerate(bare if len(bare) >= MIN_EMPTY_FRAMES else ()):
-        write_frame(out / "empty", replace(frame, name=f"{number:04}"))
-    return shelf.count
+        options.say(f"Stopped, as {error}.")
+
+    if writer.count < min(MIN_PARTS, options.parts):
+        cause = f": {picker.why_no_view}" if picker.why_no_view else ""
+        raise InputError(f"only {writer.count} good parts came into view{cause}")
+    empty_frames = empty_frames or picker.frames_without_parts
+    if len(empty_frames) >= MIN_EMPTY_FRAMES:
+        for number, frame in enumerate(empty_frames):
+            write_frame(out / "empty", replace(frame, name=f"{number:04}"))
+    return writer.count
 
 
-def _empty_belt(camera: Camera, wishes: Wishes) -> list[Frame]:
-    """With nobody to clear it, the picker keeps what gaps there are between parts instead."""
-    if wishes.ask is None or wishes.look.scene == "surface" or not camera.live:
+def frames_from(camera: Camera, options: CaptureOptions) -> Iterator[tuple[Frame, int]]:
+    """Each frame, and how many were dropped before it. It ends with a file source."""
+    dropped_so_far = camera.dropped
+    last_frame_s = time.monotonic()
+    lost_because = ""
+    with suppress(EndOfFrames):
+        while True:
+            frame = None
+            try:
+                frame = camera.read(READ_S)
+            except CameraLost as lost:
+                if str(lost) != lost_because:
+                    options.say(f"Waiting: {lost}.")
+                lost_because = str(lost)
+            if frame:
+                dropped = camera.dropped - dropped_so_far
+                dropped_so_far += dropped
+                yield frame, dropped
+                last_frame_s = time.monotonic()
+            elif time.monotonic() - last_frame_s > options.wait_s:
+                cause = f": {lost_because}" if lost_because else ""
+                raise NoFrames(f"the camera gave no frame for {options.wait_s:g} s{cause}")
+
+
+def _ask_for_empty_belt(camera: Camera, options: CaptureOptions) -> list[Frame]:
+    """No frames if there is nobody to clear the belt. The picker then keeps those between parts."""
+    if options.ask is None or not options.hints.traits.can_be_empty or not camera.live:
         return []
-    next(frames_from(camera, wishes.wait_s, wishes.say))  # nobody should clear a belt for a camera that is absent
-    wishes.ask("Clear the belt or the fixture, let the belt run, and press Enter.")
-    asked_s = time.monotonic()
-    fresh = (frame for frame, _ in frames_from(camera, wishes.wait_s, wishes.say) if frame.exposed_s > asked_s)
-    empty = list(islice(fresh, EMPTY_FRAMES))
-    wishes.say(f"Now send {wishes.parts} good parts through. Ctrl-C ends the capture with those seen so far.")
-    return empty
+    next(frames_from(camera, options))  # nobody should clear a belt for a camera that is absent
+    options.ask("Clear the belt or the fixture, let the belt run, and press Enter.")
+    cleared_s = time.monotonic()
+    frames_since = (frame for frame, _ in frames_from(camera, options) if frame.exposed_s > cleared_s)
+    empty_frames = list(islice(frames_since, EMPTY_FRAMES))
+    options.say(f"Now send {options.parts} good parts through. Ctrl-C ends the capture with those seen so far.")
+    return empty_frames
 
 
-class _Shelf:
+class _PartWriter:
     """Writes each part's frame, and says at once what is wrong with it."""
 
-    def __init__(self, out: Path, settings: CameraSettings, wishes: Wishes) -> None:
-        self.count, self.last_s = 0, time.monotonic()
-        self._out, self._settings, self._wishes, self._picture_check = out, settings, wishes, PictureCheck()
-        self._last: Frame | None = None
-        self._said = ""
+    def __init__(self, out: Path, settings: CameraSettings, options: CaptureOptions) -> None:
+        self.count = 0
+        self.last_part_s = time.monotonic()
+        self._out = out
+        self._settings = settings
+        self._options = options
+        self._picture_check = PictureCheck()
+        self._last_frame: Frame | None = None
+        self._last_complaint = ""
 
-    def take(self, picks: list[Sighting | str]) -> None:
+    def add(self, picks: list[Pick]) -> None:
         for pick in picks:
             if isinstance(pick, str):
-                if self._said != (said := f"Not kept: {pick}."):
-                    self._wishes.say(said)
-                self._said = said
-            elif self.count < self._wishes.parts:
-                self._keep(pick)
+                self._complain(pick)
+            elif self.count < self._options.parts:
+                self._write(pick)
 
-    def _keep(self, pick: Sighting) -> None:
-        self.count, self.last_s, self._said = self.count + 1, time.monotonic(), ""
-        if self._last is not pick.frame:  # parts abreast share one
-            write_frame(self._out / "train" / "good", replace(pick.frame, name=f"{self.count:04}"))
-        if self.count == 1 and (camera := made_for(self._settings, pick.frame)):
-            (self._out / FILE).write_bytes(MADE_FOR.dump_json(camera, indent=1))
-        self._last = pick.frame
-        complaints = "".join(f"\n  ! {text}" for text in self._picture_check.complaints(*pick))
-        self._wishes.say(f"Part {self.count} of {self._wishes.parts}{complaints}")
+    def _complain(self, why: str) -> None:
+        if why != self._last_complaint:
+            self._options.say(f"Not kept: {why}.")
+        self._last_complaint = why
+
+    def _write(self, sighting: Sighting) -> None:
+        self.count += 1
+        self.last_part_s = time.monotonic()
+        self._last_complaint = ""
+        if sighting.frame is not self._last_frame:  # parts abreast share one
+            write_frame(self._out / "train" / "good", replace(sighting.frame, name=f"{self.count:04}"))
+        self._last_frame = sighting.frame
+        if self.count == 1:
+            write_made_for(self._out, self._settings, sighting.frame)
+        warnings = [f"  ! {text}" for text in self._picture_check.complaints(sighting.frame, sighting.part)]
+        self._options.say("\n".join([f"Part {self.count} of {self._options.parts}", *warnings]))

@@ -1,9 +1,10 @@
 """Where captures of good parts are kept."""
 
+import shutil
 from datetime import datetime, timezone
 from pathlib import Path
 
-FOLDER = "captures"  # in the state_dir: <product>/<time>/, each a tree that `calibrate` reads
+FOLDER = "captures"  # in the state folder: <product>/<time>/, each a tree that `calibrate` reads
 MAX_KEPT = 3  # captures of a product
 
 
@@ -14,3 +15,8 @@ def captures(state_dir: Path, product: str) -> list[Path]:
 
 def new_capture(state_dir: Path, product: str) -> Path:
     return state_dir / FOLDER / product / f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S.%fZ}"
+
+
+def delete_old_captures(state_dir: Path, product: str) -> None:
+    for folder in captures(state_dir, product)[:-MAX_KEPT]:
+        shutil.rmtree(folder, ignore_errors=True)

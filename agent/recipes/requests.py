@@ -1,4 +1,4 @@
-"""Requests for another recipe, from any thread, and what became of them. `changeover` carries them out."""
+"""Requests for another recipe, from any thread, and what became of them. The station's changeover carries them out."""
 
 import itertools
 import threading
@@ -7,84 +7,92 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..inspection.alarms import Alarm, Alarms
-from ..inspection.handshake import Refused
+from ..inspection.handshake import Handshake
+from ..inspection.port import ChangeOutcome, Refused
 
-Action = Literal["activate", "rollback", "revise", "select"]  # the last is the PLC's change of product
+# The first two come by the station file, `select` from the PLC, and the rest from a person.
+Action = Literal["start", "reload", "select", "activate", "rollback", "revise"]
 
-REMEMBERED = 64
+STATION_FILE = "the station file"  # who asks for a start or a reload
+MAX_REMEMBERED = 64  # finished requests whose outcome can still be asked for
 
 
 @dataclass(eq=False)
-class Change:
-    id: int
+class ChangeRequest:
     action: Action
     who: str
-    arguments: dict[str, Any]
-    outcome: "Future[dict[str, Any]]" = field(default_factory=Future)
+    arguments: dict[str, Any] = field(default_factory=dict)
+    id: int = 0  # 0 for one that did not come through `ChangeRequests`
+    outcome: Future[ChangeOutcome] = field(default_factory=Future)
+
+    @property
+    def by_station_file(self) -> bool:
+        return self.action in ("start", "reload")
 
     def report(self) -> dict[str, Any]:
         """`state` is `working`, `done` (with `recipe` and `recipe_sha`) or `failed` (with `error`)."""
-        return {"id": self.id, **(self.outcome.result() if self.outcome.done() else {"state": "working"})}
+        if not self.outcome.done():
+            return {"id": self.id, "state": "working"}
+        outcome = self.outcome.result()
+        return {"id": self.id, "state": "failed" if outcome.error else "done", **outcome.to_dict()}
 
 
-class Changes:
-    def __init__(self, alarms: Alarms) -> None:
-        self.pending: Change | None = None
-        self.wanted: str | None = None  # the product that the PLC asked for, until it serves
+class ChangeRequests:
+    """At most one request is pending at a time."""
+
+    def __init__(self, handshake: Handshake, alarms: Alarms) -> None:
+        self.pending: ChangeRequest | None = None
         self.lock = threading.RLock()
-        self._alarms, self._ids = alarms, itertools.count(1)
-        self._known: dict[int, Change] = {}
+        self._handshake = handshake
+        self._alarms = alarms
+        self._ids = itertools.count(1)
+        self._by_id: dict[int, ChangeRequest] = {}
 
-    def request(self, action: Action, who: str, arguments: dict[str, Any]) -> Change:
-        """A person's change, during which the recipe in use serves on."""
+    def submit(self, action: Action, who: str, arguments: dict[str, Any]) -> ChangeRequest:
+        """A person's request. The recipe in use serves on while the new one loads."""
         with self.lock:
             if self.pending:
                 raise Refused(f"a change of recipe by {self.pending.who} is under way")
             self.pending = self._new(action, who, arguments)
             return self.pending
 
-    def select(self, product: str, who: str, serving: str, serving_sha: str) -> Change:
-        """The PLC's change, which goes before any other. From now until that product serves, verdicts are faults."""
+    def select(self, product: str, who: str) -> ChangeRequest:
+        """The PLC's request, which cancels any other. From now until that product serves, verdicts are faults."""
         with self.lock:
-            if self.pending and self.pending.action == "select" and self.wanted == product:
-                return self.pending
-            change = self._new("select", who, {"name": product})
-            leaving = self.pending and self.pending.arguments.get("name") not in (None, product)
-            if product == serving and self.wanted is None and not leaving:
-                change.outcome.set_result({"state": "done", "recipe": serving, "recipe_sha": serving_sha})
-                return change
-            self.wanted = product
-            self._alarms.set(Alarm.RECIPE, f"the PLC asked for {product}, which is loading")
-            overtaken, self.pending = self.pending, change
-            if overtaken:
-                overtaken.outcome.set_result({"state": "failed", "error": f"the PLC has since asked for {product}"})
-            return change
+            pending = self.pending
+            if pending and pending.action == "select" and pending.arguments["name"] == product:
+                return pending
+            request = self._new("select", who, {"name": product})
+            pipeline = self._handshake.pipeline
+            is_leaving = pending is not None and pending.arguments.get("name") not in (None, product)
+            if pipeline and pipeline.recipe.name == product and not (self._handshake.awaited_product or is_leaving):
+                request.outcome.set_result(ChangeOutcome(product, pipeline.recipe.sha))
+                return request
+            self._handshake.await_product(product)
+            self.pending = request
+            if pending:
+                pending.outcome.set_result(ChangeOutcome(error=f"the PLC has since asked for {product}"))
+            return request
 
-    def fail(self, change: Change, error: str) -> None:
+    def fail(self, request: ChangeRequest, error: str) -> None:
         with self.lock:
-            if change is not self.pending:
+            if request is not self.pending:
                 return
             self.pending = None
-            if change.action == "select":
-                self._alarms.clear(Alarm.RECIPE)  # so that the cause is logged
-                self._alarms.set(Alarm.RECIPE, f"the PLC asked for {self.wanted}, which cannot serve: {error}")
-            change.outcome.set_result({"state": "failed", "error": error})
+            if request.action == "select" and (product := self._handshake.awaited_product):
+                self._alarms.set_again(Alarm.RECIPE, f"the PLC asked for {product}, which cannot serve: {error}")
+            request.outcome.set_result(ChangeOutcome(error=error))
 
-    def served(self, product: str) -> None:
+    def get(self, request_id: int) -> ChangeRequest:
         with self.lock:
-            if self.wanted == product:
-                self.wanted = None
-                self._alarms.clear(Alarm.RECIPE)
+            if request_id not in self._by_id:
+                raise Refused(f"the station knows no change {request_id}; it may have restarted")
+            return self._by_id[request_id]
 
-    def get(self, change_id: int) -> Change:
-        with self.lock:
-            if change_id not in self._known:
-                raise Refused(f"the station knows no change {change_id}; it may have restarted")
-            return self._known[change_id]
-
-    def _new(self, action: Action, who: str, arguments: dict[str, Any]) -> Change:
-        change = Change(next(self._ids), action, who, arguments)
-        self._known[change.id] = change
-        for old in [one for one in self._known.values() if one.outcome.done()][:-REMEMBERED]:
-            del self._known[old.id]
-        return change
+    def _new(self, action: Action, who: str, arguments: dict[str, Any]) -> ChangeRequest:
+        finished = [request for request in self._by_id.values() if request.outcome.done()]
+        for old in finished[:-MAX_REMEMBERED]:
+            del self._by_id[old.id]
+        request = ChangeRequest(action, who, arguments, next(self._ids))
+        self._by_id[request.id] = request
+        return request

@@ -22,12 +22,12 @@ MIGRATIONS: Sequence[str] = (
         reason      TEXT NOT NULL,
         recipe      TEXT NOT NULL,
         score       REAL,
-        sent        INTEGER NOT NULL,  -- 0 while it is owed to the history topic
+        sent        INTEGER NOT NULL,  -- 0 while it still has to go to the history topic
         picture     TEXT,              -- its frame, relative to the record's folder; may since have been trimmed
         late        TEXT,              -- JSON: what the inspection found after the deadline had passed
         spots       TEXT,              -- JSON: where on the part its defects lie
         result      TEXT NOT NULL,     -- JSON, as published
-        map         BLOB               -- as `maps.packed` writes it; only with a picture
+        map         BLOB               -- as `maps.pack` writes it; only with a picture
     );
     CREATE INDEX by_time ON results (captured_ms);
     CREATE INDEX by_part_id ON results (part_id, captured_ms);
@@ -47,7 +47,7 @@ def open_to_write(folder: Path) -> sqlite3.Connection:
     folder.mkdir(parents=True, exist_ok=True)
     database = sqlite3.connect(folder / NAME, timeout=1.0)
     try:
-        version = _format(database, folder)
+        version = _checked_format(database, folder)
         # The file shrinks when rows go. A power cut may lose the last rows, but never the file.
         database.executescript("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
         database.execute("PRAGMA journal_size_limit = 4000000")
@@ -66,10 +66,10 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
     if not path.is_file():
         raise InputError(f"{path}: nothing is recorded here yet")
     # With no station running and no right to write, SQLite cannot make the files that it shares the log through.
-    frozen = not os.access(folder, os.W_OK) and not Path(f"{path}-wal").exists()
+    immutable = not os.access(folder, os.W_OK) and not Path(f"{path}-wal").exists()
     try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable={frozen:d}", uri=True)) as database:
-            _format(database, folder)
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable={immutable:d}", uri=True)) as database:
+            _checked_format(database, folder)
             yield database
     except sqlite3.Error as error:
         raise InputError(f"{path}: {error}") from None
@@ -106,7 +106,7 @@ def size_bytes(database: sqlite3.Connection) -> int:
     return int(database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0])
 
 
-def _format(database: sqlite3.Connection, folder: Path) -> int:
+def _checked_format(database: sqlite3.Connection, folder: Path) -> int:
     version: int = database.execute("PRAGMA user_version").fetchone()[0]
     if version > len(MIGRATIONS):
         raise InputError(f"{folder / NAME}: format {version} was written by a newer depthgate; upgrade this one")

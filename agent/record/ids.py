@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-LEASE = 10_000
+LEASE = 10_000  # ids that are reserved on disk ahead of use
 # A run on a read-only disk leaves no trace, so a start skips the ids that such a run could have used.
 MAX_IDS_A_SECOND = 100
 EPOCH_S = 1_767_225_600  # 2026: a clock that reads less has not been set
@@ -35,7 +35,9 @@ class ResultIds:
         self._lock = threading.Lock()
         self._wake = threading.Event()
         self._closed = False
-        lease = _read(path) or (UNKNOWN if highest_recorded else None)
+        lease = _read(path)
+        if lease is None and highest_recorded:  # the file is lost, and later ids may have gone unrecorded
+            lease = UNKNOWN
         self._next = max(lease.first_free() if lease else 1, highest_recorded + 1)
         self._renew()
         if self.error and lease is None:
@@ -46,7 +48,7 @@ class ResultIds:
     def take(self) -> int:
         with self._lock:
             taken, self._next = self._next, self._next + 1
-        if taken % (LEASE // 4) == 0:
+        if taken % (LEASE // 4) == 0:  # renew long before the lease runs out
             self._wake.set()
         return taken
 

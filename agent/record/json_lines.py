@@ -8,20 +8,25 @@ from pathlib import Path
 from typing import Any
 
 
-def append(path: Path, **facts: Any) -> None:
+def append(path: Path, **fields: Any) -> None:
     """Add a line with the time, and return once it is on the disk."""
-    line = json.dumps({"at": datetime.now(timezone.utc).isoformat(timespec="seconds"), **facts})
+    now = datetime.now(timezone.utc).isoformat(timespec="seconds")
+    line = json.dumps({"at": now, **fields}).encode() + b"\n"
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b", buffering=0) as file:
-        torn = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"  # by a power cut
-        file.write(b"\n" * bool(torn) + line.encode() + b"\n")
+        size = file.tell()
+        if size and os.pread(file.fileno(), 1, size - 1) != b"\n":  # a power cut tore the last line
+            line = b"\n" + line
+        file.write(line)
         os.fsync(file.fileno())
 
 
 def read(path: Path) -> list[dict[str, Any]]:
     """Oldest first, without any line that a power cut tore."""
+    if not path.exists():
+        return []
     entries = []
-    for line in path.read_bytes().splitlines() if path.exists() else ():
+    for line in path.read_bytes().splitlines():
         with suppress(ValueError):
             entries.append(json.loads(line))
     return entries

@@ -9,19 +9,23 @@ from depthgate.models.arrays import Array
 from depthgate.models.defects import cores_of
 from depthgate.models.maps import AnomalyMap
 
-Share = tuple[float, float, float, float]  # x, y, width and height, as shares of the map's own
+RelativeBox = tuple[float, float, float, float]  # x, y, width and height, as shares of the map's width and height
 
-FINE = 8  # points to a cell of the map
+UPSAMPLE = 8  # points to a cell of the map, so that a box need not end on a cell's edge
 
 
-def defect_mask(found: AnomalyMap, threshold: float, boxes: Sequence[Share], size: tuple[int, int]) -> Array:
+def defect_mask(
+    anomaly_map: AnomalyMap, threshold: float, boxes: Sequence[RelativeBox], size: tuple[int, int]
+) -> Array:
     """(H, W) bool in the frame's pixels: the boxes, or without any, the outline that the station found."""
-    rows, columns = found.values.shape
-    marked = np.zeros((rows * FINE, columns * FINE), np.float32)
+    rows, columns = (UPSAMPLE * cells for cells in anomaly_map.values.shape)
+    marked = np.zeros((rows, columns), np.float32)
     for box in boxes:
-        x, y, width, height = np.multiply(box, marked.shape[::-1] * 2)
+        x, y, width, height = np.multiply(box, (columns, rows, columns, rows))
         marked[int(y) : int(np.ceil(y + height)), int(x) : int(np.ceil(x + width))] = 1
-    for core in () if boxes else cores_of(found.values, threshold):
-        marked += cv2.resize(core.astype(np.float32), marked.shape[::-1])
-    to_cells = np.array([[1, 0, (1 - FINE) / 2], [0, 1, (1 - FINE) / 2], [0, 0, FINE]]) / FINE
-    return AnomalyMap(marked, found.to_frame @ to_cells).on_frame(size) > 0.5
+    if not boxes:
+        for core in cores_of(anomaly_map.values, threshold):
+            marked += cv2.resize(core.astype(np.float32), (columns, rows))
+    offset = (1 - UPSAMPLE) / 2  # lines up the centres of points and cells
+    to_cells = np.array([[1, 0, offset], [0, 1, offset], [0, 0, UPSAMPLE]]) / UPSAMPLE
+    return AnomalyMap(marked, anomaly_map.to_frame @ to_cells).on_frame(size) > 0.5

@@ -3,14 +3,14 @@
 import io
 import json
 import logging
-import os
 import queue
 import shutil
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -22,38 +22,23 @@ from depthgate.models.errors import InputError
 from depthgate.models.recipe import write_whole
 
 from ..config.record import RecordSettings
+from ..inspection.events import ProcessEvent
+from ..inspection.threads import lower_thread_priority
 from . import FOLDER
 
 log = logging.getLogger(__name__)
 
-SHELF = "process"  # in the record's folder
-SHARE = 0.1  # of record.quota_mb, which they take besides
-MAX_KEPT = 1000
+PROCESS = "process"  # in the record's folder
+QUOTA_SHARE = 0.1  # of record.quota_mb, which clips take on top of it
+MAX_EVENTS = 1000
 MAX_WAITING = 8  # each with a clip of a few megabytes
-
-
-@dataclass(frozen=True)
-class ProcessEvent:
-    """One process alarm, from when it was raised."""
-
-    id: str  # its start, as in 20260301T081500.250Z
-    station: str
-    started_at: str  # ISO 8601, UTC
-    ended_at: str | None  # None while it lasts, and if the station was killed meanwhile
-    frame: str  # the one that raised it
-    peak_score: float
-    threshold: float
-    recipe: str
-    recipe_sha: str
-    simulated: bool
-    clip: str | None = None  # its file
-    schema: int = 1
+MAX_CLOSE_S = 5.0
 
 
 def process_events(state_dir: Path, limit: int = 50) -> list[ProcessEvent]:
     """Newest first. `clip` is None until the clip has been written, and if there was no room for it."""
     events = []
-    for path in sorted((state_dir / FOLDER / SHELF).glob("*.json"), reverse=True)[:limit]:
+    for path in sorted((state_dir / FOLDER / PROCESS).glob("*.json"), reverse=True)[:limit]:
         with suppress(OSError, ValueError, TypeError):  # trimmed just now, or not ours
             clip = clip_path(state_dir, path.stem)
             event = ProcessEvent(**json.loads(path.read_bytes()))
@@ -62,70 +47,81 @@ def process_events(state_dir: Path, limit: int = 50) -> list[ProcessEvent]:
 
 
 def clip_path(state_dir: Path, event_id: str) -> Path:
-    return state_dir / FOLDER / SHELF / f"{event_id}.avi"
+    return state_dir / FOLDER / PROCESS / f"{event_id}.avi"
 
 
-def clip_jpegs(event: ProcessEvent, most: int = 12) -> list[bytes]:
-    """Up to so many pictures, evenly from its clip; none if that is gone."""
-    jpegs = []
-    with suppress(OSError, InputError):
-        frames = Video(Path(event.clip)) if event.clip else ()
-        jpegs = [encoded(frame.colour, ".jpg") for frame in frames if frame.colour is not None]
-    return [jpegs[at] for at in np.linspace(0, len(jpegs) - 1, min(most, len(jpegs))).round().astype(int)]
+def clip_jpegs(event: ProcessEvent, max_count: int = 12) -> list[bytes]:
+    """Pictures spread evenly over the event's clip; none if that is gone."""
+    if not event.clip:
+        return []
+    try:
+        jpegs = [encoded(frame.colour, ".jpg") for frame in Video(Path(event.clip)) if frame.colour is not None]
+    except (OSError, InputError):
+        return []
+    indices = np.linspace(0, len(jpegs) - 1, min(max_count, len(jpegs))).round().astype(int)
+    return [jpegs[index] for index in indices]
+
+
+class _Job(NamedTuple):
+    event: ProcessEvent
+    jpegs: Sequence[bytes]
+    fps: float
 
 
 class ProcessRecord:
     """Writes on a thread of its own, so that no alarm waits for the disk."""
 
     def __init__(self, state_dir: Path, settings: RecordSettings, on_drop: Callable[[], None]) -> None:
-        self._state_dir, self._folder = state_dir, state_dir / FOLDER / SHELF
-        self._settings, self._on_drop = settings, on_drop
-        self._waiting: queue.Queue[tuple[ProcessEvent, Sequence[bytes], float] | None] = queue.Queue()
+        self._state_dir = state_dir
+        self._folder = state_dir / FOLDER / PROCESS
+        self._settings = settings
+        self._on_drop = on_drop
+        self._waiting: queue.Queue[_Job | None] = queue.Queue()  # None ends the thread
         self._thread = threading.Thread(target=self._run, name="record process", daemon=True)
         self._thread.start()
 
     def keep(self, event: ProcessEvent, jpegs: Sequence[bytes] = (), fps: float = 0.0) -> None:
-        """In the place of what was kept of it before. Never blocks."""
+        """Write an event, replacing an earlier version of it, and its clip if given. Never blocks."""
         if self._waiting.qsize() < MAX_WAITING:
-            self._waiting.put((event, jpegs, fps))
+            self._waiting.put(_Job(event, jpegs, fps))
         else:
             self._on_drop()
 
     def close(self) -> None:
         self._waiting.put(None)
-        self._thread.join(5)
+        self._thread.join(MAX_CLOSE_S)
 
     def _run(self) -> None:
-        with suppress(OSError):
-            os.nice(5)  # on Linux, of this thread alone
+        lower_thread_priority()
         while job := self._waiting.get():
-            event, jpegs, fps = job
             try:
-                write_whole(self._folder / f"{event.id}.json", json.dumps(asdict(replace(event, clip=None))).encode())
-                if jpegs:
-                    self._write_clip(clip_path(self._state_dir, event.id), jpegs, fps)
-                self._trim(0)
+                self._write(job)
             except (OSError, cv2.error) as error:  # the record of results raises the alarm for a disk that fails
-                log.error("process event %s cannot be kept: %s", event.id, error)
+                log.error("process event %s cannot be kept: %s", job.event.id, error)
                 self._on_drop()
 
-    def _write_clip(self, path: Path, jpegs: Sequence[bytes], fps: float) -> None:
-        if not self._trim(sum(map(len, jpegs))):
-            raise OSError("record.quota_mb or record.min_free_mb leaves no room for its clip")
-        draft = path.with_name(".draft.avi")
-        write_video(draft, (np.asarray(Image.open(io.BytesIO(jpeg))) for jpeg in jpegs), fps)
-        draft.replace(path)
+    def _write(self, job: _Job) -> None:
+        fields = asdict(replace(job.event, clip=None))
+        write_whole(self._folder / f"{job.event.id}.json", json.dumps(fields).encode())
+        if job.jpegs:
+            if not self._make_room(sum(map(len, job.jpegs))):
+                raise OSError("record.quota_mb or record.min_free_mb leaves no room for its clip")
+            draft = self._folder / ".draft.avi"
+            write_video(draft, (np.asarray(Image.open(io.BytesIO(jpeg))) for jpeg in job.jpegs), job.fps)
+            draft.replace(clip_path(self._state_dir, job.event.id))
+        self._make_room(0)
 
-    def _trim(self, wanted_bytes: int) -> bool:
-        """The oldest clips go first, and their events much later. False if so much more cannot be made to fit."""
-        for path in sorted(self._folder.glob("*.json"))[:-MAX_KEPT]:
+    def _make_room(self, needed_bytes: int) -> bool:
+        """The oldest clips go first, and their events much later. False if so many bytes can never fit."""
+        for path in sorted(self._folder.glob("*.json"))[:-MAX_EVENTS]:
             path.with_suffix(".avi").unlink(missing_ok=True)
             path.unlink()
-        clips = {path: path.stat().st_size for path in sorted(self._folder.glob("[0-9]*.avi"), reverse=True)}
+        clip_bytes = {path: path.stat().st_size for path in sorted(self._folder.glob("[0-9]*.avi"), reverse=True)}
         spare_bytes = shutil.disk_usage(self._folder).free - self._settings.min_free_mb * 1e6
-        room_bytes = min(SHARE * self._settings.quota_mb * 1e6, sum(clips.values()) + spare_bytes) - wanted_bytes
-        if room_bytes < 0 < wanted_bytes:
+        room_bytes = min(QUOTA_SHARE * self._settings.quota_mb * 1e6, sum(clip_bytes.values()) + spare_bytes)
+        if needed_bytes > max(room_bytes, 0):
             return False
-        while clips and sum(clips.values()) > room_bytes:
-            clips.popitem()[0].unlink()
+        while clip_bytes and sum(clip_bytes.values()) + needed_bytes > room_bytes:
+            oldest, _ = clip_bytes.popitem()
+            oldest.unlink()
         return True

@@ -11,10 +11,10 @@ from typing import Any, TextIO
 
 from .database import reading, storable
 
-COLUMNS = (
-    *("id", "captured_at", "station", "part_id", "lane", "verdict", "reason", "score", "threshold", "x_mm", "y_mm"),
-    *("age_ms", "recipe", "recipe_sha", "frame", "simulated", "verification", "detail", "picture", "label"),
-)
+CSV_COLUMNS = (
+    "id", "captured_at", "station", "part_id", "lane", "verdict", "reason", "score", "threshold", "x_mm", "y_mm",
+    "age_ms", "recipe", "recipe_sha", "frame", "simulated", "verification", "detail", "picture", "label",
+)  # fmt: skip
 # What a spreadsheet leaves alone: it starts with a letter, and is no truth value or date such as "MAR-1".
 _PLAIN_TEXT = re.compile(
     r"(?!(true|false)\s*$|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[\W\d]+$)[^\W\d_]", re.IGNORECASE
@@ -23,7 +23,7 @@ _PLAIN_TEXT = re.compile(
 
 @dataclass(frozen=True)
 class Filter:
-    """Which results. What is left None does not narrow them."""
+    """Which results are wanted. A field that is None matches all."""
 
     id: int | None = None
     part_id: str | None = None
@@ -45,6 +45,16 @@ def find(folder: Path, wanted: Filter, limit: int = -1, newest_first: bool = Fal
             yield {**json.loads(result), "picture": kept, "late": late and json.loads(late)}
 
 
+def by_id(folder: Path, result_id: int) -> dict[str, Any] | None:
+    return next(find(folder, Filter(id=result_id)), None)
+
+
+def scored_threshold(result: dict[str, Any]) -> float | None:
+    """The threshold that a recorded part's map goes with, also if the part was scored after its deadline."""
+    threshold: float | None = (result["late"] or result)["threshold"]
+    return threshold
+
+
 def epoch_ms(moment: datetime) -> int:
     return int(moment.timestamp()) * 1000 + moment.microsecond // 1000
 
@@ -52,24 +62,30 @@ def epoch_ms(moment: datetime) -> int:
 def where(wanted: Filter) -> tuple[str, list[Any]]:
     """The SQL clause, which may be empty, and its values."""
     names = [name for name in ("id", "part_id", "reason", "verdict", "recipe") if getattr(wanted, name) is not None]
-    # A plus keeps SQLite off a column's index, which leaves it the one that narrows most.
-    indexed = names[:1] + ["recipe"] * (wanted.id is None and wanted.part_id is None)
-    tests = {f"{'' if name in indexed else '+'}{name} = ?": getattr(wanted, name) for name in names}
-    for test, moment in (("captured_ms >= ?", wanted.since), ("captured_ms < ?", wanted.until)):
-        if moment:
-            tests[test] = epoch_ms(moment)
-    values = [storable(value) if isinstance(value, str) else value for value in tests.values()]
-    return f"WHERE {' AND '.join(tests)}" if tests else "", values
+    # SQLite is left only the index that narrows most: that of the first name, with the recipe where there is one.
+    indexed = names[:1]
+    if wanted.id is None and wanted.part_id is None:
+        indexed.append("recipe")
+    conditions = {}
+    for name in names:
+        column = name if name in indexed else f"+{name}"  # a plus keeps SQLite off a column's index
+        conditions[f"{column} = ?"] = getattr(wanted, name)
+    if wanted.since:
+        conditions["captured_ms >= ?"] = epoch_ms(wanted.since)
+    if wanted.until:
+        conditions["captured_ms < ?"] = epoch_ms(wanted.until)
+    clause = f"WHERE {' AND '.join(conditions)}" if conditions else ""
+    return clause, [storable(value) if isinstance(value, str) else value for value in conditions.values()]
 
 
 def write_csv(results: Iterable[dict[str, Any]], out: TextIO) -> int:
     """Write a row for each result, and return how many."""
     # All text is quoted, so that it holds together where the spreadsheet splits at semicolons or tabs too.
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(COLUMNS)
+    writer.writerow(CSV_COLUMNS)
     count = 0
     for result in results:
-        writer.writerow(result[name] if name == "captured_at" else _cell(result.get(name)) for name in COLUMNS)
+        writer.writerow(result[name] if name == "captured_at" else _cell(result.get(name)) for name in CSV_COLUMNS)
         count += 1
     return count
 

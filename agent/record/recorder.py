@@ -1,4 +1,4 @@
-"""The record, as a link of the station."""
+"""Listens to a station's results, and writes them and chosen frames to the record."""
 
 import threading
 from collections.abc import Callable
@@ -7,18 +7,22 @@ from pathlib import Path
 
 from depthgate.models.frame import Frame
 
-from ..inspection.alarms import Alarm
-from ..inspection.events import Event, LateScore
-from ..inspection.state import Line
+from ..config import StationFile
+from ..inspection.alarms import Alarm, Alarms
+from ..inspection.events import Event, Events, LateScore
 from . import FOLDER
 from .database import highest_id
-from .frame_recorder import Album
+from .frame_recorder import FrameRecorder
+from .frames import FRAMES
 from .ids import ResultIds
 from .journal import Journal
 
 WRITE_EVERY_S = 0.05
 RETRY_EVERY_S = 1.0
 RESULTS_SHARE = 0.5  # of the quota; the frames have whatever the results leave
+# How long a stop waits for what is still to be written.
+CLOSE_FRAMES_S = 8.0
+CLOSE_RESULTS_S = 3.0
 
 
 def open_ids(state_dir: Path) -> ResultIds:
@@ -27,37 +31,46 @@ def open_ids(state_dir: Path) -> ResultIds:
 
 
 class Recorder:
-    """Every verdict into SQLite and chosen frames onto the disk, from threads of its own. Never raises.
+    """Writes from threads of its own, and never raises: a disk that fails is an alarm.
 
-    Its `backlog` is MQTT's Backlog, so close it after MQTT; that closes `ids` too. `count_parts(frame)` says how many
-    whole parts a frame shows: only a pass that was alone may be taught from. It is called on the record's thread.
+    The PLC links use its `backlog`, so close it after them. That closes `ids` too.
     """
 
-    def __init__(self, line: Line, ids: ResultIds, count_parts: Callable[[Frame], int]) -> None:
-        folder = line.config.state_dir / FOLDER
-        self._line, self._ids = line, ids
-        self.backlog = Journal(folder, owes_history=line.config.mqtt is not None)
-        on_drop = partial(line.events.count_drop, "frames")
-        on_drop(0)
-        self._album = Album(folder / "frames", line.config.record, count_parts, self.backlog.note_picture, on_drop)
+    def __init__(
+        self,
+        config: StationFile,
+        events: Events,
+        alarms: Alarms,
+        ids: ResultIds,
+        count_parts: Callable[[Frame], int],  # the whole parts in a frame; only a pass that was alone may teach
+    ) -> None:
+        folder = config.state_dir / FOLDER
+        self._settings = config.record
+        self._events = events
+        self._alarms = alarms
+        self._ids = ids
+        self.backlog = Journal(folder, keeps_backlog=config.mqtt is not None)
+        events.count_drop("frames", 0)
+        on_drop = partial(events.count_drop, "frames")
+        self._frames = FrameRecorder(folder / FRAMES, config.record, count_parts, self.backlog.note_picture, on_drop)
         self._closing = threading.Event()
-        line.events.listen("record", self._take)
+        events.listen("record", self._on_event)
         self._thread = threading.Thread(target=self._run, name="record", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
-        self._album.close(timeout_s=8)
+        self._frames.close(CLOSE_FRAMES_S)
         self._closing.set()
-        self._thread.join(3)
+        self._thread.join(CLOSE_RESULTS_S)
         self._ids.close()
 
-    def _take(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if isinstance(event, LateScore):
             self.backlog.note_late(event.result)
         elif not self.backlog.add(event.result):
-            self._line.events.count_drop("record")
+            self._events.count_drop("record")
         if event.frame:
-            self._album.offer(event.result, event.frame)
+            self._frames.offer(event.result, event.frame)
 
     def _run(self) -> None:
         written = self._write()
@@ -67,17 +80,16 @@ class Recorder:
         self.backlog.close()
 
     def _write(self) -> bool:
+        """Store what waits, and bring the `disk` alarm up to date. Returns whether the results were stored."""
         failure = None
         try:
             self.backlog.write()
-            room_bytes = self._line.config.record.quota_mb * 1e6 * RESULTS_SHARE
-            self._album.database_bytes, never_sent = self.backlog.trim(room_bytes)
-            self._line.events.count_drop("history", never_sent)
+            trimmed = self.backlog.trim(self._settings.quota_mb * 1e6 * RESULTS_SHARE)
+            self._frames.database_bytes = trimmed.size_bytes
+            self._events.count_drop("history", trimmed.unsent)
         except Exception as error:  # this thread must live on, to raise the alarm and try again
             failure = f"results cannot be recorded: {error}"
-        ids_failure = self._ids.error and f"result ids cannot be reserved: {self._ids.error}"
-        if causes := [str(cause) for cause in (failure, self._album.error, ids_failure, self.backlog.damage) if cause]:
-            self._line.alarms.set(Alarm.DISK, "; ".join(causes))
-        else:
-            self._line.alarms.clear(Alarm.DISK)
+        ids_failure = f"result ids cannot be reserved: {self._ids.error}" if self._ids.error else None
+        causes = [cause for cause in (failure, self._frames.error, ids_failure, self.backlog.damage) if cause]
+        self._alarms.update(Alarm.DISK, "; ".join(causes) or None)
         return failure is None

@@ -1,85 +1,115 @@
-"""Changes to a station from its command line: through the station if it runs, and else in its state folder."""
+"""A station as its command line sees it: through the control socket if it runs, and else through its state folder."""
 
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from depthgate.models.errors import InputError
 from depthgate.models.recipe import Recipe
 
-from ..config import StationFile
-from ..recipes.activation import Succession
-from ..recipes.requests import Action, Change
-from ..recipes.store import RecipeBook
-from ..record import audit, marks
-from ..station.links import sole_use
-from .control import NotRunning, ask, user_name
+from ..cameras import Camera, open_camera
+from ..cameras.made_for import filled_in
+from ..config import StationFile, read_station_file
+from ..config.camera import CameraSettings
+from ..recipes.activation import RecipeActivation, audit_request
+from ..recipes.requests import Action, ChangeRequest
+from ..recipes.store import RecipeStore
+from ..record import audit
+from ..record.state_folder import lock_state_folder
+from .control import NotRunning, ask, audit_name
+from .frame_tap import FrameTap
 
 POLL_S = 0.05
 
 
-class Desk:
+class StationClient:
     def __init__(self, config: StationFile) -> None:
         os.umask(0o007)  # the station, another user of the same group, must be able to change what is written here
-        self.config, self.book = config, RecipeBook(config)
-        self.who = f"{user_name(os.getuid())} (control)"
+        self.config = config
+        self.store = RecipeStore(config)
+        self.who = audit_name(os.getuid())
+
+    @classmethod
+    def of(cls, station_file: Path) -> "StationClient":
+        return cls(read_station_file(station_file))
 
     def ask(self, name: str, /, **arguments: Any) -> dict[str, Any]:
         return ask(self.config.state_dir, name, **arguments)
 
-    def status(self) -> dict[str, Any] | None:
-        """None when the station is not running."""
+    def is_running(self) -> bool:
         try:
-            return dict(self.ask("status")["status"])
+            self.ask("status")
         except NotRunning:
-            return None
+            return False
+        return True
+
+    @property
+    def active_product(self) -> str:
+        return self.store.active_file().stem
 
     def locate(self, given: Path | None) -> Path:
         """A recipe's file from its path, its product or the start of its sha; with nothing, the active one."""
         if given is None:
-            return self.book.active()
-        if not given.exists() and given.name == str(given):
-            for look_up in (self.book.file_for, self.book.find):
-                with suppress(InputError):
-                    return look_up(given.name)
+            return self.store.active_file()
+        is_bare_name = given.name == str(given)
+        if is_bare_name and not given.exists():
+            with suppress(InputError):
+                return self.store.file_for(given.name)
+            with suppress(InputError):
+                return self.store.find(given.name)
         return given
 
     def recipe_of(self, product: str) -> Recipe | None:
         """None for a product that has none yet."""
         try:
-            path = self.book.file_for(product)
+            path = self.store.file_for(product)
         except InputError:
             return None
         return Recipe.read(path) if path.exists() else None
 
+    @contextmanager
+    def camera(self, recipe: Recipe | None) -> Iterator[tuple[Camera, CameraSettings]]:
+        """The running station's frames, or else the camera itself; and the settings that the frames are taken with."""
+        settings = self.config.camera
+        # In `plc` mode an unpaced file moves on only with triggers. It is a file, so we can open it ourselves.
+        waits_for_triggers = not settings.paced and self.config.trigger.mode == "plc"
+        if self.is_running() and not waits_for_triggers:
+            serving = self.recipe_of(self.active_product)
+            yield FrameTap(self.config.state_dir, settings.live), filled_in(settings, serving) if serving else settings
+            return
+        if recipe:
+            settings = filled_in(settings, recipe)
+        every_frame_once = settings.model_copy(update={"fps": None, "loop": False})
+        with closing(open_camera(settings if settings.live else every_frame_once)) as camera:
+            yield camera, settings
+
     def activate(self, recipe: Recipe, allow_escapes: bool, detail: str = "") -> str:
-        """`recipe` is from the book. Returns what happened, in words, or raises InputError."""
+        """`recipe` is from the store. Returns what happened, in words, or raises InputError."""
         return self._change("activate", sha=recipe.sha, name=recipe.name, allow_escapes=allow_escapes, detail=detail)
 
     def activate_file(self, path: Path, product: str | None, allow_escapes: bool) -> str:
         try:
-            recipe = self.book.add(path, product)
+            recipe = self.store.add_file(path, product)
         except InputError as error:
-            self.note("activate refused", detail=str(error))
+            self.note_refusal(str(error))
             raise
         return self.activate(recipe, allow_escapes)
 
     def roll_back(self) -> str:
         return self._change("rollback")
 
-    def mark(self, result_id: int, truth: marks.Truth | None) -> bool:
-        return marks.mark(self.config.state_dir, result_id, truth, self.who)
-
-    def note(self, action: str, before: Any = None, after: Any = None, detail: str = "") -> None:
-        audit.note(self.config.state_dir, self.who, action, before, after, detail)
+    def note_refusal(self, detail: str) -> None:
+        """Audit an activation that was refused before it reached the station."""
+        audit.note(self.config.state_dir, self.who, "activate refused", detail=detail)
 
     def _change(self, action: Action, **arguments: Any) -> str:
         try:
             change = self.ask(action, **arguments)["change"]
         except NotRunning:
-            recipe = self._change_at_rest(Change(0, action, self.who, arguments))
+            recipe = self._change_while_stopped(ChangeRequest(action, self.who, arguments))
             return f"{recipe.name} {recipe.sha[:12]} is active, and will serve when the station starts."
         while change["state"] == "working":
             time.sleep(POLL_S)
@@ -89,17 +119,16 @@ class Desk:
         warning = f" Warning: {change['warning']}" if "warning" in change else ""
         return f"{change['recipe']} {change['recipe_sha'][:12]} is active.{warning}"
 
-    def _change_at_rest(self, change: Change) -> Recipe:
-        with sole_use(self.config.state_dir):
+    def _change_while_stopped(self, request: ChangeRequest) -> Recipe:
+        with lock_state_folder(self.config.state_dir):
             old = None
             with suppress(InputError):  # a damaged recipe is a good reason for a change
-                old = self.book.add(self.book.active())
-            succession = Succession(self.config, change, old, self.book.choice())
+                old = self.store.add_file(self.store.active_file())
+            activation = RecipeActivation(self.config, request, self.store.choice(), old)
             try:
-                recipe = succession.prove(succession.find()).recipe
+                loaded = activation.load()
             except InputError as error:
-                succession.audit(None, str(error))
+                audit_request(self.config.state_dir, request, old, refusal=str(error))
                 raise InputError(f"the recipe in use stays: {error}") from None
-            self.book.choose(succession.choice_with(recipe))
-            succession.audit(recipe)
-            return recipe
+            activation.record(loaded)
+            return loaded.inspector.recipe

@@ -16,34 +16,26 @@ from depthgate.models.errors import InputError
 
 from ..config.plain_yaml import read_yaml
 
-NAME = "control.sock"
+FILE = "control.sock"  # in the state folder
 MAX_BYTES = 65536
 TIMEOUT_S = 5.0
+POLL_S = 0.1  # for the end of the server
+BYTES = "bytes"  # the key in a reply for the raw data that follows its line of JSON
+PEER_CREDENTIALS = struct.Struct("iII")  # process, user and group
 
-BYTES = "bytes"  # in a reply: what follows its line of JSON
-
-Obey = Callable[[str, dict[str, Any], str], dict[str, Any]]  # a command's name, arguments and asker, to its reply
+Handler = Callable[[str, dict[str, Any], str], dict[str, Any]]  # from a command's name, arguments and asker
 
 
 class NotRunning(InputError):
     """No station keeps its state there now."""
 
 
-def user_name(uid: int) -> str:
+def audit_name(uid: int) -> str:
+    """How the audit trail names a user of the command line."""
     try:
-        return pwd.getpwuid(uid).pw_name
+        return f"{pwd.getpwuid(uid).pw_name} (control)"
     except KeyError:
-        return f"user {uid}"
-
-
-@contextmanager
-def _address(state_dir: Path) -> Iterator[str]:
-    """A socket's path may have only 107 bytes, so it is reached through a descriptor of its folder."""
-    folder = os.open(state_dir, os.O_PATH | os.O_DIRECTORY)
-    try:
-        yield f"/proc/self/fd/{folder}/{NAME}"
-    finally:
-        os.close(folder)
+        return f"user {uid} (control)"
 
 
 def state_dir_of(station_file: Path) -> Path:
@@ -56,14 +48,15 @@ def state_dir_of(station_file: Path) -> Path:
 
 
 def ask(state_dir: Path, name: str, /, **arguments: Any) -> dict[str, Any]:
-    """The reply of the station that keeps its state there."""
+    """Send a command to the station that keeps its state there, and return its reply. A refusal is an InputError."""
     try:
-        with _address(state_dir) as address, socket.socket(socket.AF_UNIX) as link:
-            link.settimeout(TIMEOUT_S)
-            link.connect(address)
-            link.sendall(json.dumps([name, arguments]).encode() + b"\n")
-            with link.makefile("rb") as answer:
-                reply: dict[str, Any] = json.loads(answer.readline()) | {BYTES: answer.read()}
+        with _address(state_dir) as address, socket.socket(socket.AF_UNIX) as sock:
+            sock.settimeout(TIMEOUT_S)
+            sock.connect(address)
+            sock.sendall(json.dumps([name, arguments]).encode() + b"\n")
+            with sock.makefile("rb") as answer:
+                reply: dict[str, Any] = json.loads(answer.readline())
+                reply[BYTES] = answer.read()
     except (FileNotFoundError, ConnectionRefusedError):
         raise NotRunning(f"{state_dir}: no station is running here") from None
     except PermissionError:
@@ -78,24 +71,24 @@ def ask(state_dir: Path, name: str, /, **arguments: Any) -> dict[str, Any]:
 class ControlSocket:
     """Only the holder of the state folder's lock may open it, since it takes over any socket that is there."""
 
-    def __init__(self, state_dir: Path, obey: Obey) -> None:
-        class Caller(socketserver.StreamRequestHandler):
+    def __init__(self, state_dir: Path, handler: Handler) -> None:
+        class Connection(socketserver.StreamRequestHandler):
             timeout = TIMEOUT_S
 
             def handle(self) -> None:
                 with suppress(OSError):
-                    reply = _reply(obey, self.rfile.readline(MAX_BYTES), _caller(self.request))
-                    following = reply.pop(BYTES, ())
-                    for piece in (json.dumps(reply).encode() + b"\n", *following):
+                    reply = _reply(handler, self.rfile.readline(MAX_BYTES), _caller(self.request))
+                    raw_data = reply.pop(BYTES, ())
+                    for piece in (json.dumps(reply).encode() + b"\n", *raw_data):
                         self.request.sendall(piece)
 
-        self._path = state_dir / NAME
+        self._path = state_dir / FILE
         self._path.unlink(missing_ok=True)
         with _address(state_dir) as address:
-            self._server = socketserver.ThreadingUnixStreamServer(address, Caller)
+            self._server = socketserver.ThreadingUnixStreamServer(address, Connection)
         self._path.chmod(0o660)
         self._server.daemon_threads = True
-        threading.Thread(target=self._server.serve_forever, args=(0.1,), name="control", daemon=True).start()
+        threading.Thread(target=self._server.serve_forever, args=(POLL_S,), name="control", daemon=True).start()
 
     def close(self) -> None:
         self._server.shutdown()
@@ -104,16 +97,26 @@ class ControlSocket:
             self._path.unlink()
 
 
-def _caller(link: socket.socket) -> str:
-    """The kernel's word for who is asking."""
-    _, uid, _ = struct.unpack("iII", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII")))
-    return user_name(uid)
+@contextmanager
+def _address(state_dir: Path) -> Iterator[str]:
+    """A socket's path may have only 107 bytes, so it is reached through a descriptor of its folder."""
+    folder = os.open(state_dir, os.O_PATH | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{folder}/{FILE}"
+    finally:
+        os.close(folder)
 
 
-def _reply(obey: Obey, request: bytes, who: str) -> dict[str, Any]:
+def _caller(sock: socket.socket) -> str:
+    """Who is asking, according to the kernel."""
+    _, uid, _ = PEER_CREDENTIALS.unpack(sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, PEER_CREDENTIALS.size))
+    return audit_name(uid)
+
+
+def _reply(handler: Handler, request: bytes, who: str) -> dict[str, Any]:
     try:
         name, arguments = json.loads(request)
         name, arguments = str(name), dict(arguments)
     except (ValueError, TypeError, RecursionError):
         return {"ok": False, "error": "expected [name, arguments] as one line of JSON"}
-    return obey(name, arguments, who)
+    return handler(name, arguments, who)

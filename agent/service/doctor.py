@@ -2,12 +2,11 @@
 
 import ctypes
 import os
-import re
 import secrets
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -18,25 +17,33 @@ from depthgate.models.recipe import Recipe
 from depthgate.models.resolution import Resolution
 from depthgate.models.runtimes.hardware import has_gpu, runtimes_present, why_absent
 
-from ..cameras import CameraLost, EndOfFrames, load_sdk, open_camera
+from ..cameras import CameraLost, EndOfFrames, check_camera, open_camera
 from ..cameras.made_for import filled_in, other_camera, settings_for
 from ..config import StationFile
-from ..config.plc.mqtt import on_this_machine
+from ..config.camera import DEFAULT_FPS, CameraSettings
+from ..config.plc.mqtt import MqttSettings
 from ..plc.mqtt.connection import CONNECT_S, Connection
-from ..recipes.store import RecipeBook
+from ..recipes.file_edits import FileEdits
+from ..recipes.store import RecipeStore
 from ..record.ids import EPOCH_S
+from ..record.state_folder import is_locked
 from .control import ask
 
 FIRST_FRAME_S = 10.0
 USB_DEVICES = Path("/sys/bus/usb/devices")
+USB_3_MBIT = 5000
+MAX_BLUR_PIXELS = 2
 TIME_ERROR = 5  # adjtimex(2): the clock is not synchronised
 MEND_CAMERA = "plug it into a USB 3 port, close other programs that use it, and check the camera section"
+
+Level = Literal["ok", "warning", "failed"]
+StationStatus = dict[str, Any] | None  # None when no station runs, and empty when one runs but cannot be asked
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     check: str
-    level: Literal["ok", "warning", "failed"]
+    level: Level
     found: str
     mend: str | None = None
 
@@ -44,34 +51,32 @@ class Diagnosis:
 def examine(config: StationFile) -> Iterator[Diagnosis]:
     """A running station owns its camera, so it is asked instead."""
     status = _status(config)
-    with suppress(InputError, OSError):  # the recipe's own check says why
-        recipe = Recipe.read(RecipeBook(config).active())
-        config = config.model_copy(update={"camera": filled_in(config.camera, recipe)})
-    camera, frame = (_camera_in_use(status), None) if status is not None else _camera(config)
+    recipe, unreadable = None, ""
+    try:
+        recipe = Recipe.read(RecipeStore(config).active_file())
+    except (InputError, OSError) as error:
+        unreadable = str(error)
+    settings = filled_in(config.camera, recipe) if recipe else config.camera
+
+    camera, frame = _camera(settings) if status is None else (_camera_in_use(status), None)
     yield camera
-    yield _usb(config)
+    yield _usb(settings)
     yield _runtime(config)
-    yield _recipe(config, frame)
-    yield from _optics(config)
+    if recipe:
+        yield _recipe(config, recipe, frame, running=status is not None)
+        yield _optics(recipe, settings)
+    else:
+        yield Diagnosis("recipe", "failed", unreadable, "copy it again, or make one with depthgate calibrate")
     yield _broker(config, status)
     yield _disk(config, status)
     yield _clock()
 
 
-def _status(config: StationFile) -> dict[str, Any] | None:
-    """None when no station runs, and empty when one runs but cannot be asked."""
+def _status(config: StationFile) -> StationStatus:
     try:
         return dict(ask(config.state_dir, "status")["status"])
     except InputError:
-        return {} if _is_locked(config.state_dir) else None
-
-
-def _is_locked(state_dir: Path) -> bool:
-    """Read from the kernel's list: trying the lock could turn away a station that is starting just then."""
-    try:
-        return bool(re.search(rf"FLOCK .*:{state_dir.stat().st_ino} ", Path("/proc/locks").read_text()))
-    except OSError:
-        return False
+        return {} if is_locked(config.state_dir) else None
 
 
 def _camera_in_use(status: dict[str, Any]) -> Diagnosis:
@@ -88,49 +93,50 @@ def _camera_in_use(status: dict[str, Any]) -> Diagnosis:
     return Diagnosis("camera", "ok", "the running station is getting frames")
 
 
-def _camera(config: StationFile) -> tuple[Diagnosis, Frame | None]:
+def _camera(settings: CameraSettings) -> tuple[Diagnosis, Frame | None]:
     try:
-        frame = _first_frame(config)
+        frame = _first_frame(settings)
     except (CameraLost, InputError) as error:
-        return Diagnosis(
-            "camera", "failed", str(error), MEND_CAMERA if config.camera.live else "fix camera.source"
-        ), None
+        mend = MEND_CAMERA if settings.live else "fix camera.source"
+        return Diagnosis("camera", "failed", str(error), mend), None
     channels = " and ".join(name for name in ("colour", "depth") if getattr(frame, name) is not None)
-    return Diagnosis("camera", "ok", "{} gives {} at {}x{}".format(frame.origin, channels, *frame.size)), frame
+    width, height = frame.size
+    return Diagnosis("camera", "ok", f"{frame.origin} gives {channels} at {width}x{height}"), frame
 
 
-def _first_frame(config: StationFile) -> Frame:
-    if config.camera.live:
-        load_sdk()
-        from ..cameras.realsense.devices import find
+def _first_frame(settings: CameraSettings) -> Frame:
+    check_camera(settings)
+    if settings.kind == "realsense":
+        from ..cameras.realsense.devices import find_device
 
-        find(config.camera.serial)  # says at once what is not attached
-    why, give_up_s = CameraLost("no frame came"), time.monotonic() + FIRST_FRAME_S
-    with closing(open_camera(config.camera)) as camera:
+        find_device(settings.serial)  # says at once what is not attached
+    failure = CameraLost("no frame came")
+    give_up_s = time.monotonic() + FIRST_FRAME_S
+    with closing(open_camera(settings)) as camera:
         while time.monotonic() < give_up_s:
             try:
                 if frame := camera.read(0.2):
                     return frame
             except CameraLost as lost:
-                why = lost
+                failure = lost
             except EndOfFrames:
                 break
-    raise why
+    raise failure
 
 
-def _usb(config: StationFile) -> Diagnosis:
+def _usb(settings: CameraSettings) -> Diagnosis:
     """From the kernel's own list, since even asking the SDK sends commands to a camera in use."""
-    if not config.camera.live:
+    if settings.kind != "realsense":
         return Diagnosis("usb", "ok", "not used by this source")
-    named = (file for file in USB_DEVICES.glob("*/product") if b"RealSense" in file.read_bytes())
-    speeds = {file.parent.name: float(file.with_name("speed").read_text()) for file in named}
+    devices = [file.parent for file in USB_DEVICES.glob("*/product") if b"RealSense" in file.read_bytes()]
+    speeds = {device.name: float((device / "speed").read_text()) for device in devices}
     if not speeds:
         return Diagnosis("usb", "warning", "no RealSense is on USB", "check its cable, and that lsusb lists it")
     found = ", ".join(f"port {port} runs at {speed:g} Mbit/s" for port, speed in speeds.items())
-    if min(speeds.values()) < 5000:
-        level: Literal["warning", "failed"] = "failed" if max(speeds.values()) < 5000 else "warning"
-        return Diagnosis("usb", level, f"{found}; USB 2 is too slow", "use a USB 3 port and cable, without a hub")
-    return Diagnosis("usb", "ok", found)
+    if min(speeds.values()) >= USB_3_MBIT:
+        return Diagnosis("usb", "ok", found)
+    level: Level = "failed" if max(speeds.values()) < USB_3_MBIT else "warning"  # the slow one may be another's
+    return Diagnosis("usb", level, f"{found}; USB 2 is too slow", "use a USB 3 port and cable, without a hub")
 
 
 def _runtime(config: StationFile) -> Diagnosis:
@@ -144,11 +150,7 @@ def _runtime(config: StationFile) -> Diagnosis:
     return Diagnosis("runtime", "ok", f"{config.runtime} is present")
 
 
-def _recipe(config: StationFile, frame: Frame | None) -> Diagnosis:
-    try:
-        recipe = Recipe.read(RecipeBook(config).active())
-    except (InputError, OSError) as error:
-        return Diagnosis("recipe", "failed", str(error), "copy it again, or make one with depthgate calibrate")
+def _recipe(config: StationFile, recipe: Recipe, frame: Frame | None, running: bool) -> Diagnosis:
     mend = "set camera.width, camera.height and the exposure as they were at calibration, or recalibrate"
     if frame and (mismatch := recipe.mismatch(frame) or other_camera(recipe, frame)):
         return Diagnosis("recipe", "failed", mismatch, mend)
@@ -156,53 +158,54 @@ def _recipe(config: StationFile, frame: Frame | None) -> Diagnosis:
         settings_for(config.camera, recipe)
     except InputError as error:
         return Diagnosis("recipe", "failed", str(error), mend)
-    return Diagnosis("recipe", "ok", f"{recipe.name} is whole" + (", and fits the camera" if frame else ""))
+    if unused := list(FileEdits(config, RecipeStore(config).choice()).unused(running)):
+        mend = "to use that file, reload or start the station; if this stays, run depthgate recipe activate FILE"
+        return Diagnosis("recipe", "warning", "; ".join(unused), mend)
+    found = f"{recipe.name} is whole, and fits the camera" if frame else f"{recipe.name} is whole"
+    return Diagnosis("recipe", "ok", found)
 
 
-def _optics(config: StationFile) -> Iterator[Diagnosis]:
+def _optics(recipe: Recipe, settings: CameraSettings) -> Diagnosis:
     """From what calibration measured, at this file's frame rate and exposure."""
-    try:
-        view = Recipe.read(RecipeBook(config).active()).view
-    except (InputError, OSError):
-        return  # the recipe's own check says why
-    resolution = Resolution.of(view, config.camera.fps or 30, config.camera.exposure_us)
+    resolution = Resolution.of(recipe.view, settings.fps or DEFAULT_FPS, settings.exposure_us)
     found = " ".join(resolution.in_words())
-    if resolution.blur > 2 * resolution.inspected_pixel:
-        yield Diagnosis("optics", "warning", found, "shorten camera.exposure_us, add light, and calibrate again")
-    else:
-        yield Diagnosis("optics", "ok", found)
+    if resolution.blur > MAX_BLUR_PIXELS * resolution.inspected_pixel:
+        return Diagnosis("optics", "warning", found, "shorten camera.exposure_us, add light, and calibrate again")
+    return Diagnosis("optics", "ok", found)
 
 
-def _broker(config: StationFile, status: dict[str, Any] | None) -> Diagnosis:
-    if (mqtt := config.mqtt) is None:
+def _broker(config: StationFile, status: StationStatus) -> Diagnosis:
+    mqtt = config.mqtt
+    if mqtt is None:
         return Diagnosis("broker", "ok", "not used")
-    where, mend = "{}:{}".format(*mqtt.address), "start the broker, and check mqtt.host, port, password and tls"
-    if not (config.may_signal_afar or on_this_machine(mqtt.host)):
-        found = f"{where} is another machine, which a replay or a simulation may not signal"
+    if not (config.may_signal_other_machines or mqtt.on_this_machine):
+        found = f"{mqtt.address_text} is another machine, which a replay or a simulation may not signal"
         return Diagnosis("broker", "failed", found, "use a broker on this machine, or set allow_remote_replay")
-    if status and (trouble := status["alarms"].get("duplicate_station")):
-        return Diagnosis("broker", "failed", trouble, "give each station its own name")
-    if status and status["state"] != "starting":  # it may hold a password that only systemd hands out
-        trouble = status["alarms"].get("broker")
-        return (
-            Diagnosis("broker", "failed", trouble, mend) if trouble else Diagnosis("broker", "ok", f"{where} is in use")
-        )
-    if mqtt.password_credential and "CREDENTIALS_DIRECTORY" not in os.environ:
+    if status and (duplicate := status["alarms"].get("duplicate_station")):
+        return Diagnosis("broker", "failed", duplicate, "give each station its own name")
+    if status and status["state"] != "starting":  # ask it, as it may hold a password that only systemd hands out
+        trouble, found = status["alarms"].get("broker"), f"{mqtt.address_text} is in use"
+    elif mqtt.password_credential and "CREDENTIALS_DIRECTORY" not in os.environ:
         return Diagnosis("broker", "warning", "only the service gets the password", "run doctor while the station runs")
-    outcomes: list[str | None] = []
-    try:
-        # Under a name of its own, and with no will, topic or message.
-        with closing(Connection(mqtt, f"depthgate-doctor-{secrets.token_hex(4)}", on_change=outcomes.append)) as link:
-            link.start()
-            trouble = outcomes[0] if link.tried.wait(4 * CONNECT_S) else "no answer"
-    except InputError as error:
-        trouble = str(error)
+    else:
+        trouble, found = _try_to_connect(mqtt), f"{mqtt.address_text} lets us in"
     if trouble:
-        return Diagnosis("broker", "failed", f"{where}: {trouble}", mend)
-    return Diagnosis("broker", "ok", f"{where} lets us in")
+        return Diagnosis("broker", "failed", trouble, "start the broker, and check mqtt.host, port, password and tls")
+    return Diagnosis("broker", "ok", found)
 
 
-def _disk(config: StationFile, status: dict[str, Any] | None) -> Diagnosis:
+def _try_to_connect(mqtt: MqttSettings) -> str | None:
+    """What went wrong, if anything. It connects under an id of its own, and with no will, topic or message."""
+    outcomes: list[str | None] = []
+    client_id = f"depthgate-doctor-{secrets.token_hex(4)}"
+    with closing(Connection(mqtt, client_id, on_change=outcomes.append)) as connection:
+        connection.start()
+        # Each of two versions of MQTT may take its time to connect, and again to answer.
+        trouble = outcomes[0] if connection.first_attempt_over.wait(4 * CONNECT_S) else "no answer"
+    return trouble and f"{mqtt.address_text}: {trouble}"
+
+
+def _disk(config: StationFile, status: StationStatus) -> Diagnosis:
     folder = next(path for path in (config.state_dir, *config.state_dir.parents) if os.path.exists(path))  # noqa: PTH110
     mend = "free some space, check the disk and its permissions, or move state_dir"
     if status and (trouble := status["alarms"].get("disk")):
@@ -217,7 +220,8 @@ def _disk(config: StationFile, status: dict[str, Any] | None) -> Diagnosis:
 
 
 def _clock() -> Diagnosis:
-    now, mend = time.strftime("%Y-%m-%d %H:%M %Z"), "run timedatectl set-ntp true, with a time server in reach"
+    now = time.strftime("%Y-%m-%d %H:%M %Z")
+    mend = "run timedatectl set-ntp true, with a time server in reach"
     if time.time() < EPOCH_S:
         return Diagnosis("clock", "failed", f"it reads {now}, so it was never set", mend)
     # A zeroed struct timex changes nothing, and only asks.

@@ -12,57 +12,68 @@ from depthgate.models.camera.registration import Rig
 from depthgate.models.frame import Frame
 
 from ..cameras import EndOfFrames
-from ..inspection.state import Line
+from ..inspection.state import StationState
 from .control import BYTES, NotRunning, ask
 
 OPTICS = TypeAdapter(tuple[Lens | None, Rig | None])
-LONGEST_WAIT_S = 0.5
-HELD_S = 0.15  # from its exposure; the station holds frames for longer than this
+PLAIN_FIELDS = ("depth_unit_mm", "name", "origin", "exposed_s", "skew_s", "camera_serial")
+MAX_WAIT_S = 0.5
+MAX_DELAY_S = 0.15  # from a frame's exposure; the station holds frames for longer than this
 
 
-def next_frame(line: Line, after: int) -> dict[str, Any]:
+def next_frame(state: StationState, after: int) -> dict[str, Any]:
     """The station's side. Pixels go as they are, since encoding them would take time from inspection."""
-    if (found := line.newest.after(after, LONGEST_WAIT_S)) is None:
+    numbered = state.frames.next_after(after, MAX_WAIT_S)
+    if numbered is None:
         return {"frame": None}
-    count, frame = found
-    # The reader saves the very frame that is being judged, which would take a core from that verdict.
-    until_s = frame.exposed_s + HELD_S
-    line.newest.after(count, until_s - time.monotonic())
-    line.handshake.settled(until_s - time.monotonic())
-    images = {
-        name: np.ascontiguousarray(image) for name in ("colour", "depth") if (image := getattr(frame, name)) is not None
-    }
-    told = {
-        "count": count,
+    number, frame = numbered
+    # The reader may save this frame, which would take a core from its verdict. So wait until the loop has
+    # moved on to the next frame, and until no verdict is due.
+    until_s = frame.exposed_s + MAX_DELAY_S
+    state.frames.next_after(number, until_s - time.monotonic())
+    state.handshake.wait_until_idle(until_s - time.monotonic())
+
+    channels = {"colour": frame.colour, "depth": frame.depth}
+    images = {name: np.ascontiguousarray(image) for name, image in channels.items() if image is not None}
+    header = {
+        "count": number,
         "optics": OPTICS.dump_python((frame.lens, frame.rig), mode="json"),
-        "facts": {name: getattr(frame, name) for name in ("depth_unit_mm", "name", "origin", "exposed_s", "skew_s")},
+        "facts": {name: getattr(frame, name) for name in PLAIN_FIELDS},
         "images": {name: (image.dtype.str, image.shape) for name, image in images.items()},
     }
-    return {"frame": told, BYTES: [image.data for image in images.values()]}
+    return {"frame": header, BYTES: [image.data for image in images.values()]}
 
 
-class Tap:
+class FrameTap:
     """The running station's frames, as a Camera."""
 
+    paced = True
+
     def __init__(self, state_dir: Path, live: bool) -> None:
-        self.live, self.paced, self.dropped = live, True, 0
-        self._state_dir, self._count = state_dir, 0
+        self.live = live
+        self.dropped = 0
+        self._state_dir = state_dir
+        self._last_number = 0
 
     def read(self, timeout_s: float) -> Frame | None:
         try:
-            reply = ask(self._state_dir, "frame", after=self._count)
+            reply = ask(self._state_dir, "frame", after=self._last_number)
         except NotRunning:
             raise EndOfFrames from None
-        if (told := reply["frame"]) is None:
+        header = reply["frame"]
+        if header is None:
             return None
-        self.dropped += told["count"] - self._count - 1 if self._count else 0
-        self._count, start = told["count"], 0
+        if self._last_number:
+            self.dropped += header["count"] - self._last_number - 1
+        self._last_number = header["count"]
+
         images: dict[str, Any] = {"colour": None}
-        for name, (dtype, shape) in told["images"].items():
-            images[name] = np.ndarray(shape, dtype, reply[BYTES], start)
-            start += images[name].nbytes
-        lens, rig = OPTICS.validate_python(told["optics"])
-        return Frame(**images, **told["facts"], lens=lens, rig=rig)
+        offset = 0
+        for name, (dtype, shape) in header["images"].items():
+            images[name] = np.ndarray(shape, dtype, reply[BYTES], offset)
+            offset += images[name].nbytes
+        lens, rig = OPTICS.validate_python(header["optics"])
+        return Frame(**images, **header["facts"], lens=lens, rig=rig)
 
     def close(self) -> None:
         """Each frame has a connection of its own, so nothing is open."""

@@ -14,7 +14,7 @@ from depthgate.models.errors import InputError
 from depthgate.models.runtimes.hardware import runtimes_present, why_absent
 
 COMMAND = Path(sysconfig.get_path("scripts")) / "depthgate"
-SHIPPED = Path(__file__).parents[1] / "systemd"
+SHIPPED = Path(__file__).parents[2] / "systemd"
 COPIES = {
     "depthgate@.service": "etc/systemd/system",
     "depthgate.conf": "etc/sysusers.d",
@@ -23,13 +23,14 @@ COPIES = {
 PINNED = "etc/systemd/system/depthgate@.service.d/10-python.conf"
 STATIONS = Path("etc/depthgate")
 HIDDEN = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")  # what the unit's sandbox hides
+FIRST_WEB_PORT = 8080  # as in the shipped station file
 
 
 def install(name: str, root: Path = Path("/"), runtime: str = "auto", recipe: Path | None = None) -> Iterator[str]:
     """Do each step, and say what it did. Under another `root` nothing of the running system is touched."""
     live = root.resolve() == Path("/")
     runtime = runtimes_present()[0] if runtime == "auto" else runtime
-    _refuse_early(name, runtime, recipe, root, live)
+    _check_before_writing(name, runtime, recipe, root, live)
     for file, folder in COPIES.items():
         yield _write(root / folder / file, (SHIPPED / file).read_text())
     yield _write(root / PINNED, _pinned_python())
@@ -45,14 +46,14 @@ def install(name: str, root: Path = Path("/"), runtime: str = "auto", recipe: Pa
     yield f"Enabled depthgate@{name}, to start at boot"
 
 
-def _refuse_early(name: str, runtime: str, recipe: Path | None, root: Path, live: bool) -> None:
+def _check_before_writing(name: str, runtime: str, recipe: Path | None, root: Path, live: bool) -> None:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
         raise InputError(f"{name!r}: a station's name is up to 64 letters, digits, - and _")
     if cause := why_absent(runtime):
         raise InputError(f"runtime {runtime}: {cause}")
     if not COMMAND.exists():
         raise InputError("the service's user could not run this copy of depthgate; install it in a virtual environment")
-    if live and os.geteuid():
+    if live and os.geteuid() != 0:
         raise InputError(f"installing needs root; run: sudo {COMMAND} install {name}")
     if not shutil.which("systemctl") or (live and not Path("/run/systemd/system").is_dir()):
         raise InputError("this machine does not run systemd")
@@ -60,14 +61,14 @@ def _refuse_early(name: str, runtime: str, recipe: Path | None, root: Path, live
         from depthgate.models.recipe import Recipe
 
         Recipe.read(recipe)
-        there = root / STATIONS / f"{name}.recipe"
-        if there.exists() and there.read_bytes() != recipe.read_bytes():
-            raise InputError(f"{there}: holds another recipe; move it away first")
+        target = root / STATIONS / f"{name}.recipe"
+        if target.exists() and target.read_bytes() != recipe.read_bytes():
+            raise InputError(f"{target}: holds another recipe; move it away first")
 
 
 def _pinned_python() -> str:
     """A drop-in that runs this very Python, and shows it to the service even if it lives in someone's home."""
-    source = Path(__file__).resolve().parents[1]  # the checkout, in an editable install
+    source = Path(__file__).resolve().parents[2]  # the checkout, in an editable install
     needed = {Path(sys.prefix), Path(sys.base_prefix), Path(sys.base_prefix).resolve(), source}
     shown = sorted(path for path in needed if any(path.is_relative_to(place) for place in HIDDEN))
     lines = [
@@ -88,7 +89,7 @@ def _write_station(folder: Path, name: str, runtime: str) -> str:
     path = folder / f"{name}.yaml"
     if os.path.lexists(path):
         return f"Kept {path}, which is yours; `runtime: {runtime}` in it pins the runtime"
-    text = (SHIPPED / "station.yaml").read_text().replace("8080", str(_unused_port(folder)))
+    text = (SHIPPED / "station.yaml").read_text().replace(str(FIRST_WEB_PORT), str(_unused_port(folder)))
     text = text.replace("runtime: auto", f"runtime: {runtime}").replace("line1", name)
     return f"{_write(path, text)}, pinned to the {runtime} runtime"
 
@@ -96,7 +97,7 @@ def _write_station(folder: Path, name: str, runtime: str) -> str:
 def _unused_port(folder: Path) -> int:
     """The first web port that no other station file here mentions."""
     others = b" ".join(path.read_bytes() for path in folder.glob("*.yaml"))
-    return next(port for port in range(8080, 65536) if b"%d" % port not in others)
+    return next(port for port in range(FIRST_WEB_PORT, 65536) if b"%d" % port not in others)
 
 
 def _write(path: Path, content: str | bytes) -> str:

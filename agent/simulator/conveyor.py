@@ -1,6 +1,7 @@
 """A belt that can run without end, at a small part of the cost of rendering every frame."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -36,20 +37,21 @@ class Conveyor:
 
     def __init__(self, settings: CameraSettings) -> None:
         self._settings = settings.simulated
-        width, height, shrink = settings.width or CAMERA.width, settings.height or CAMERA.height, self._settings.shrink
+        width, height = settings.width or CAMERA.width, settings.height or CAMERA.height
+        shrink = self._settings.shrink
         self.camera = SimulatedCamera(width // shrink, height // shrink, CAMERA.focal / shrink)
 
     def truth(self) -> Iterator[Truth]:
-        """What each part is, in the order in which they pass. Events put the frames out."""
+        """What each part is, in the order in which they pass. With events, the frame numbers do not hold."""
         return (Truth(entry.kind, first) for entry, first, _ in self._timetable())
 
     def part_in(self, frame: int) -> int:
         """The place in the row of the part that is nearest to the centre in this frame."""
-        before = -1e9
+        previous_last = -math.inf
         for index, (_, first, last) in enumerate(self._timetable()):
             if frame < first:
-                return index if first - frame < frame - before else index - 1
-            before = last
+                return index if first - frame < frame - previous_last else index - 1
+            previous_last = last
         return index
 
     def __iter__(self) -> Iterator[Frame]:
@@ -57,9 +59,11 @@ class Conveyor:
 
     def with_events(self) -> Iterator[tuple[Frame, str | None]]:
         """Each frame, and the kind of anomaly that it shows, if any."""
-        camera, rng = self.camera, seeded(self._settings.seed, self._settings.family, "conveyor noise")
+        camera = self.camera
+        rng = seeded(self._settings.seed, self._settings.family, "conveyor noise")
         wide = replace(camera, width=camera.width + SLACK_PX, height=camera.height + SLACK_PX)
-        bare, grain = shade([], wide, rng), Grain.draw(rng, (wide.height, wide.width), camera.noise_mm)
+        bare = shade([], wide, rng)
+        grain = Grain.draw(rng, (wide.height, wide.width), camera.noise_mm)
         for number, (tiles, event) in enumerate(self._scenes()):
             x, y = rng.integers(SLACK_PX, size=2).tolist()
             piece = Window(x, y, camera.width, camera.height).slices()
@@ -76,19 +80,22 @@ class Conveyor:
         return iter(Mishaps(self._settings, self.camera, row, self._lit))
 
     def _row(self) -> Iterator[Entry]:
-        settings, behind_mm = self._settings, self.camera.out_of_sight_mm - GAP_MM[0]
+        settings = self._settings
+        behind_mm = self.camera.out_of_sight_mm - GAP_MM[0]
         for index in itertools.islice(itertools.count(), settings.parts):
             rng = seeded(settings.seed, settings.family, "conveyor", index)
             behind_mm += rng.uniform(*GAP_MM)
-            yield Entry(draw_kind(rng, settings.defect_rate), behind_mm, index % STOP_EVERY == STOP_EVERY // 2, rng)
+            stops = index % STOP_EVERY == STOP_EVERY // 2
+            yield Entry(draw_kind(rng, settings.defect_rate), behind_mm, stops, rng)
 
     def _timetable(self) -> Iterator[tuple[Entry, int, int]]:
         """Each part, with the first and the last frame that have it in the centre."""
-        rested = 0
+        frames_at_rest = 0
         for entry in self._row():
-            first = self._centred(entry) + rested
-            rested += entry.stops * STOP_FRAMES
-            yield entry, first, self._centred(entry) + rested
+            first = self._centred(entry) + frames_at_rest
+            if entry.stops:
+                frames_at_rest += STOP_FRAMES
+            yield entry, first, self._centred(entry) + frames_at_rest
 
     def _centred(self, entry: Entry) -> int:
         """The step of the belt that brings a part nearest to the centre."""
@@ -110,7 +117,9 @@ class Conveyor:
                 return
             stopped = any(entry.stops and self._centred(entry) == step for entry, _, _ in near)
             tiles = [(tile, moved_mm - entry.behind_mm, y_mm) for entry, tile, y_mm in near]
-            yield from itertools.repeat(tiles, 1 + stopped * STOP_FRAMES)
+            yield tiles
+            if stopped:
+                yield from itertools.repeat(tiles, STOP_FRAMES)
 
     def _light(self, entry: Entry) -> tuple[Surface, float]:
         """A part's tile, and its y in mm."""
@@ -129,8 +138,9 @@ class Conveyor:
         x = round(x_mm * camera.px_per_mm + (camera.width - side) / 2)
         y = round(y_mm * camera.px_per_mm + (camera.height - side) / 2)
         seen = Window(x, y, side, side).inside(camera.width, camera.height)
-        there, own = seen.slices(), seen._replace(x=seen.x - x, y=seen.y - y).slices()
+        in_frame = seen.slices()
+        in_tile = seen._replace(x=seen.x - x, y=seen.y - y).slices()
         # Only events bring tiles together, and then the higher one shows.
-        shown = tile.height_mm[own] >= surface.height_mm[there] if self._settings.events else np.s_[:]
-        for whole, layer in zip(surface, tile, strict=True):
-            whole[there][shown] = layer[own][shown]
+        shown = tile.height_mm[in_tile] >= surface.height_mm[in_frame] if self._settings.events else np.s_[:]
+        for frame_layer, tile_layer in zip(surface, tile, strict=True):
+            frame_layer[in_frame][shown] = tile_layer[in_tile][shown]

@@ -59,12 +59,14 @@ def _scratch(part: Model, spot: Spot, rng: Rng) -> Model:
 
 def _stain(part: Model, spot: Spot, rng: Rng) -> Model:
     visible = TINTS[np.abs(TINTS - part.albedo[spot.cell]).max(1) > 0.2]
-    return replace(part, albedo=paint(part.albedo, rng.uniform(0.4, 0.8) * ramp(spot.inside, 0.8), rng.choice(visible)))
+    cover = rng.uniform(0.4, 0.8) * ramp(spot.inside, 0.8)
+    return replace(part, albedo=paint(part.albedo, cover, rng.choice(visible)))
 
 
 def _press(sign: int, part: Model, spot: Spot, rng: Rng) -> Model:
     relief = rng.uniform(1.2, 2.4) * np.sin(ramp(spot.inside, spot.radius_mm * 0.8) * np.pi / 2) * spot.solid
-    return replace(part, height=np.maximum(part.height + sign * relief, spot.solid * 0.6))
+    floor_mm = np.where(spot.solid, 0.6, 0)  # a dent never goes through
+    return replace(part, height=np.maximum(part.height + sign * relief, floor_mm))
 
 
 def _cut(part: Model, spot: Spot, rng: Rng) -> Model:

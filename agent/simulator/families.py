@@ -52,12 +52,14 @@ def housing(
     for row in range(print_rows):
         stripe = box(-12 + rng.normal(0, 0.15), -6 + 4 * row, 8 - 1.5 * (row % 2), 0.7, 0.3)
         albedo = paint(albedo, ramp(stripe), (0.08, 0.1, 0.3))
-    sunk, defect = rng.integers(4) if mismatch else -1, np.zeros_like(U, bool)
+    sunk = rng.integers(4) if mismatch else None
+    defect = np.zeros_like(U, bool)
     for index, (u, v) in enumerate([(-23, -13), (23, -13), (-23, 13), (23, 13)]):
         insert = disc(u, v, 3.4)
         height += (0.3 if index == sunk else 3.0) * ramp(insert, 0.7) - 2 * ramp(disc(u, v, 1.3))
         albedo = paint(paint(albedo, ramp(insert), metal), ramp(disc(u, v, 1.3)), (0.1, 0.08, 0.04))
-        defect |= (insert > 0) & (index == sunk)
+        if index == sunk:
+            defect = insert > 0
     return Model(height, albedo, 0.15, defect)
 
 
@@ -66,7 +68,8 @@ def blister(rng: Rng, mismatch: bool, tablet: Colour = (0.85, 0.42, 0.4)) -> Mod
     card = box(0, 0, 33, 19, 4)
     height = ramp(card, 0.6) * (5 + 0.25 * noise(rng, 40))
     albedo = mottled(rng, (0.6, 0.62, 0.64), 0.03, 2) * (1 + 0.05 * np.sin(U * 4) * np.sin(V * 4))[..., None]
-    wrong, defect = rng.integers(8) if mismatch else -1, np.zeros_like(U, bool)
+    wrong = rng.integers(8) if mismatch else None
+    defect = np.zeros_like(U, bool)
     for index in range(8):
         u, v = -22.5 + 15 * (index % 4), -8.5 + 17 * (index // 4)
         lacks = rng.choice(["colour", "relief"]) if index == wrong else None
@@ -74,7 +77,8 @@ def blister(rng: Rng, mismatch: bool, tablet: Colour = (0.85, 0.42, 0.4)) -> Mod
         if lacks != "colour":
             du, dv = rng.normal(0, 0.4, 2)
             albedo = paint(albedo, ramp(disc(u + du, v + dv, 4.3), 0.8), tablet)
-        defect |= (disc(u, v, 5.8) > 0) & (index == wrong)
+        if index == wrong:
+            defect = disc(u, v, 5.8) > 0
     return Model(height, albedo, 0.45, defect)
 
 

@@ -19,6 +19,9 @@ from .canvas import CELLS, MM_PER_CELL, Model, Rng, blur, noise, paint, ramp
 
 LAMP = np.array([0.35, -0.3, 0.89], np.float32)
 GLINT = np.array([0.3, -0.26, 0.918], np.float32)  # the normal that mirrors the lamp into the lens
+# A pixel has no depth beside a higher cliff, or in a brighter highlight.
+SHADOW_CLIFF_MM = 6.5
+GLARE_HIGHLIGHT = 0.42
 
 
 @dataclass(frozen=True)
@@ -94,12 +97,14 @@ class Grain(NamedTuple):
 
 def render(scene: Iterable[Placed], camera: SimulatedCamera, rng: Rng) -> tuple[Frame, Array]:
     """The frame, and its defect mask (uint8, 0 or 255)."""
-    surface, brightness = shade(scene, camera, rng), flicker(rng)
+    surface = shade(scene, camera, rng)
+    brightness = flicker(rng)
     frame = expose(surface, camera, brightness, Grain.draw(rng, (camera.height, camera.width), camera.noise_mm))
     return frame, (surface.defect > 0.5).astype(np.uint8) * 255
 
 
 def flicker(rng: Rng) -> float:
+    """The lamp's brightness in one frame."""
     return rng.normal(1, 0.025)
 
 
@@ -118,6 +123,7 @@ def light(height: Array, albedo: Array, gloss: Array, defect: Array, camera: Sim
 
 
 def cliffs(height: Array, reach_px: int) -> Array:
+    """The rise from each pixel to the one `reach_px` to its right."""
     return np.asarray(np.roll(height, -reach_px, axis=1) - height)
 
 
@@ -126,7 +132,9 @@ def expose(surface: Surface, camera: SimulatedCamera, brightness: float, grain: 
     colour *= 255
     colour += grain.colour
     depth_mm = camera.belt_mm - surface.height_mm + grain.depth_mm
-    depth_mm[(surface.cliff_mm + grain.shadow > 6.5) | (surface.highlight + grain.glare > 0.42)] = 0
+    in_shadow = surface.cliff_mm + grain.shadow > SHADOW_CLIFF_MM
+    in_glare = surface.highlight + grain.glare > GLARE_HIGHLIGHT
+    depth_mm[in_shadow | in_glare] = 0
     depth = np.rint(depth_mm / camera.unit_mm).astype(np.uint16)
     return Frame(colour.clip(0, 255, out=colour).astype(np.uint8), depth, camera.lens, camera.unit_mm)
 

@@ -21,6 +21,7 @@ STRETCH_MM = 200  # holds at most one defect
 TRAIN_RUN = 8  # frames for each one asked for, since those of a run show mostly the same material
 THICK_MM = 8  # which is where the camera's scale is exact
 COLOUR = (0.75, 0.72, 0.55)
+DEPTHS_MM = {"stain": 0, "dent": 2, "hole": 5}
 
 
 class Flaw(NamedTuple):
@@ -36,7 +37,9 @@ class Web:
 
     def __init__(self, settings: SimulatedSettings, size: tuple[int, int] | None = None, plain: bool = False) -> None:
         """`plain` gives the same material, lying still in each frame."""
-        self._settings, self._plain, self.camera = settings, plain, sized(replace(CAMERA, tilt=(0, 0)), size)
+        self._settings = settings
+        self._plain = plain
+        self.camera = sized(replace(CAMERA, tilt=(0, 0)), size)
         self._photographer = Photographer(settings, self.camera)
         self._diagonal_px = 2 * round(float(np.hypot(self.camera.width, self.camera.height)) / 2 + 1)
         self._inside_mm = min(self.camera.width, self.camera.height) / 2 / self.camera.px_per_mm - 12
@@ -45,7 +48,9 @@ class Web:
         """`train/good` is a run. Every other frame is of new material, and `empty` has none."""
         settings, kind = self._settings, folder.split("/")[-1]
         roll = self._foam(LENGTH_PX, seeded(settings.seed, "web", folder)) if folder == "train/good" else None
-        for index in range(0 if folder == "empty" else count * (TRAIN_RUN if roll else 1)):
+        if folder == "empty":
+            return
+        for index in range(count * TRAIN_RUN if roll else count):
             rng = seeded(settings.seed, "web", folder, index)
             moved_mm = settings.step_mm * index if roll else 0
             flaws = [] if kind == "good" else [self._flaw(0, kind, rng.uniform(-1, 1) * self._inside_mm, rng)]
@@ -54,11 +59,15 @@ class Web:
     def run(self) -> Iterator[Shot]:
         """`parts` counts stretches of 200 mm, and `defect_rate` is the share of them with a defect."""
         settings, rng = self._settings, seeded(self._settings.seed, "web", "run")
-        roll, reach_mm = self._foam(LENGTH_PX, rng), self._diagonal_px / 2 / self.camera.px_per_mm + 10
-        moved_mm, end_mm = -reach_mm, (settings.parts or np.inf) * STRETCH_MM + reach_mm
-        shares = itertools.cycle([1.0] * 45 + [0.0] * STOP_FRAMES + [1.0] * 100)
-        for index, step_mm in enumerate(share * settings.step_mm for share in shares):
-            if (moved_mm := moved_mm + step_mm) > end_mm:
+        roll = self._foam(LENGTH_PX, rng)
+        reach_mm = self._diagonal_px / 2 / self.camera.px_per_mm + 10
+        end_mm = (settings.parts or np.inf) * STRETCH_MM + reach_mm
+        moved_mm = -reach_mm
+        speeds = itertools.cycle([1.0] * 45 + [0.0] * STOP_FRAMES + [1.0] * 100)
+        for index, speed in enumerate(speeds):
+            step_mm = speed * settings.step_mm
+            moved_mm += step_mm
+            if moved_mm > end_mm:
                 return
             first, last = (int((moved_mm + side * reach_mm) // STRETCH_MM) for side in (-1, 1))
             flaws = [flaw for number in range(max(first, 0), last + 1) if (flaw := self._flaw_of(number))]
@@ -85,15 +94,16 @@ class Web:
     ) -> Shot:
         photographer, scale = self._photographer, self.camera.px_per_mm
         height, shade = (photographer.band(layer, moved_mm) for layer in roll)
-        albedo, defect = shade[..., None] * np.array(COLOUR, np.float32), np.zeros_like(height)
+        albedo = shade[..., None] * np.array(COLOUR, np.float32)
+        defect = np.zeros_like(height)
         columns, rows = Window(0, 0, self.camera.width, self.camera.height).pixels()
         for flaw in flaws:
             x_px, y_px = photographer.pixel(flaw.x_mm + moved_mm, flaw.y_mm).tolist()
             inside = flaw.radius_mm - np.hypot(columns - x_px, rows - y_px) / scale
-            height -= {"stain": 0, "dent": 2, "hole": 5}[flaw.kind] * ramp(inside, 2 if flaw.kind == "dent" else 0.6)
+            height -= DEPTHS_MM[flaw.kind] * ramp(inside, 2 if flaw.kind == "dent" else 0.6)
             if flaw.kind != "dent":
                 albedo = paint(albedo, 0.6 * ramp(inside, 0.8), (0.35, 0.2, 0.1))
             defect[inside > 0] = 1
         truth = [Fact(flaw.number, flaw.kind, 0, flaw.x_mm + moved_mm, flaw.y_mm) for flaw in flaws]
-        scene = light(THICK_MM + height, albedo, 0 * height, defect, self.camera)
+        scene = light(THICK_MM + height, albedo, np.zeros_like(height), defect, self.camera)
         return photographer.take(scene, 0 if self._plain else step_mm, index, truth, rng)

@@ -1,152 +1,221 @@
-"""Changing the recipe of a running station: the new one is proven beside the old, and takes over between two parts."""
+"""Carries out every change of pipeline: the start, a reload, a person's activation, and the PLC's choice of product.
+
+Each is prepared on a background thread while the line runs on, and then handed to the station's one `swap`.
+"""
 
 import logging
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 from depthgate.models.errors import InputError, first_line
 from depthgate.models.recipe import Recipe
 
-from ..cameras.made_for import other_camera, settings_for
-from ..inspection.loop import Loop
-from ..inspection.state import Line
+from ..cameras import check_camera
+from ..config import StationFile, read_station_file
+from ..inspection.alarms import Alarm
+from ..inspection.pipeline import Inspects, Pipeline
+from ..inspection.port import ChangeOutcome
+from ..inspection.state import StationState
 from ..inspection.threads import in_background
-from ..inspection.worker import Inspects
-from ..recipes.activation import Succession
-from ..recipes.requests import Change
-from ..recipes.store import Choice, RecipeBook
-from ..record import audit
+from ..recipes.activation import Loaded, RecipeActivation, Running, audit_request
+from ..recipes.checks import check_station_file
+from ..recipes.choice import Choice
+from ..recipes.file_edits import FileEdits
+from ..recipes.requests import STATION_FILE, ChangeRequest, ChangeRequests
+from ..recipes.store import RecipeStore
 from .heap import trim_heap
+from .links import check_protocols
 
 log = logging.getLogger(__name__)
 
-LONGEST_LOAD_S = 1800.0  # a TensorRT build or a fit beside a busy line takes minutes
+MAX_LOAD_S = 1800.0  # a TensorRT build or a fit beside a busy line takes minutes
 MAX_ABANDONED = 2  # loads that nobody waits for any more; each holds a recipe's memory until it ends
-PATIENCE_S = 2.0  # for a gap between two parts, before the loop waits for the judge to make one
+LAST_JOB_S = 1.0  # for the old pipeline to finish the parts that it was given
+NEEDS_RESTART = ("station", "state_dir", "record")
+
+
+class _Prepared(NamedTuple):
+    activation: RecipeActivation
+    loaded: Loaded
+    pipeline: Pipeline
 
 
 @dataclass
 class _Loading:
-    succession: Succession
-    loaded: Future[Inspects]
+    request: ChangeRequest
+    prepared: Future[_Prepared]
     began_s: float = field(default_factory=time.monotonic)
-    ready_s: float | None = None
 
 
 class Changeover:
-    """For the loop's thread. The disk is written by a thread of its own, in order."""
+    """For the loop's thread. A thread of its own writes to the disk, in order."""
 
-    def __init__(self, line: Line, choice: Choice, serve: Callable[[Inspects], None]) -> None:
-        self.choice = choice  # what holds, even if the disk would not take it
-        self._line, self._serve = line, serve
+    def __init__(
+        self,
+        state: StationState,
+        requests: ChangeRequests,
+        choice: Choice,
+        swap: Callable[[StationFile, Pipeline], None],
+        own_inspector: Inspects | None,  # a caller's, which stands in for the station file's recipe
+    ) -> None:
+        self._state = state
+        self._requests = requests
+        self._choice = choice  # what holds, even if the disk would not take it
+        self._swap = swap
+        self._own_inspector = own_inspector
         self._loading: _Loading | None = None
-        self._abandoned: list[Future[Inspects]] = []
-        self._clerk = ThreadPoolExecutor(1, "changeover")
-        if choice.wanted and line.config.changeover.source:
-            line.changes.select(choice.wanted, line.config.changeover.source, "", "")
+        self._abandoned: list[Future[_Prepared]] = []
+        self._writer = ThreadPoolExecutor(1, "changeover")
+        if choice.wanted and (source := state.config.changeover.source):  # the PLC asked before the last stop
+            requests.select(choice.wanted, source)
 
     @property
     def busy(self) -> bool:
         return self._loading is not None
 
-    def note_serving(self, recipe: Recipe) -> None:
-        """Keep a copy of a recipe that came by the station file, and give it its place in the audit trail."""
-        self._clerk.submit(self._write_serving, recipe)
+    def start(self, already_read: Recipe) -> None:
+        """Begin to prepare the first pipeline. If that fails, `poll` raises its error."""
+        self._begin(ChangeRequest("start", STATION_FILE), already_read=already_read)
 
-    def remember(self) -> None:
-        """Put what the PLC asked for on the disk, so that a restart cannot serve the old product."""
-        if (wanted := self._line.changes.wanted) != self.choice.wanted:
-            self.choice = replace(self.choice, wanted=wanted)
-            self._clerk.submit(self._write_choice, self.choice)
+    def reload(self, path: Path) -> None:
+        """Begin to read the station file again. Not while `busy`."""
+        self._begin(ChangeRequest("reload", STATION_FILE, {"path": path}))
 
-    def tend(self, loop: Loop, serving: Inspects, may_begin: bool) -> None:
-        change = self._line.changes.pending
-        self.remember()
-        if self._loading and self._loading.succession.change is not change:
-            self._abandon(self._loading)
-        self._abandoned = [loading for loading in self._abandoned if not loading.done()]
-        if self._loading:
-            self._watch(self._loading, loop, serving)
-        elif change and may_begin and len(self._abandoned) <= MAX_ABANDONED:
-            succession = Succession(self._line.config, change, serving.recipe, self.choice)
-            self._loading = _Loading(succession, in_background(lambda: self._load(succession, serving)))
+    def poll(self, wait_s: float = 0.0) -> None:
+        """Take one step: begin the pending request, or finish the change that has been prepared."""
+        self._save_awaited_product()
+        self._abandoned = [future for future in self._abandoned if not future.done()]
+        loading, pending = self._loading, self._requests.pending
+        if loading is None:
+            if pending and len(self._abandoned) <= MAX_ABANDONED:
+                self._begin(pending)
+        elif self._is_cancelled(loading.request):
+            self._abandon(loading)
+        elif wait([loading.prepared], wait_s).done:
+            self._finish(loading)
+        elif loading.request.action != "start" and time.monotonic() - loading.began_s > MAX_LOAD_S:
+            self._abandon(loading)
+            self._refuse(loading.request, f"it did not load within {MAX_LOAD_S:g} s")
 
     def close(self) -> None:
-        if change := self._line.changes.pending:
-            self._line.changes.fail(change, "the station is stopping")
-        self.remember()
-        self._clerk.shutdown()
+        if pending := self._requests.pending:
+            self._requests.fail(pending, "the station is stopping")
+        self._save_awaited_product()
+        self._writer.shutdown()
 
-    def _load(self, succession: Succession, serving: Inspects) -> Inspects:
-        if succession.change.action == "select" and succession.change.arguments["name"] == serving.recipe.name:
-            return serving
-        recipe, camera, frame = succession.find(), succession.config.camera, self._line.newest.get()
-        stays = settings_for(camera, recipe) == settings_for(camera, serving.recipe)
-        if why := frame and (other_camera(recipe, frame) or (stays and recipe.mismatch(frame))):
-            raise InputError(f"{recipe.name}: {why}")
-        return succession.prove(recipe)
+    def _begin(self, request: ChangeRequest, already_read: Recipe | None = None) -> None:
+        prepare = partial(self._prepare, request, self._choice, already_read)
+        self._loading = _Loading(request, in_background("loading", prepare))
 
-    def _watch(self, loading: _Loading, loop: Loop, serving: Inspects) -> None:
-        now_s = time.monotonic()
-        if not loading.loaded.done():
-            if now_s - loading.began_s > LONGEST_LOAD_S:
-                self._refuse(loading, f"it did not load within {LONGEST_LOAD_S:g} s")
-        elif error := loading.loaded.exception():
-            self._refuse(loading, first_line(error))
-        else:
-            loading.ready_s = loading.ready_s or now_s
-            if loop.between_parts(insist=now_s - loading.ready_s > PATIENCE_S):
-                self._swap(loading.succession, loading.loaded.result(), serving)
-
-    def _swap(self, succession: Succession, new: Inspects, old: Inspects) -> None:
-        changes = self._line.changes
-        with changes.lock:  # so that no request of the PLC's comes between the check and the swap
-            if changes.pending is not succession.change:
-                return
-            self._serve(new)
-            changes.pending, self._loading = None, None
-            changes.served(new.recipe.name)
-            self.choice = replace(succession.choice_with(new.recipe), wanted=changes.wanted)
-        self._clerk.submit(self._write_swap, succession, new.recipe, self.choice, [old])
-
-    def _refuse(self, loading: _Loading, why: str) -> None:
-        log.warning("%s refused: %s", loading.succession.change.action, why)
-        self._clerk.submit(loading.succession.audit, None, why)
-        self._line.changes.fail(loading.succession.change, why)
-        self._abandon(loading)
+    def _is_cancelled(self, request: ChangeRequest) -> bool:
+        """The PLC's request for a product cancels any other, but not a start or a reload."""
+        return not request.by_station_file and request is not self._requests.pending
 
     def _abandon(self, loading: _Loading) -> None:
-        self._abandoned.append(loading.loaded)
+        self._abandoned.append(loading.prepared)
         self._loading = None
 
-    def _write_swap(self, succession: Succession, recipe: Recipe, choice: Choice, old: list[Inspects]) -> None:
-        """The old inspector comes along so that it is freed here, and not on the loop's thread."""
-        change: Change = succession.change
-        outcome = {"state": "done", "recipe": recipe.name, "recipe_sha": recipe.sha}
-        try:
+    def _finish(self, loading: _Loading) -> None:
+        self._loading = None
+        if error := loading.prepared.exception():
+            if loading.request.action == "start":
+                raise error
+            self._refuse(loading.request, first_line(error))
+        elif loading.request.by_station_file:
+            self._take_over(loading.prepared.result())
+        else:
+            with self._requests.lock:  # so that no request of the PLC's comes between the check and the swap
+                if not self._is_cancelled(loading.request):
+                    self._take_over(loading.prepared.result())
+                    self._requests.pending = None
+
+    def _take_over(self, prepared: _Prepared) -> None:
+        self._swap(prepared.activation.config, prepared.pipeline)
+        self._choice = replace(prepared.loaded.choice, wanted=self._state.handshake.awaited_product)
+        if prepared.activation.request.action == "reload":
+            self._state.alarms.clear(Alarm.CONFIG)
+            log.info("reloaded")
+        if refusal := prepared.loaded.refused_edit:
+            self._state.alarms.set_again(Alarm.CONFIG, f"{refusal}; the last revision stays in use")
+        loaded = prepared.loaded._replace(choice=self._choice)
+        self._writer.submit(self._record, prepared.activation, loaded, self._state.latency.too_slow)
+        self._writer.submit(trim_heap)
+
+    def _refuse(self, request: ChangeRequest, why: str) -> None:
+        state = self._state
+        old = state.pipeline.recipe if state.pipeline else None
+        self._writer.submit(audit_request, state.config.state_dir, request, old, refusal=why)
+        if request.action == "reload":
+            state.alarms.set_again(Alarm.CONFIG, f"{why}; the old settings stay in use")
+        else:
+            log.warning("%s refused: %s", request.action, why)
+            self._requests.fail(request, why)
+
+    def _save_awaited_product(self) -> None:
+        """Put what the PLC asked for on the disk, so that a restart cannot serve the old product."""
+        product = self._state.handshake.awaited_product
+        if product != self._choice.wanted:
+            self._choice = replace(self._choice, wanted=product)
+            self._writer.submit(self._write_choice, self._choice)
+
+    # On a loading thread
+
+    def _prepare(self, request: ChangeRequest, choice: Choice, already_read: Recipe | None) -> _Prepared:
+        """Check, load and warm up what the request asks for."""
+        state = self._state
+        config, serving = state.config, state.pipeline
+        running = Running(config, serving.inspector, state.frames.latest()) if serving else None
+        if request.action == "reload":
+            config = _read_for_reload(request.arguments["path"], config)
+        old = serving.recipe if serving else None
+        activation = RecipeActivation(config, request, choice, old, running, already_read)
+        if self._own_inspector and request.by_station_file:
+            loaded = Loaded(serving.inspector if serving else self._own_inspector, choice)
+            check_station_file(config, loaded.inspector.recipe)
+        else:
+            loaded = activation.load()
+        if serving and loaded.inspector is serving.inspector:
+            return _Prepared(activation, loaded, serving)
+        return _Prepared(activation, loaded, Pipeline.warmed_up(loaded.inspector, config.trigger.deadline_s))
+
+    # On the writer's thread
+
+    def _record(self, activation: RecipeActivation, loaded: Loaded, too_slow: str | None) -> None:
+        recipe, request = loaded.inspector.recipe, activation.request
+        warnings = [loaded.refused_edit, too_slow and f"the station is not ready, because {too_slow}"]
+        if not (self._own_inspector and request.by_station_file):
             try:
-                RecipeBook(succession.config).choose(choice)
-            finally:
-                succession.audit(recipe)
-        except OSError as error:
-            outcome["warning"] = f"it serves, but a restart may forget that: {error}"
-            log.error("%s: %s", recipe.name, outcome["warning"])
-        change.outcome.set_result(outcome)
-        old.clear()
-        trim_heap()
+                activation.record(loaded)
+            except OSError as error:
+                warnings.append(f"it serves, but a restart may forget that: {error}")
+                log.error("%s: %s", recipe.name, warnings[-1])
+        request.outcome.set_result(ChangeOutcome(recipe.name, recipe.sha, "; ".join(filter(None, warnings))))
+        if request.by_station_file and not self._own_inspector:
+            with suppress(OSError):
+                for sentence in FileEdits(activation.config, loaded.choice).unused(running=True):
+                    log.warning("%s", sentence)
+        # `activation` holds the old engines. Once their last job is done they are freed here, and delay no verdict.
+        self._state.handshake.wait_until_idle(LAST_JOB_S)
 
     def _write_choice(self, choice: Choice) -> None:
         try:
-            RecipeBook(self._line.config).choose(choice)
+            RecipeStore(self._state.config).save_choice(choice)
         except OSError as error:
             log.error("a restart would forget which product the PLC asked for: %s", error)
 
-    def _write_serving(self, recipe: Recipe) -> None:
-        state_dir, now = self._line.config.state_dir, audit.identity(recipe)
-        with suppress(OSError):  # the record raises the alarm
-            RecipeBook(self._line.config).keep(recipe)
-            if (before := audit.last_recipe(state_dir)) != now:
-                audit.note(state_dir, "the station file", "start", before, now)
+
+def _read_for_reload(path: Path, old: StationFile) -> StationFile:
+    """Everything that could fail in the swap is refused here."""
+    new = read_station_file(path)
+    if changed := [key for key in NEEDS_RESTART if getattr(old, key) != getattr(new, key)]:
+        raise InputError(f"{path}: a change of {' and '.join(changed)} needs a restart")
+    check_protocols(new)
+    if new.camera != old.camera:
+        check_camera(new.camera)
+    return new

@@ -3,7 +3,7 @@
 import ctypes
 from contextlib import suppress
 
-M_ARENA_MAX = -8
+M_ARENA_MAX = -8  # mallopt(3)
 
 
 def share_one_heap() -> None:

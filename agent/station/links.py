@@ -1,114 +1,93 @@
-"""Which links a station file asks for, and keeping those open."""
+"""Keeps open what the station file asks for: the PLC links and the page. The control socket is always open."""
 
-import fcntl
 import logging
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
-
-from depthgate.models.errors import InputError
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 from ..config import StationFile
-from ..config.plc.mqtt import on_this_machine
-from ..inspection.handshake import Refused
-from ..inspection.state import Line, Link
-from ..plc.mqtt.bulk import Backlog
-from ..plc.mqtt.connection import CONNECT_S, tls_context
-from ..plc.mqtt.link import MqttLink
-from ..service import commands
+from ..inspection.port import Backlog, Refused
+from ..inspection.state import StationState
+from ..plc import PROTOCOLS
+from ..plc.driver import Link
+from ..recipes.requests import ChangeRequests
+from ..service.commands import Commands
 from ..service.control import ControlSocket
+from .port import StationPort
 
 log = logging.getLogger(__name__)
 
-
-def check_broker(config: StationFile) -> None:
-    """Refuse what would otherwise show only when connecting."""
-    if (mqtt := config.mqtt) is None:
-        return
-    if not (config.may_signal_afar or on_this_machine(mqtt.host)):
-        raise InputError(f"mqtt.host: a replay or a simulation needs allow_remote_replay to signal to {mqtt.host}")
-    mqtt.secret()
-    if mqtt.tls:
-        tls_context(mqtt.tls)
+# How long a link may wait for its first connection
+START_WAIT_S = 6.0  # enough for MQTT to try both of its versions
+RELOAD_WAIT_S = 1.0  # no frames are taken meanwhile
 
 
-@contextmanager
-def sole_use(state_dir: Path) -> Iterator[None]:
-    """Two stations with one record would give out the same ids. A folder that cannot be made is the record's alarm."""
-    with suppress(OSError):
-        state_dir.mkdir(parents=True, exist_ok=True)
-    if not os.access(state_dir, os.R_OK):
-        yield
-        return
-    folder = os.open(state_dir, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{state_dir}: another station is running here; give each its own state_dir") from None
-        yield
-    finally:
-        os.close(folder)
+def check_protocols(config: StationFile) -> None:
+    """Refuse what would otherwise show only when a link opens."""
+    for name, driver in PROTOCOLS.items():
+        if config.protocol(name):
+            driver.check(config)
+
+
+class _OpenLink(NamedTuple):
+    settings: object  # that it was opened with
+    link: Link
+    port: StationPort | None = None
+
+    def close(self) -> None:
+        self.link.close()
+        if self.port:
+            self.port.close()
 
 
 class Links:
-    def __init__(self, line: Line, backlog: Backlog) -> None:
-        self._line, self._backlog = line, backlog
-        self._open: dict[str, tuple[object, Link]] = {}  # by name: what it was opened with, and the link
+    def __init__(self, state: StationState, requests: ChangeRequests, commands: Commands, backlog: Backlog) -> None:
+        self._state = state
+        self._requests = requests
+        self._commands = commands
+        self._backlog = backlog
+        self._open: dict[str, _OpenLink] = {}
 
     def match_config(self) -> None:
-        """Open the links that the line's config asks for. One whose settings are unchanged is left running."""
-        config = self._line.config
-        may_signal = config.may_signal_afar
-        wanted: dict[str, tuple[object, Callable[[], Link | None]]] = {
-            "control": (config.state_dir, self._control),
-            "mqtt": (config.mqtt, self._mqtt),
-            "modbus": (config.modbus and (config.modbus, may_signal), self._modbus),
-            "sparkplug": (config.sparkplug and (config.sparkplug, config.mqtt), self._sparkplug),
-            "web": (config.web.port and config.web, self._web),
-        }
-        for name, (settings, open_link) in wanted.items():
-            if name in self._open and self._open[name][0] != settings:
-                self._open.pop(name)[1].close()
-            if settings and name not in self._open and (link := open_link()):
-                self._open[name] = settings, link
+        """Open, close and reopen links to match the station's config. One with unchanged settings runs on."""
+        config = self._state.config
+        self._match("control", config.state_dir, self._open_control_socket)
+        for name, driver in PROTOCOLS.items():
+            sections = [getattr(config, key) for key in (name, *driver.also_reads)]
+            self._match(name, sections if config.protocol(name) else None, partial(self._open_protocol, name))
+        self._match("web", config.web if config.web.port else None, self._open_web_server)
 
     def close(self) -> None:
         while self._open:
-            self._open.popitem()[1][1].close()
+            _, link = self._open.popitem()
+            link.close()
 
-    def _control(self) -> Link | None:
+    def _match(self, name: str, settings: object, open_link: Callable[[object], _OpenLink | None]) -> None:
+        """`settings` is None for a link that should be closed."""
+        if name in self._open and self._open[name].settings != settings:
+            self._open.pop(name).close()
+        if settings is not None and name not in self._open and (link := open_link(settings)):
+            self._open[name] = link
+
+    def _open_protocol(self, name: str, settings: object) -> _OpenLink:
+        port = StationPort(name, self._state, self._requests, self._backlog)
+        wait_s = START_WAIT_S if self._state.pipeline is None else RELOAD_WAIT_S
+        return _OpenLink(settings, PROTOCOLS[name].open(self._state.config, port, wait_s), port)
+
+    def _open_web_server(self, settings: object) -> _OpenLink:
+        from ..web.server import WebServer
+
+        return _OpenLink(settings, WebServer(self._state, self._commands))
+
+    def _open_control_socket(self, settings: object) -> _OpenLink | None:
         try:
-            return ControlSocket(self._line.config.state_dir, self._obey)
+            return _OpenLink(settings, ControlSocket(self._state.config.state_dir, self._run_command))
         except OSError as error:
             log.warning("`depthgate status` cannot reach this station: %s", error)
             return None
 
-    def _obey(self, name: str, arguments: dict[str, Any], who: str) -> dict[str, Any]:
+    def _run_command(self, name: str, arguments: dict[str, Any], who: str) -> dict[str, Any]:
         try:
-            return {"ok": True, **(commands.run(self._line, "control", name, arguments, who) or {})}
+            return {"ok": True, **self._commands.run(name, arguments, who)}
         except Refused as refusal:
             return {"ok": False, "error": str(refusal)}
-
-    def _mqtt(self) -> Link:
-        assert self._line.config.mqtt
-        link = MqttLink(self._line, self._line.config.mqtt, self._backlog)
-        link.wait_for_broker(2 * CONNECT_S if self._line.phase == "starting" else 1.0)  # a reload holds up the loop
-        return link
-
-    def _modbus(self) -> Link:
-        from ..plc.modbus.link import ModbusLink
-
-        return ModbusLink(self._line)
-
-    def _sparkplug(self) -> Link:
-        from ..plc.sparkplug.link import SparkplugLink
-
-        return SparkplugLink(self._line)
-
-    def _web(self) -> Link:
-        from ..web.server import WebServer
-
-        return WebServer(self._line)

@@ -4,68 +4,73 @@ import logging
 import sys
 import threading
 import time
-from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 
 import cv2
 
-from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
-from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import Recipe
 from depthgate.models.verdict import Finding, Reason
 
 from ..cameras import Camera, EndOfFrames, open_camera
 from ..cameras.made_for import settings_for
-from ..config import StationFile, read_station_file
+from ..config import StationFile
 from ..config.camera import CameraSettings
 from ..inspection.alarms import Alarm
 from ..inspection.loop import TURN_S, Loop
-from ..inspection.modes.triggered import check_mode
-from ..inspection.state import Line, Serving
-from ..inspection.threads import alongside, in_background
-from ..inspection.worker import MIN_STUCK_S, Inspects
-from ..monitors.drift import DriftWatch
-from ..monitors.process import watching
-from ..recipes.store import RecipeBook
+from ..inspection.pipeline import Inspects, Pipeline
+from ..inspection.state import StationState
+from ..inspection.threads import running
+from ..inspection.worker import MIN_STUCK_S, InferenceWorker
+from ..monitors.drift import DriftMonitor
+from ..monitors.process import process_monitor
+from ..recipes.checks import check_station_file
+from ..recipes.requests import ChangeRequests
+from ..recipes.store import RecipeStore
 from ..record.recorder import Recorder, open_ids
+from ..record.state_folder import lock_state_folder
+from ..service.commands import Commands
 from ..service.systemd import Systemd
 from .changeover import Changeover
 from .heap import share_one_heap
-from .links import Links, check_broker, sole_use
+from .links import Links, check_protocols
 
 log = logging.getLogger(__name__)
 
-LONGEST_FINISH_S = 5.0
-SWITCH_S = 0.0005  # Python's own 5 ms is how long a busy thread could keep a verdict from the network
-NEEDS_RESTART = ("station", "state_dir", "record")
+MAX_DRAIN_S = 5.0  # for the parts that are being judged at a stop or a reload
+SWITCH_S = 0.0005  # between threads; with Python's own 5 ms, a busy one could keep a verdict from the network
 
 
 class Station:
     """`Station(config).run()`. A caller that already has an inspector, or has its own camera, may pass them."""
 
-    line: Line  # from when `started` is set
+    # From when `started` is set:
+    state: StationState
+    requests: ChangeRequests
+    commands: Commands
 
     def __init__(self, config: StationFile, inspector: Inspects | None = None, camera: Camera | None = None) -> None:
-        check_broker(config)
-        self._config, self._given = config, inspector
-        self._choice = RecipeBook(config).choice()
-        self._recipe = inspector.recipe if inspector else Recipe.read(RecipeBook(config).active(self._choice))
-        check_mode(config.trigger.mode, self._recipe)
-        self._camera_settings = settings_for(config.camera, self._recipe)
+        check_protocols(config)
+        store = RecipeStore(config)
+        self._choice = store.choice()
+        recipe = inspector.recipe if inspector else Recipe.read(store.active_file(self._choice))
+        check_station_file(config, recipe)
+        self._first_config = config
+        self._first_recipe: Recipe | None = recipe  # until the changeover has it
+        self._own_inspector = inspector
+        self._camera_settings = settings_for(config.camera, recipe)
         self._camera = camera or open_camera(self._camera_settings)
+        self._loop: Loop | None = None  # until there is a pipeline
         self._systemd = Systemd()
+        self._reload_notice = ExitStack()
         self.started = threading.Event()
         # Plain values, since a signal handler that took a lock could wait for its own thread.
         self._stopping = False
         self._reload_from: Path | None = None
-        self._reloading: Future[tuple[StationFile, Inspects]] | None = None
-        self._reload_notice = ExitStack()
 
     def stop(self) -> None:
-        """From any thread or a signal handler. Verdicts that are owed still go out."""
+        """From any thread or a signal handler. Parts that are being judged still get their verdicts."""
         self._stopping = True
 
     def reload(self, path: Path) -> None:
@@ -81,159 +86,138 @@ class Station:
             stack.callback(lambda: self._camera.close())
             with self._systemd.starting():
                 self._open(stack)
-                loading = in_background(lambda: self._given or Inspector(self._recipe, self._config.runtime))
-                while not wait([loading], TURN_S).done:
-                    self._changeover.remember()
+                while self.state.pipeline is None:
                     if self._stopping:
                         return
-                self._serve(loading.result())
-            stack.callback(lambda: self._loop.close())
-            stack.enter_context(alongside("deadlines", partial(_keep_time, self.line)))
-            stack.callback(self._pay_what_is_owed)
+                    self._changeover.poll(TURN_S)
+            stack.enter_context(running("deadlines", self._enforce_deadlines))
+            stack.callback(self._send_last_verdicts)
             stack.enter_context(self._reload_notice)
             self._systemd.ready()
-            self._turn_until_stopped()
+            self._run_loop()
 
     def _open(self, stack: ExitStack) -> None:
-        stack.enter_context(sole_use(self._config.state_dir))
-        ids = open_ids(self._config.state_dir)
-        self.line = Line(self._config, ids.take)
-        self.line.serving = Serving(self._recipe.name, self._config.number_of(self._recipe.name))
-        self._changeover = Changeover(self.line, self._choice, self._swap)
-        self._drift = stack.enter_context(closing(DriftWatch(self.line)))
-        recorder = stack.enter_context(closing(Recorder(self.line, ids, self._count_parts)))
-        self._links = stack.enter_context(closing(Links(self.line, recorder.backlog)))
-        self._watch = stack.enter_context(watching(self.line))
-        stack.callback(setattr, self.line, "phase", "stopped")
+        """Start everything but the loop. It is all closed in the reverse order."""
+        config, recipe, self._first_recipe = self._first_config, self._first_recipe, None
+        assert recipe, "a station runs only once"
+        stack.enter_context(lock_state_folder(config.state_dir))
+        ids = open_ids(config.state_dir)
+        self.state = state = StationState(config, recipe.name, ids.take)
+        stack.callback(state.batch_label.close)
+        self.requests = ChangeRequests(state.handshake, state.alarms)
+        self.commands = Commands(state, self.requests)
+        self._changeover = Changeover(state, self.requests, self._choice, self._swap, self._own_inspector)
+
+        self._drift = stack.enter_context(closing(DriftMonitor(state)))
+        recorder = stack.enter_context(closing(Recorder(config, state.events, state.alarms, ids, self._count_parts)))
+        self._links = stack.enter_context(closing(Links(state, self.requests, self.commands, recorder.backlog)))
+        self._process = stack.enter_context(process_monitor(state))
+        stack.callback(setattr, state, "phase", "stopped")
         stack.callback(self._changeover.close)
+        self._worker = stack.enter_context(closing(InferenceWorker(state.handshake, state.latency)))
+
         self._links.match_config()
-        if not self._given:
-            self._changeover.note_serving(self._recipe)
+        self._changeover.start(recipe)
         self.started.set()
 
-    def _serve(self, inspector: Inspects) -> None:
-        self._announce(inspector)
-        self._loop = Loop(self.line, self._camera, inspector)
-
-    def _swap(self, inspector: Inspects) -> None:
-        """Between two parts. Only a recipe that needs other camera settings stops the frames."""
-        if (settings := settings_for(self.line.config.camera, inspector.recipe)) == self._camera_settings:
-            self._announce(inspector)
-            return self._loop.take_over(inspector)
-        self.line.handshake.fail_all(Finding(Reason.NOT_READY, "the camera is taking the new recipe's settings"))
-        self._camera.close()  # first, as a camera has one user at a time
-        return self._restart(inspector, open_camera(settings), settings)
-
-    def _restart(self, inspector: Inspects, camera: Camera, settings: CameraSettings) -> None:
-        self.line.phase = "starting"
-        self._loop.close()
-        if camera is not self._camera:
-            self._camera.close()
-        self._camera, self._camera_settings = camera, settings
-        self._serve(inspector)
-
-    def _announce(self, inspector: Inspects) -> None:
-        config, self._inspector, self._recipe = self.line.config, inspector, inspector.recipe
-        name = self._recipe.name
-        if isinstance(self._recipe, Recipe):  # a stand-in inspector has nothing to drift from
-            self._drift.watch(self._recipe)
-        self._watch.serve(inspector)
-        # A caller's own inspector stands for the station file's recipe, whatever its name.
-        number = config.number_of(config.recipe.stem if inspector is self._given else name)
-        self.line.serving = Serving(name, number, self._recipe.sha, inspector.runtime, self._recipe.needs_label)
-        log.info("%s: %s on %s, in %s mode", config.station, self._recipe.name, inspector.runtime, config.trigger.mode)
-
-    def _turn_until_stopped(self) -> None:
-        state = None
+    def _run_loop(self) -> None:
+        logged_state = None
         try:
             while not self._stopping:
-                # A source that waits for its reader waits for the watch too, before any deadline has begun.
-                behind = not (self._camera.paced or self._watch.has_room(TURN_S))
-                if behind or self._loop.turn():
-                    self.line.handshake.beat()
-                    self._systemd.feed()
-                self._tend_reload()
-                self._changeover.tend(self._loop, self._inspector, may_begin=self._reloading is None)
-                if state != (state := self.line.state):
-                    log.info("state: %s", state)
-                    self._systemd.status(state)
+                if self._turn():
+                    self.state.handshake.heartbeat += 1
+                    self._systemd.feed_watchdog()
+                self._begin_reload_if_asked()
+                self._changeover.poll()
+                if (current := self.state.current) != logged_state:
+                    log.info("state: %s", current)
+                    self._systemd.status(current)
+                    logged_state = current
         except EndOfFrames:
+            assert self._loop
             self._loop.finish()
 
-    def _pay_what_is_owed(self) -> None:
-        self._systemd.stopping()
-        self.line.phase = "stopped"
-        self._settle(Finding(Reason.NOT_READY, "the station is stopping"))
-        log.info("stopped after %(pass)d pass, %(reject)d reject, %(fault)d fault", self.line.handshake.counts())
+    def _turn(self) -> bool:
+        """Returns False while the camera or the inspector is stuck."""
+        assert self._loop
+        # A source that waits for its reader waits for the process monitor too, before any deadline has begun.
+        if not self._camera.paced and not self._process.wait_for_room(TURN_S):
+            return True
+        return self._loop.turn()
 
-    def _settle(self, fault: Finding) -> None:
-        self.line.handshake.set_unable(fault)
-        self.line.handshake.settled(LONGEST_FINISH_S)
-        self.line.handshake.fail_all(fault)
-
-    def _count_parts(self, frame: Frame) -> int:
-        return sum(part.whole for part in self._inspector.detect(frame).parts)
-
-    def _tend_reload(self) -> None:
-        if self._reloading is None and not self._changeover.busy and (path := self._reload_from):
+    def _begin_reload_if_asked(self) -> None:
+        if self._changeover.busy:
+            return
+        self._reload_notice.close()  # tells systemd that the last reload has ended, if there was one
+        if path := self._reload_from:
             self._reload_from = None
             self._reload_notice.enter_context(self._systemd.reloading())
-            self._reloading = in_background(lambda: self._prepare(path))
-        elif self._reloading and self._reloading.done():
-            try:
-                self._take_over(*self._reloading.result())
-                self.line.alarms.clear(Alarm.CONFIG)
-                log.info("reloaded")
-            except (InputError, OSError) as error:
-                self.line.alarms.clear(Alarm.CONFIG)  # so that each refusal is logged
-                self.line.alarms.set(Alarm.CONFIG, f"{error}; the old settings stay in use")
-            self._reloading = None
-            self._reload_notice.close()
+            self._changeover.reload(path)
 
-    def _prepare(self, path: Path) -> tuple[StationFile, Inspects]:
-        old, new = self.line.config, read_station_file(path)
-        if fixed := [key for key in NEEDS_RESTART if getattr(old, key) != getattr(new, key)]:
-            raise InputError(f"{path}: a change of {' and '.join(fixed)} needs a restart")
-        check_broker(new)
-        recipe = self._recipe if self._given else Recipe.read(RecipeBook(new).active(self._changeover.choice))
-        settings_for(new.camera, recipe)
-        check_mode(new.trigger.mode, recipe)
-        same = (recipe.sha, recipe.name, new.runtime) == (self._recipe.sha, self._recipe.name, old.runtime)
-        return new, self._inspector if same or self._given else Inspector(recipe, new.runtime)
+    def _swap(self, config: StationFile, pipeline: Pipeline) -> None:
+        """The one place where the config and the pipeline change. It runs between two frames.
 
-    def _take_over(self, new: StationFile, inspector: Inspects) -> None:
-        """Only what changed starts again, so parts in view keep their tracks through a new deadline or broker."""
-        old = self.line.config
-        if new == old and inspector is self._inspector:
-            return
-        self._settle(Finding(Reason.NOT_READY, "the station is reloading"))
-        settings = settings_for(new.camera, inspector.recipe)
-        camera = self._camera if settings == self._camera_settings else open_camera(settings)
-        try:
-            self.line.reconfigure(new)
+        Only what changed starts again, so parts in view keep their tracks through a new recipe, deadline or broker.
+        """
+        state, old_config = self.state, self.state.config
+        camera_settings = settings_for(config.camera, pipeline.recipe)
+        new_camera = camera_settings != self._camera_settings
+        new_loop = self._loop is None or new_camera or config.trigger.mode != old_config.trigger.mode
+        new_pipeline = pipeline is not state.pipeline
+
+        if config != old_config:
+            self._drain(Finding(Reason.NOT_READY, "the station is reloading"))
+        if new_loop:
+            state.phase = "starting"
+        if new_camera:
+            self._reopen_camera(camera_settings)
+        # The timing first, so that a pipeline which is too slow is never reported as ready.
+        new_source = new_loop or config.trigger != old_config.trigger
+        state.latency.restart(config, pipeline if new_pipeline else None, new_source)
+        state.handshake.use(config, pipeline)
+        if config != old_config:
             self._links.match_config()
-        except InputError:
-            if camera is not self._camera:
-                camera.close()
-            self.line.reconfigure(old)
-            self._links.match_config()
-            raise
-        if (camera, inspector, new.trigger.mode) != (self._camera, self._inspector, old.trigger.mode):
-            if inspector is not self._inspector:
-                self._changeover.note_serving(inspector.recipe)
-            if (camera, new.trigger.mode) == (self._camera, old.trigger.mode):
-                self._swap(inspector)
-            else:
-                self._restart(inspector, camera, settings)
 
+        if new_loop:
+            self._loop = Loop(state, self._worker, self._camera, pipeline)
+        elif new_pipeline and self._loop:
+            self._loop.use(pipeline)
+        if new_loop or new_pipeline:
+            self._drift.restart(pipeline.recipe)
+            self._process.restart(pipeline)
+            recipe = state.recipe
+            log.info("%s: %s on %s, in %s mode", config.station, recipe.name, recipe.runtime, config.trigger.mode)
 
-def _keep_time(line: Line, done: threading.Event) -> None:
-    """Deadlines have a thread of their own, so they hold while the camera or the inspector hangs."""
-    beat, beat_s = -1, time.monotonic()
-    while not done.is_set():
-        line.handshake.enforce_deadlines(2 * TURN_S)
-        if beat != (beat := line.handshake.signals().heartbeat):
-            beat_s = time.monotonic()
-            line.alarms.clear(Alarm.INSPECTOR_STUCK)
-        elif time.monotonic() - beat_s > MIN_STUCK_S and line.phase != "stopped":
-            line.alarms.set(Alarm.INSPECTOR_STUCK, "the camera or the inspector does not return")
+    def _reopen_camera(self, settings: CameraSettings) -> None:
+        self.state.handshake.set_station_fault(Finding(Reason.NOT_READY, "the camera is taking new settings"))
+        self._camera.close()  # first, as a camera has one user at a time
+        self._camera = open_camera(settings)
+        self._camera_settings = settings
+
+    def _drain(self, fault: Finding) -> None:
+        """Let the parts that are being judged get their verdicts. All others get `fault`, until the next frame."""
+        self.state.handshake.set_station_fault(fault)
+        self.state.handshake.wait_until_idle(MAX_DRAIN_S)
+        self.state.handshake.fail_all(fault)
+
+    def _send_last_verdicts(self) -> None:
+        self._systemd.stopping()
+        self.state.phase = "stopped"
+        self._drain(Finding(Reason.NOT_READY, "the station is stopping"))
+        log.info("stopped after %(pass)d pass, %(reject)d reject, %(fault)d fault", self.state.handshake.counts())
+
+    def _count_parts(self, frame: Frame) -> int:
+        pipeline = self.state.pipeline
+        return sum(part.whole for part in pipeline.detect(frame).parts) if pipeline else 0
+
+    def _enforce_deadlines(self, done: threading.Event) -> None:
+        """On a thread of its own, so that deadlines hold, and an alarm is raised, while the loop or worker hangs."""
+        handshake, alarms = self.state.handshake, self.state.alarms
+        last_heartbeat, last_heartbeat_s = -1, time.monotonic()
+        while not done.is_set():
+            handshake.enforce_deadlines(2 * TURN_S)
+            if handshake.heartbeat != last_heartbeat:
+                last_heartbeat, last_heartbeat_s = handshake.heartbeat, time.monotonic()
+                alarms.clear(Alarm.INSPECTOR_STUCK)
+            elif time.monotonic() - last_heartbeat_s > MIN_STUCK_S and self.state.phase != "stopped":
+                alarms.set(Alarm.INSPECTOR_STUCK, "the camera or the inspector does not return")

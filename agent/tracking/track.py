@@ -11,8 +11,12 @@ from depthgate.models.frame import Frame
 from depthgate.models.geometry.parts import Part
 from depthgate.models.verdict import Finding, Reason
 
-STANDING_FRAMES = 30  # after a shorter stop, the belt will soon show the part nearer to the spot
+from .boxes import sides
+
+STANDING_S = 1.0  # after a shorter stop, the belt will soon show the part nearer to the spot
 STANDING_SHARE = 0.03  # of its size: a part that strays no farther is standing
+VANISHED_S = 0.7  # a part that should be in view, and is not for this long, has been taken off the belt
+MIN_EVIDENCE_FRAMES = 3  # however slow the camera, one or two odd frames prove neither of those
 
 CUT_OFF = Finding(Reason.PART_CUT_OFF, "the part went by without being wholly in view")
 TOUCHING = Finding(Reason.WRONG_SIZE, "the part touches something else")
@@ -30,67 +34,98 @@ class Sighting(NamedTuple):
         return np.array([self.part.x_px, self.part.y_px])
 
 
+class Streak(NamedTuple):
+    """For how many frames in a row something has been so, and the time that they cover."""
+
+    frames: int = 0
+    seconds: float = 0.0
+
+    def extended(self, elapsed_s: float) -> "Streak":
+        return Streak(self.frames + 1, self.seconds + elapsed_s)
+
+    def has_lasted(self, seconds: float) -> bool:
+        return self.frames >= MIN_EVIDENCE_FRAMES and round(self.seconds, 6) >= seconds
+
+
 @dataclass(eq=False)
 class Track:
     box: Array  # reaches past the region where the part does
     centre: Array
-    came_from: Array | None  # where it came over the region's edge, if that was seen
+    entered_at: Array | None  # where it came over the region's edge, if that was seen
     done: bool = False  # it has had its verdict
-    proven: bool = False  # it has been seen whole, at a good part's size
-    now: Sighting | None = None
-    last: Sighting | None = None  # the latest before now
-    excuse: Finding = MISSED  # why there is no sighting now
+    confirmed: bool = False  # it has been seen whole, at a good part's size
+    current: Sighting | None = None  # in the latest frame
+    previous: Sighting | None = None  # the last one before that frame
+    problem: Finding = MISSED  # why there is no current sighting
     part: Part | None = None  # as it was last seen by itself, whole or not
     frames_seen: int = 0
-    frames_missing: int = 0
-    frames_standing: int = 0
+    missing: Streak = field(default_factory=Streak)
+    standing: Streak = field(default_factory=Streak)
     has_moved: bool = False
     first_seen_at: Array = field(init=False)
-    stands_at: Array = field(init=False)
+    standing_at: Array = field(init=False)
 
     def __post_init__(self) -> None:
-        self.first_seen_at = self.stands_at = self.centre
+        self.first_seen_at = self.standing_at = self.centre
 
     @property
     def size(self) -> float:
-        return float((self.box[2:] - self.box[:2]).max())
+        return float(sides(self.box).max())
 
     @property
     def is_a_part(self) -> bool:
-        """Noise lasts one frame, and a fixture is cut off by the edge and stays where it is."""
-        return self.frames_seen > 1 and (self.has_moved or bool(self.now or self.last))
+        """Noise lasts one frame, and a piece of the machine is cut off by the edge and stays where it is."""
+        seen_whole = self.current is not None or self.previous is not None
+        return self.frames_seen > 1 and (self.has_moved or seen_whole)
 
-    def stopped(self, finding: Finding) -> Finding:
-        """With the lane, so that the right jet fires, and the place where the part was last seen by itself."""
+    @property
+    def has_vanished(self) -> bool:
+        return self.missing.has_lasted(VANISHED_S)
+
+    def located(self, finding: Finding) -> Finding:
+        """The finding with the part's lane, so that the right jet fires, and its last known position."""
         return self.part.placed(finding) if self.part else finding
 
-    def begin_frame(self, excuse: Finding = MISSED) -> None:
-        self.now, self.last, self.excuse = None, None if self.done else self.now or self.last, excuse
+    def begin_frame(self, problem: Finding = MISSED) -> None:
+        # A sighting holds a whole frame, which a part that has had its verdict no longer needs.
+        self.previous = None if self.done else self.current or self.previous
+        self.current = None
+        self.problem = problem
 
-    def place(self, box: Array, centre: Array) -> None:
+    def move_to(self, box: Array, centre: Array, elapsed_s: float) -> None:
         self.box, self.centre = box, centre
         size = self.size
-        self.has_moved |= math.dist(centre, self.first_seen_at) > size / 2
-        self.frames_standing += 1
-        if math.dist(centre, self.stands_at) > STANDING_SHARE * size:
-            self.stands_at, self.frames_standing = centre, 0
+        if math.dist(centre, self.first_seen_at) > size / 2:
+            self.has_moved = True
+        if math.dist(centre, self.standing_at) > STANDING_SHARE * size:
+            self.standing_at, self.standing = centre, Streak()
+        else:
+            self.standing = self.standing.extended(elapsed_s)
 
     def decide(self, spot: Array, heading: Array | None, step: Array, unseen: float) -> Sighting | Finding | None:
-        """The sighting to inspect, or why there is none, once the time has come. It has coasted `unseen` frames."""
+        """The sighting to inspect, or the fault of a part that has none. None while it is too early to say.
+
+        `step` is the belt's travel in one frame, and the part has moved on for `unseen` frames since it was placed.
+        """
         if not self.is_a_part:
             return None
-        standing = self.now if self.frames_standing >= STANDING_FRAMES else None
-        if heading is None:
-            return standing if math.dist(self.centre, spot) <= self.size else None
-        if self.came_from is not None and (self.came_from - spot) @ heading > 0:
+        at_rest = self.current if self.standing.has_lasted(STANDING_S) else None
+        if heading is None:  # the belt has never moved, so the part was put down by hand
+            return at_rest if math.dist(self.centre, spot) <= self.size else None
+        if self.entered_at is not None and (self.entered_at - spot) @ heading > 0:
             heading = -heading  # whichever edge it came over is upstream
-        past = (self.centre + step * unseen - spot) @ heading
-        length, stride = float((self.box[2:] - self.box[:2]) @ np.abs(heading)), float(step @ heading)
-        if past + max(stride, 0) / 2 < 0:  # the next frame will be nearer
-            return standing if past >= -length / 4 or math.dist(self.centre, spot) <= length / 2 else None
-        last_off = abs((self.last.centre - spot) @ heading) if self.last else np.inf
-        if self.now:
-            return self.last if last_off < abs(past) else self.now
-        if last_off <= max(stride, length / 4):
-            return self.last
-        return self.stopped(self.excuse) if past > length / 2 else None
+
+        past_spot = (self.centre + step * unseen - spot) @ heading
+        length = float(sides(self.box) @ np.abs(heading))
+        stride = float(step @ heading)
+        next_frame_is_nearer = past_spot + max(stride, 0) / 2 < 0
+        if next_frame_is_nearer:
+            near_enough = past_spot >= -length / 4 or math.dist(self.centre, spot) <= length / 2
+            return at_rest if near_enough else None
+
+        previous_off = abs((self.previous.centre - spot) @ heading) if self.previous else np.inf
+        if self.current:
+            return self.previous if previous_off < abs(past_spot) else self.current
+        if previous_off <= max(stride, length / 4):
+            return self.previous
+        return self.located(self.problem) if past_spot > length / 2 else None

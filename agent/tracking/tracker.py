@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,191 +12,241 @@ from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.parts import Part
 from depthgate.models.verdict import Finding
+from depthgate.models.view import View
 
-from .track import CUT_OFF, MISSED, TOUCHING, Sighting, Track
-from .travel import Travel, common, likeness, moved, overlaps
+from ..config.camera import DEFAULT_FPS
+from .boxes import box_of, centres, intersection, overlaps, shifted, sides, similarity, union
+from .track import CUT_OFF, MIN_EVIDENCE_FRAMES, MISSED, TOUCHING, Sighting, Streak, Track
+from .travel import Travel
 
-FORGET_FRAMES = 20  # a part that should be in view, and is not for this long, has been taken off the belt
-SAME = 0.6  # the likeness of two boxes that are plainly one thing
+SAME = 0.6  # the similarity of two boxes that are plainly one thing
 INSIDE = 0.4  # the share of a box that lies in another, when things merge or come apart
-STILL = 0.9  # the likeness of a box to itself a frame ago, when it has not moved
+STILL = 0.9  # the similarity of a box to itself a frame ago, when it has not moved
+STILL_WEIGHT = 0.1  # in the belt's shift, of what is cut off and still: it may be a piece of the machine
 EDGE_PX = 12  # parts are found on a coarse grid, so a cut-off one ends a little short of the edge
+MAX_DISTANCE = 1.5  # diagonals of the region; a track that is farther from its middle will not creep back
 
-Due = list[Sighting | Finding]  # foremost first: what to inspect, or the fault of a part that cannot be
+Due = list[Sighting | Finding]  # foremost first: the sighting to inspect, or the fault of a part that has none
+
+
+class Geometry(NamedTuple):
+    """What the tracker needs of a recipe's view."""
+
+    region: Window
+    spot_px: tuple[float, float]  # where parts are inspected
+    min_area: float = 0  # of one good part; anything smaller is a piece of one
+    max_area: float = math.inf  # anything larger is two
+
+    @classmethod
+    def of(cls, view: View) -> "Geometry":
+        return cls(view.region, view.spot_px, *view.limits.area) if view.limits else cls(view.region, view.spot_px)
+
+
+class _Blob(NamedTuple):
+    """One thing that was detected in the latest frame."""
+
+    frame: Frame
+    part: Part
+    box: Array  # as it would be if all of it were in view
+    elapsed_s: float  # since the frame before
+
+    @property
+    def centre(self) -> Array:
+        return np.array([self.part.x_px, self.part.y_px]) if self.part.whole else centres(self.box)
 
 
 class Tracker:
-    def __init__(self, region: Window, spot_px: tuple[float, float], area: tuple[float, float] = (0, math.inf)) -> None:
-        """`area` bounds one good part, which tells a piece from a part and a part from two."""
-        self._region, self._spot, self._area = _box(region), np.array(spot_px), area
+    def __init__(self, geometry: Geometry, frame_period_s: float = 1 / DEFAULT_FPS) -> None:
+        self.set_geometry(geometry)
+        self._frame_period_s = frame_period_s
         self._travel = Travel(self._region)
         self._tracks: list[Track] = []
-        self._unseen = 0.0  # frames since the tracks were last placed
+        self._unseen_frames = 0.0  # since the tracks were last placed
         self._was_blind = False
         self._boxes_before = np.empty((0, 4))
-        self._sides: Array | None = None  # of the last whole part
+        self._part_sides: Array | None = None  # of the last whole part
 
-    def aim(self, region: Window, spot_px: tuple[float, float], area: tuple[float, float]) -> None:
-        """The parts in view keep their tracks, so that none is lost or judged twice."""
-        self._region, self._spot, self._area = _box(region), np.array(spot_px), area
+    def set_geometry(self, geometry: Geometry) -> None:
+        """Go on with another recipe's view. The parts in view keep their tracks, so none is lost or judged twice."""
+        self._region = box_of(geometry.region)
+        self._spot = np.array(geometry.spot_px)
+        self._min_area, self._max_area = geometry.min_area, geometry.max_area
 
     def follow(self, frame: Frame, parts: Sequence[Part], frames: float = 1) -> Due:
-        """`frames` is more than 1 when the camera dropped some."""
+        """Take in one frame's parts. `frames` is more than 1 when the camera dropped some before it."""
+        elapsed_s = frames * self._frame_period_s
         for track in self._tracks:
             track.begin_frame()
-            track.frames_missing += self._should_show(track)
+            if self._should_be_in_view(track):
+                track.missing = track.missing.extended(elapsed_s)  # until a blob is matched to it
         if parts:
-            self._update(frame, parts, self._unseen + frames)
-            self._unseen = 0
-        elif any(map(self._should_show, self._tracks)):
-            self._unseen += frames
+            blobs = [_Blob(frame, part, self._unclipped_box(part), elapsed_s) for part in parts]
+            self._update(blobs, self._unseen_frames + frames)
+            self._unseen_frames = 0
+        elif any(map(self._should_be_in_view, self._tracks)):
+            self._unseen_frames += frames
         self._was_blind = False
-        return self._due() + self._forget()
+        return self._due() + self._drop_lost_tracks()
 
     def coast(self, fault: Finding, frames: float = 1) -> Due:
         """Nothing can be seen. Parts are taken to move on, and get `fault` as they pass the spot."""
         for track in self._tracks:
             track.begin_frame(fault)
-        self._unseen += frames if self._tracks else 0
+        if self._tracks:
+            self._unseen_frames += frames
         self._was_blind = True
         return self._due()
 
     def finish(self) -> Due:
         """There are no more frames. A part that is whole in the last one is inspected where it is."""
-        left = [track for track in self._pending() if track.now or (track.last and track.is_a_part)]
+        left = [track for track in self._pending() if track.current or (track.previous and track.is_a_part)]
         self._tracks = []
-        return [track.now or track.stopped(track.excuse) for track in left]
+        return [track.current or track.located(track.problem) for track in left]
 
-    def _update(self, frame: Frame, parts: Sequence[Part], frames: float) -> None:
-        seen = np.array([_box(part.box) for part in parts])
-        boxes = np.array([self._unclipped(part, box) for part, box in zip(parts, seen, strict=True)])
-        shift = self._carry(boxes, np.array([not part.whole for part in parts]), frames)
-        self._boxes_before = boxes
-        links = self._link(seen)
-        exact = []
-        for track, own in zip(list(self._tracks), links, strict=True):
-            before, was_whole = track.centre - shift, track.proven and track.frames_missing <= 1
-            self._see(track, frame, parts, boxes, own, shared=bool((links.sum(0)[own] > 1).any()))
-            if track.now and was_whole:
-                exact.append(track.centre - before)
-        if links.any():
-            self._travel.advance(np.mean(exact, 0) if exact else shift, frames, bool(exact))
-        for index in np.flatnonzero(~links.any(0)).tolist():
-            self._start(frame, parts[index], boxes[index])
+    def _update(self, blobs: list[_Blob], frames: float) -> None:
+        shift = self._move_with_belt(blobs, frames)
+        matches = self._match(blobs)
+        tracks_per_blob = matches.sum(0)
+        exact_shifts = []
+        for track, matched in zip(list(self._tracks), matches, strict=True):
+            if not matched.any():
+                continue
+            centre_before = track.centre - shift
+            was_whole = track.confirmed and track.missing.frames <= 1
+            is_shared = bool((tracks_per_blob[matched] > 1).any())
+            self._update_track(track, [blobs[index] for index in np.flatnonzero(matched)], is_shared)
+            if track.current and was_whole:
+                exact_shifts.append(track.centre - centre_before)
+        if exact_shifts:
+            self._travel.advance(np.mean(exact_shifts, 0), frames, exact=True)
+        elif matches.any():
+            self._travel.advance(shift, frames, exact=False)
+        for index in np.flatnonzero(tracks_per_blob == 0):
+            self._start_track(blobs[index])
 
-    def _carry(self, boxes: Array, cut_off: Array, frames: float) -> Array:
-        """Move the tracks with the belt. Whatever is cut off and still may be a fixture, and has little say."""
+    def _move_with_belt(self, blobs: list[_Blob], frames: float) -> Array:
+        """Find the belt's shift since the tracks were placed, move them by it, and return it."""
+        boxes = np.array([blob.box for blob in blobs])
+        boxes_before, self._boxes_before = self._boxes_before, boxes
         if not self._tracks:
             return np.zeros(2)
-        tracked, seen = np.array([track.box for track in self._tracks]), common(boxes, self._region)
-        still = cut_off & (likeness(common(self._boxes_before, self._region), seen) > STILL).any(0)
-        before = np.concatenate([tracked, self._boxes_before])  # merged parts look like neither of their tracks
-        sides = (boxes[:, 2:] - boxes[:, :2])[~still] if self._sides is None else self._sides
-        shift = self._travel.find_shift(before, boxes, np.where(still, 0.1, 1), frames, sides.max(initial=EDGE_PX))
-        at_rest = likeness(common(tracked, self._region), seen[still]).max(1, initial=0) > STILL
-        for track, fixed in zip(self._tracks, at_rest, strict=True):
-            if not fixed:
-                track.box, track.centre = moved(track.box, shift), track.centre + shift
+        visible = intersection(boxes, self._region)
+        cut_off = np.array([not blob.part.whole for blob in blobs])
+        still = cut_off & (similarity(intersection(boxes_before, self._region), visible) > STILL).any(0)
+        part_sides = sides(boxes)[~still] if self._part_sides is None else self._part_sides
+        tracked = np.array([track.box for track in self._tracks])
+        before = np.concatenate([tracked, boxes_before])  # merged parts look like neither of their tracks
+        weights = np.where(still, STILL_WEIGHT, 1)
+        shift = self._travel.find_shift(before, boxes, weights, frames, part_sides.max(initial=EDGE_PX))
+
+        stays = similarity(intersection(tracked, self._region), visible[still]).max(1, initial=0) > STILL
+        for track, is_fixed in zip(self._tracks, stays, strict=True):
+            if not is_fixed:
+                track.box, track.centre = shifted(track.box, shift), track.centre + shift
         return shift
 
-    def _link(self, seen: Array) -> Array:
-        """(tracks, parts): which belong together. Tracks that prove to be limbs of one thing become one."""
-        boxes = common(np.array([track.box for track in self._tracks]).reshape(-1, 4), self._region)
-        of_larger, of_smaller = overlaps(boxes, seen)
+    def _match(self, blobs: list[_Blob]) -> Array:
+        """(tracks, blobs) bool: which belong together. Tracks that turn out to be pieces of one thing become one."""
+        tracked = np.array([track.box for track in self._tracks]).reshape(-1, 4)
+        visible = np.array([box_of(blob.part.box) for blob in blobs])
+        of_larger, of_smaller = overlaps(intersection(tracked, self._region), visible)
         same, inside = of_larger > SAME, of_smaller > INSIDE
         # The boxes of neighbours can overlap, so two things that each have their own match are not linked.
-        links = same | (inside & ~np.outer(same.any(1), same.any(0)))
-        unproven = np.array([not (track.proven or track.done) for track in self._tracks], bool)
-        claims = links & unproven[:, None]
-        keep = ~(claims & (claims.cumsum(0) > 1)).any(1)
-        self._tracks = [track for track, kept in zip(self._tracks, keep, strict=True) if kept]
-        return np.asarray(links[keep])
+        both_have_a_match = np.outer(same.any(1), same.any(0))
+        matches = same | (inside & ~both_have_a_match)
 
-    def _see(self, track: Track, frame: Frame, parts: Sequence[Part], boxes: Array, own: Array, shared: bool) -> None:
-        if not own.any():
-            return
-        track.frames_seen, track.frames_missing = track.frames_seen + 1, 0
-        main, *rest = sorted(np.flatnonzero(own).tolist(), key=lambda index: -parts[index].area)
-        least, most = self._area
-        if shared or (track.proven and parts[main].area > most):
-            track.excuse = TOUCHING
-            track.part = track.part and replace(track.part, x_mm=parts[main].x_mm)  # it has travelled on
-        elif parts[main].area < least and (rest or (track.proven and parts[main].whole)):  # it shows in pieces
-            if not track.proven:
-                box = np.concatenate([boxes[own, :2].min(0), boxes[own, 2:].max(0)])
-                track.place(box, (box[:2] + box[2:]) / 2)
+        may_be_a_piece = np.array([not (track.confirmed or track.done) for track in self._tracks], bool)
+        claims = matches & may_be_a_piece[:, None]
+        is_duplicate = (claims & (claims.cumsum(0) > 1)).any(1)  # an earlier piece has claimed the same blob
+        self._tracks = [track for track, duplicate in zip(self._tracks, is_duplicate, strict=True) if not duplicate]
+        return np.asarray(matches[~is_duplicate])
+
+    def _update_track(self, track: Track, blobs: list[_Blob], is_shared: bool) -> None:
+        """`is_shared` says that another track matches one of these blobs too."""
+        track.frames_seen += 1
+        track.missing = Streak()
+        largest, *others = sorted(blobs, key=lambda blob: -blob.part.area)
+        touches_another = is_shared or (track.confirmed and largest.part.area > self._max_area)
+        in_pieces = largest.part.area < self._min_area and (others or (track.confirmed and largest.part.whole))
+        if touches_another:
+            track.problem = TOUCHING
+            if track.part:
+                track.part = replace(track.part, x_mm=largest.part.x_mm)  # it has travelled on
+        elif in_pieces:
+            if not track.confirmed:
+                box = union(np.array([blob.box for blob in blobs]))
+                track.move_to(box, centres(box), largest.elapsed_s)
         else:
-            for index in rest:
-                if parts[index].area >= least:  # parts that touched have come apart
-                    self._tracks.append(twin := replace(track, last=None))
-                    self._place(twin, frame, parts[index], boxes[index])
-                    track.last = None
-            self._place(track, frame, parts[main], boxes[main])
+            for blob in others:
+                if blob.part.area >= self._min_area:  # parts that touched have come apart
+                    track.previous = None
+                    split_off = replace(track)
+                    self._tracks.append(split_off)
+                    self._place(split_off, blob)
+            self._place(track, largest)
 
-    def _start(self, frame: Frame, part: Part, box: Array) -> None:
-        centre = _centre(part, box)
-        track = Track(box, centre, None if part.whole or self._was_blind else centre, frames_seen=1)
+    def _start_track(self, blob: _Blob) -> None:
+        seen_entering = not (blob.part.whole or self._was_blind)
+        track = Track(blob.box, blob.centre, blob.centre if seen_entering else None, frames_seen=1)
         self._tracks.append(track)
-        self._place(track, frame, part, box)
+        self._place(track, blob)
 
-    def _place(self, track: Track, frame: Frame, part: Part, box: Array) -> None:
-        track.place(box, _centre(part, box))
-        track.part = part
-        if part.whole:
-            track.now = Sighting(frame, part)
-        else:
-            track.now, track.excuse = None, CUT_OFF
-        if part.whole and self._area[0] <= part.area <= self._area[1]:
-            track.proven, self._sides = True, box[2:] - box[:2]
+    def _place(self, track: Track, blob: _Blob) -> None:
+        track.move_to(blob.box, blob.centre, blob.elapsed_s)
+        track.part = blob.part
+        if not blob.part.whole:
+            track.current, track.problem = None, CUT_OFF
+            return
+        track.current = Sighting(blob.frame, blob.part)
+        if self._min_area <= blob.part.area <= self._max_area:
+            track.confirmed = True
+            self._part_sides = sides(blob.box)
 
-    def _unclipped(self, part: Part, box: Array) -> Array:
-        """The box that a cut-off part would have, were all of it in view."""
+    def _unclipped_box(self, part: Part) -> Array:
+        """The box that a part would have if all of it were in view."""
+        box = box_of(part.box)
         if part.whole:
             return box
-        sides = box[2:] - box[:2]
-        hidden = np.maximum((sides.max() if self._sides is None else self._sides) - sides, 0)
+        whole_sides = sides(box).max() if self._part_sides is None else self._part_sides
+        hidden = np.maximum(whole_sides - sides(box), 0)
         at_edge = np.abs(box - self._region) <= EDGE_PX
-        return np.asarray(box + np.concatenate([-hidden, hidden]) * at_edge)
+        return np.asarray(box + np.where(at_edge, np.concatenate([-hidden, hidden]), 0))
 
-    def _should_show(self, track: Track) -> bool:
-        """A judged part that is mostly out of view is let be, to be known again if the belt creeps back."""
+    def _should_be_in_view(self, track: Track) -> bool:
+        """A judged part that is mostly out of view is not missed, so it is known again if the belt creeps back."""
         # In plain floats: numpy takes ten times as long over one box.
-        (left, top, right, bottom), (x0, y0, x1, y1) = track.box.tolist(), self._region.tolist()
-        x, y = (self._travel.step * self._unseen).tolist()
-        shown = max(min(right + x, x1) - max(left + x, x0), 0) * max(min(bottom + y, y1) - max(top + y, y0), 0)
-        return bool(shown > ((right - left) * (bottom - top) / 2 if track.done else 0))
+        left, top, right, bottom = track.box.tolist()
+        region_left, region_top, region_right, region_bottom = self._region.tolist()
+        x, y = (self._travel.step * self._unseen_frames).tolist()
+        width_in_view = max(min(right + x, region_right) - max(left + x, region_left), 0)
+        height_in_view = max(min(bottom + y, region_bottom) - max(top + y, region_top), 0)
+        min_area = (right - left) * (bottom - top) / 2 if track.done else 0
+        return bool(width_in_view * height_in_view > min_area)
 
     def _pending(self) -> list[Track]:
-        """Those that are owed a verdict, foremost first."""
-        pending, heading = [track for track in self._tracks if not track.done], self._travel.heading
+        """The tracks that have had no verdict, foremost first."""
+        pending = [track for track in self._tracks if not track.done]
+        heading = self._travel.heading
         return pending if heading is None else sorted(pending, key=lambda track: -track.centre @ heading)
 
     def _due(self) -> Due:
         due: Due = []
         for track in self._pending():
-            if decision := track.decide(self._spot, self._travel.heading, self._travel.step, self._unseen):
+            if decision := track.decide(self._spot, self._travel.heading, self._travel.step, self._unseen_frames):
                 track.done = True
                 due.append(decision)
         return due
 
-    def _forget(self) -> Due:
-        middle = (self._region[:2] + self._region[2:]) / 2
-        vanished = [track for track in self._tracks if track.frames_missing > FORGET_FRAMES]
-        near = [track for track in self._tracks if math.dist(track.centre, middle) < 1.5 * self._travel.span_px]
-        self._tracks = [track for track in near if track not in vanished and not self._was_a_piece(track)]
-        self._unseen *= bool(self._tracks)
-        return [track.stopped(MISSED) for track in vanished if not track.done and track.last and track.is_a_part]
+    def _drop_lost_tracks(self) -> Due:
+        """Returns a fault for each part that vanished before its verdict."""
+        vanished = [track for track in self._tracks if track.has_vanished]
+        self._tracks = [track for track in self._tracks if not self._is_lost(track)]
+        if not self._tracks:
+            self._unseen_frames = 0
+        return [track.located(MISSED) for track in vanished if not track.done and track.previous and track.is_a_part]
 
-    def _was_a_piece(self, track: Track) -> bool:
-        """It was too small for a part and is gone, so it has joined the rest of one."""
-        return bool(
-            not track.proven and track.frames_missing > 2 and track.last and track.last.part.area < self._area[0]
-        )
-
-
-def _box(window: Window) -> Array:
-    return np.array([window.x, window.y, window.x + window.width, window.y + window.height], float)
-
-
-def _centre(part: Part, box: Array) -> Array:
-    return np.array([part.x_px, part.y_px]) if part.whole else np.asarray((box[:2] + box[2:]) / 2)
+    def _is_lost(self, track: Track) -> bool:
+        is_far = math.dist(track.centre, centres(self._region)) >= MAX_DISTANCE * self._travel.diagonal_px
+        # What was too small for a part, and is gone, has joined the rest of one.
+        was_a_piece = not track.confirmed and track.previous is not None and track.previous.part.area < self._min_area
+        return is_far or track.has_vanished or (was_a_piece and track.missing.frames >= MIN_EVIDENCE_FRAMES)

@@ -10,56 +10,63 @@ from werkzeug.exceptions import HTTPException
 
 from depthgate.models.errors import InputError, causes
 
-from ..inspection.handshake import Refused
-from ..inspection.state import Line
+from ..inspection.port import Refused
+from ..inspection.state import StationState
+from ..service.commands import Commands
 from ..service.metrics import Metrics
-from .access import Door
+from .access import AccessControl
 from .archive import Archive
-from .cached_response import SharedAnswer
+from .cached_response import CachedResponse, let_verdict_go_first
 from .camera import describe_camera
-from .history_api import FOR_A_VERDICT_S, part_routes, search_routes
-from .live import Live
+from .history_api import part_routes, search_routes
+from .live import LiveView
 from .process_api import process_routes
 from .setup_api import command_routes, setup_routes
 
-LIVE_EVERY_S, CAMERA_EVERY_S = 0.4, 0.4
+# However many viewers there are, these answers are made no more often.
+LIVE_EVERY_S = 0.4
+CAMERA_EVERY_S = 0.4
 
 
-def make_app(line: Line) -> Flask:
-    app, archive, metrics = Flask(__name__), Archive(line), Metrics(line)
-    Door(app, line.config)
-    for api in (
-        search_routes(line, archive),
-        part_routes(line, archive),
-        setup_routes(line, archive),
-        process_routes(line),
-        command_routes(line),
+def make_app(state: StationState, commands: Commands) -> Flask:
+    app = Flask(__name__)
+    AccessControl(app, state.config)
+    archive = Archive(state)
+    metrics = Metrics(state)
+    live = CachedResponse(state.handshake, LiveView(state, archive).describe, LIVE_EVERY_S)
+    camera = CachedResponse(state.handshake, partial(describe_camera, state, archive), CAMERA_EVERY_S)
+    for blueprint in (
+        search_routes(state, archive),
+        part_routes(state, archive),
+        setup_routes(state, archive),
+        process_routes(state.config.state_dir),
+        command_routes(commands),
     ):
-        app.register_blueprint(api, url_prefix="/api")
-    for kind in HTTPException, ValidationError, Refused, InputError:
-        app.register_error_handler(kind, _refusal)
-    shared = {
-        "live": SharedAnswer(line, Live(line, archive).describe, LIVE_EVERY_S),
-        "camera": SharedAnswer(line, partial(describe_camera, line, archive), CAMERA_EVERY_S),
-    }
+        app.register_blueprint(blueprint, url_prefix="/api")
+    for error_type in HTTPException, ValidationError, Refused, InputError:
+        app.register_error_handler(error_type, _error_response)
 
     @app.get("/")
     def page() -> Response:
         return app.send_static_file("index.html")
 
-    @app.get("/api/<any(live, camera):name>")
-    def watch(name: str) -> Response:
-        return Response(shared[name].json(), mimetype="application/json")
+    @app.get("/api/live")
+    def live_view() -> Response:
+        return Response(live.json(), mimetype="application/json")
+
+    @app.get("/api/camera")
+    def camera_view() -> Response:
+        return Response(camera.json(), mimetype="application/json")
 
     @app.get("/api/status")
     def status() -> dict[str, Any]:
-        line.handshake.settled(FOR_A_VERDICT_S)
-        return {"status": asdict(line.status())}
+        let_verdict_go_first(state.handshake)
+        return {"status": asdict(state.status())}
 
     @app.get("/healthz")
     def health() -> tuple[dict[str, str], int]:
-        state = line.state
-        return {"state": state}, 200 if state == "ready" else 503
+        current = state.current
+        return {"state": current}, 200 if current == "ready" else 503
 
     @app.get("/metrics")
     def scrape() -> Response:
@@ -68,7 +75,7 @@ def make_app(line: Line) -> Flask:
     return app
 
 
-def _refusal(error: Exception) -> tuple[Response, int]:
+def _error_response(error: Exception) -> tuple[Response, int]:
     if isinstance(error, HTTPException):
         return jsonify(error=error.description), error.code or 500
     if isinstance(error, ValidationError):

@@ -13,29 +13,32 @@ from depthgate.models.maps import AnomalyMap
 from depthgate.models.recipe import Recipe
 from depthgate.models.view import View
 
-from ..inspection.state import Line
-from ..recipes.store import RecipeBook
+from ..inspection.state import StationState
+from ..recipes.store import RecipeStore
 from ..record import FOLDER, maps, query
 
+MAX_CACHED_RECIPES = 8
 
-class Gist(NamedTuple):
-    """A recipe without its weights."""
+
+class RecipeMetadata(NamedTuple):
+    """What the page needs of a recipe, without its weights."""
 
     file: Path
     view: View
     thresholds: tuple[float, ...]
     needs_label: bool
-    fit: bytes  # the same for revisions that give a part the same score
+    fit_id: bytes  # the same for revisions that give a part the same score
 
 
 class Archive:
-    def __init__(self, line: Line) -> None:
-        self._line, self.folder = line, line.config.state_dir / FOLDER
-        self._cached_gist = lru_cache(8)(self._read_gist)
+    def __init__(self, state: StationState) -> None:
+        self.folder = state.config.state_dir / FOLDER
+        self._state = state
+        self._cached_metadata = lru_cache(MAX_CACHED_RECIPES)(self._read_metadata)
 
     def result(self, result_id: int) -> dict[str, Any]:
-        if found := next(query.find(self.folder, query.Filter(id=result_id)), None):
-            return found
+        if result := query.by_id(self.folder, result_id):
+            return result
         raise NotFound(f"The record holds no result {result_id}.")
 
     def frame(self, result_id: int) -> Frame | None:
@@ -48,21 +51,23 @@ class Archive:
     def map(self, result_id: int) -> AnomalyMap | None:
         return maps.recorded_map(self.folder, result_id)
 
-    def gist(self, sha: str) -> Gist | None:
+    def metadata(self, sha: str) -> RecipeMetadata | None:
         """None when the station no longer holds that recipe."""
         try:
-            return self._cached_gist(sha)
+            return self._cached_metadata(sha)
         except (InputError, OSError):
             return None
 
     def view(self, sha: str) -> View | None:
-        return gist.view if (gist := self.gist(sha)) else None
+        metadata = self.metadata(sha)
+        return metadata.view if metadata else None
 
-    def _read_gist(self, sha: str) -> Gist:
-        files = [Path(row["file"]) for row in RecipeBook(self._line.config).listing() if row["sha"] == sha]
+    def _read_metadata(self, sha: str) -> RecipeMetadata:
+        """Raises for an unknown sha, so that the cache does not remember it as missing."""
+        files = [Path(row["file"]) for row in RecipeStore(self._state.config).listing() if row["sha"] == sha]
         if not files:
             raise InputError(f"no recipe {sha}")
         recipe = Recipe.without_weights(files[0])
         thresholds = tuple(spec.threshold for spec in recipe.checks)
-        fit = b"".join(spec.golden_scores.tobytes() for spec in recipe.checks)
-        return Gist(files[0], recipe.view, thresholds, recipe.needs_label, fit)
+        fit_id = b"".join(spec.golden_scores.tobytes() for spec in recipe.checks)
+        return RecipeMetadata(files[0], recipe.view, thresholds, recipe.needs_label, fit_id)

@@ -13,20 +13,20 @@ from depthgate.calibration.report.pictures import height_picture, inline
 from depthgate.models.verdict import Reason
 from depthgate.models.view import View
 
-from ..inspection.state import Line
+from ..inspection.state import StationState
 from ..record.database import reading
 from ..record.marks import marks
-from ..record.query import Filter
+from ..record.query import Filter, scored_threshold
 from . import history
 from .archive import Archive
-from .expected import Expectations
+from .cached_response import let_verdict_go_first
+from .expected import ExpectedPictures
 from .pictures import part_pictures
 
 REASONS = [reason.name.lower() for reason in Reason]
 PART = f"/parts/<int(max={2**63 - 1}):result_id>"
-FOR_A_VERDICT_S = 0.05
 
-Whole = Annotated[int, Field(ge=0, lt=2**63)]
+SqlInteger = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class _Search(BaseModel):
@@ -38,8 +38,8 @@ class _Search(BaseModel):
     recipe: str | None = None
     since: AwareDatetime | None = None
     until: AwareDatetime | None = None
-    before_ms: Whole | None = None
-    before_id: Whole = 0
+    before_ms: SqlInteger | None = None
+    before_id: SqlInteger = 0
 
     @field_validator("reason")
     @classmethod
@@ -49,7 +49,7 @@ class _Search(BaseModel):
         return reason
 
     @classmethod
-    def asked(cls) -> "_Search":
+    def from_request(cls) -> "_Search":
         return cls.model_validate(request.args.to_dict())
 
     @property
@@ -57,12 +57,12 @@ class _Search(BaseModel):
         return Filter(**self.model_dump(exclude={"before_ms", "before_id"}))
 
 
-def search_routes(line: Line, archive: Archive) -> Blueprint:
+def search_routes(state: StationState, archive: Archive) -> Blueprint:
     api = Blueprint("search", __name__)
 
     @contextmanager
     def record() -> Iterator[sqlite3.Connection]:
-        line.handshake.settled(FOR_A_VERDICT_S)
+        let_verdict_go_first(state.handshake)
         with reading(archive.folder) as database:
             yield database
 
@@ -73,51 +73,55 @@ def search_routes(line: Line, archive: Archive) -> Blueprint:
 
     @api.get("/parts")
     def parts() -> dict[str, Any]:
-        search, marked = _Search.asked(), marks(line.config.state_dir)
+        search = _Search.from_request()
         with record() as database:
-            found = history.page(database, search.filter, search.before_ms, search.before_id)
-        return found | {"parts": [part | {"mark": marked.get(part["id"])} for part in found["parts"]]}
+            page = history.page(database, search.filter, search.before_ms, search.before_id)
+        marked = marks(state.config.state_dir)
+        return page | {"parts": [part | {"mark": marked.get(part["id"])} for part in page["parts"]]}
 
     @api.get("/trend")
     def trend() -> dict[str, Any]:
         with record() as database:
-            return history.trend(database, _Search.asked().filter)
+            return history.trend(database, _Search.from_request().filter)
 
     @api.get("/defects")
     def defects() -> dict[str, Any]:
         with record() as database:
-            found = history.gathering(database, _Search.asked().filter)
-        view = archive.view(found["recipe_sha"]) if found["spots"] else None
-        return found | {"picture": view and _usual_part(view)}
+            answer = history.defect_spots(database, _Search.from_request().filter)
+        view = archive.view(answer["recipe_sha"]) if answer["spots"] else None
+        return answer | {"picture": _picture_of_usual_part(view) if view else None}
 
     return api
 
 
-def part_routes(line: Line, archive: Archive) -> Blueprint:
-    api, expectations = Blueprint("part", __name__), Expectations(line, archive)
+def part_routes(state: StationState, archive: Archive) -> Blueprint:
+    api = Blueprint("part", __name__)
+    expected_pictures = ExpectedPictures(state, archive)
 
     @api.get(PART)
     def part(result_id: int) -> dict[str, Any]:
         result = archive.result(result_id)
-        return result | {"picture": bool(result["picture"]), "mark": marks(line.config.state_dir).get(result_id)}
+        return result | {"picture": bool(result["picture"]), "mark": marks(state.config.state_dir).get(result_id)}
 
     @api.get(f"{PART}/pictures")
     def pictures(result_id: int) -> dict[str, Any]:
-        line.handshake.settled(FOR_A_VERDICT_S)
-        result = archive.result(result_id)
-        if not (frame := archive.frame(result_id)):
+        let_verdict_go_first(state.handshake)
+        result, frame = archive.result(result_id), archive.frame(result_id)
+        if frame is None:
             raise NotFound("No picture of this part is kept. The record keeps rejects, and some passes and faults.")
-        threshold = (result["late"] or result)["threshold"]
-        return part_pictures(frame, archive.view(result["recipe_sha"]), archive.map(result_id), threshold)
+        view = archive.view(result["recipe_sha"])
+        return part_pictures(frame, view, archive.map(result_id), scored_threshold(result))
 
     @api.get(f"{PART}/expected")
     def expected(result_id: int) -> Response:
-        return Response(expectations.json(result_id), mimetype="application/json")
+        return Response(expected_pictures.json(result_id), mimetype="application/json")
 
     return api
 
 
-def _usual_part(view: View) -> str | None:
+def _picture_of_usual_part(view: View) -> str | None:
     if view.cutter.usual_colour is not None:
         return inline(view.cutter.usual_colour)
-    return None if view.cutter.usual_shape is None else inline(height_picture(view.cutter.usual_shape[..., 0]))
+    if view.cutter.usual_shape is not None:
+        return inline(height_picture(view.cutter.usual_shape[..., 0]))
+    return None

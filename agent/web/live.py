@@ -11,82 +11,103 @@ import numpy as np
 from depthgate.models.verdict import Verdict
 
 from ..inspection.events import Answered, Event
-from ..inspection.state import Line
+from ..inspection.state import StationState
 from .archive import Archive
 from .pictures import Pictures, part_pictures, thumbnail
 
-REJECTS, SCORES, PACE_PARTS = 8, 60, 2000
-THUMBNAILS_AT_ONCE = 2
-PACE_S = 60.0
-WATCHED_S = 5.0  # after a request
+LISTENER = "page"
+SHOWN_REJECTS = 8
+SHOWN_SCORES = 60
+THUMBNAILS_AT_ONCE = 2  # drawn for one request, so that it stays short
+PACE_S = 60.0  # over which the pace and the latency are taken
+MAX_PACE_PARTS = 2000
+VIEWER_GONE_S = 5.0  # after the last request
 
 
-class Passing(NamedTuple):
+class _Sample(NamedTuple):
     at_s: float
     age_ms: float
     verdict: Verdict
     ratio: float | None  # score over threshold
 
 
-class Live:
+class LiveView:
     """The verdict's thread only leaves references here. `describe` draws, for one thread at a time."""
 
-    def __init__(self, line: Line, archive: Archive) -> None:
-        self._line, self._archive = line, archive
-        self._asked_s = -math.inf
-        self._last: tuple[Answered, float] | None = None
-        self._passing: deque[Passing] = deque(maxlen=PACE_PARTS)
-        self._rejects: deque[Answered] = deque(maxlen=REJECTS)
-        self._thumbnails: dict[int, Pictures | None] = {}
-        self._drawn: tuple[int, Pictures | None] = -1, None
-        line.events.listen("page", self._take)
+    def __init__(self, state: StationState, archive: Archive) -> None:
+        self._state = state
+        self._archive = archive
+        self._last_request_s = -math.inf
+        self._last: tuple[Answered, float] | None = None  # with when it came
+        self._samples: deque[_Sample] = deque(maxlen=MAX_PACE_PARTS)
+        self._rejects: deque[Answered] = deque(maxlen=SHOWN_REJECTS)
+        self._thumbnails: dict[int, Pictures | None] = {}  # by result id
+        self._pictures_id: int | None = None
+        self._pictures: Pictures | None = None
+        state.events.listen(LISTENER, self._on_event)
 
     def describe(self) -> dict[str, Any]:
-        self._asked_s = time.monotonic()
-        passing = list(self._passing)
+        self._last_request_s = time.monotonic()
+        samples = list(self._samples)
+        scores = [{"verdict": sample.verdict.name.lower(), "ratio": sample.ratio} for sample in samples[-SHOWN_SCORES:]]
         return {
-            "status": asdict(self._line.status()),
-            "pace": self._pace(passing),
-            "scores": [{"verdict": one.verdict.name.lower(), "ratio": one.ratio} for one in passing[-SCORES:]],
-            "last": self._last and self._last_part(*self._last),
+            "status": asdict(self._state.status()),
+            "pace": _pace(samples),
+            "scores": scores,
+            "last": self._last_part(*self._last) if self._last else None,
             "rejects": self._recent_rejects(),
         }
 
-    def _take(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if not isinstance(event, Answered):
             return
-        result, worst, now_s = event.result, event.result.finding.worst, time.monotonic()
+        result, now_s = event.result, time.monotonic()
+        worst = result.finding.worst
         ratio = round(float(worst.share), 3) if worst and math.isfinite(worst.score) else None
         self._last = event, now_s
-        self._passing.append(Passing(now_s, result.age_ms, result.verdict, ratio))
-        if result.verdict is Verdict.REJECT:  # a frame is megabytes, and the record has it for a viewer who comes later
-            self._rejects.append(event if now_s - self._asked_s < WATCHED_S else replace(event, frame=None))
-
-    def _pace(self, passing: list[Passing]) -> dict[str, float | None]:
-        now_s = time.monotonic()
-        since_s = max(now_s - PACE_S, passing[0].at_s if passing else now_s)
-        ages_ms = [one.age_ms for one in passing if one.at_s >= since_s]
-        p50, p99 = np.percentile(ages_ms, (50, 99)).round(1).tolist() if ages_ms else (None, None)
-        parts = sum(one.at_s > since_s for one in passing)
-        return {"parts_a_minute": round(60 * parts / max(now_s - since_s, 1), 1), "p50_ms": p50, "p99_ms": p99}
+        self._samples.append(_Sample(now_s, result.age_ms, result.verdict, ratio))
+        if result.verdict is Verdict.REJECT:
+            # A frame is megabytes, and the record has it for a viewer who comes later.
+            has_viewer = now_s - self._last_request_s < VIEWER_GONE_S
+            self._rejects.append(event if has_viewer else replace(event, frame=None))
 
     def _last_part(self, event: Answered, at_s: float) -> dict[str, Any]:
-        result, finding = event.result, event.result.finding
-        if self._drawn[0] != result.id:
-            view, threshold = self._archive.view(result.recipe_sha), finding.worst.threshold if finding.worst else None
-            self._drawn = result.id, part_pictures(event.frame, view, finding.map, threshold) if event.frame else None
-        return {"result": result.to_dict(), "ago_s": round(time.monotonic() - at_s, 1), "pictures": self._drawn[1]}
+        result = event.result
+        if self._pictures_id != result.id:
+            self._pictures, self._pictures_id = self._draw(event), result.id
+        return {"result": result.to_dict(), "ago_s": round(time.monotonic() - at_s, 1), "pictures": self._pictures}
+
+    def _draw(self, event: Answered) -> Pictures | None:
+        if event.frame is None:
+            return None
+        finding = event.result.finding
+        threshold = finding.worst.threshold if finding.worst else None
+        return part_pictures(event.frame, self._archive.view(event.result.recipe_sha), finding.map, threshold)
 
     def _recent_rejects(self) -> list[dict[str, Any]]:
-        newest = list(self._rejects)[::-1]
-        for event in [event for event in newest if event.result.id not in self._thumbnails][:THUMBNAILS_AT_ONCE]:
-            self._thumbnails[event.result.id] = self._thumbnail(event)
-        results = [event.result for event in newest if event.result.id in self._thumbnails]
+        """Newest first. One whose thumbnail is not drawn yet is left for a later request."""
+        events = list(self._rejects)[::-1]
+        undrawn = [event for event in events if event.result.id not in self._thumbnails]
+        for event in undrawn[:THUMBNAILS_AT_ONCE]:
+            self._thumbnails[event.result.id] = self._draw_thumbnail(event)
+        results = [event.result for event in events if event.result.id in self._thumbnails]
         self._thumbnails = {result.id: self._thumbnails[result.id] for result in results}
         return [{"result": result.to_dict(), "pictures": self._thumbnails[result.id]} for result in results]
 
-    def _thumbnail(self, event: Answered) -> Pictures | None:
+    def _draw_thumbnail(self, event: Answered) -> Pictures | None:
         result, finding = event.result, event.result.finding
-        if not (finding.map and finding.worst and (frame := event.frame or self._archive.frame(result.id))):
+        if not (finding.map and finding.worst):
+            return None
+        frame = event.frame or self._archive.frame(result.id)
+        if frame is None:
             return None
         return thumbnail(frame, self._archive.view(result.recipe_sha), finding.map, finding.worst.threshold)
+
+
+def _pace(samples: list[_Sample]) -> dict[str, float | None]:
+    now_s = time.monotonic()
+    since_s = max(now_s - PACE_S, samples[0].at_s if samples else now_s)
+    ages_ms = [sample.age_ms for sample in samples if sample.at_s >= since_s]
+    p50, p99 = np.percentile(ages_ms, (50, 99)).round(1).tolist() if ages_ms else (None, None)
+    parts = sum(sample.at_s > since_s for sample in samples)  # the one that begins the time does not count
+    return {"parts_a_minute": round(60 * parts / max(now_s - since_s, 1), 1), "p50_ms": p50, "p99_ms": p99}

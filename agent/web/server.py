@@ -1,17 +1,21 @@
-"""The web server, as a link of the station."""
+"""The web server, on a thread of the station."""
 
 import logging
 import threading
+from functools import partial
 from typing import Any
 
 from waitress import wasyncore
 from waitress.server import create_server
 
 from ..inspection.alarms import Alarm
-from ..inspection.state import Line
+from ..inspection.state import StationState
 from ..plc.listen import listen
+from ..service.commands import Commands
 from .app import make_app
+from .live import LISTENER
 
+POLL_S = 0.25  # for the end of the server
 LIMITS: dict[str, Any] = {
     "threads": 10,  # most only wait: for a gap between parts, or for the model to explain one
     "max_request_body_size": 1 << 16,
@@ -27,8 +31,10 @@ class WebServer:
     While the port is taken it raises Alarm.WEB.
     """
 
-    def __init__(self, line: Line) -> None:
-        self._line, self._app = line, make_app(line)
+    def __init__(self, state: StationState, commands: Commands) -> None:
+        self._state = state
+        self._settings = state.config.web
+        self._app = make_app(state, commands)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="web", daemon=True)
         self._thread.start()
@@ -36,15 +42,17 @@ class WebServer:
     def close(self) -> None:
         self._closing.set()
         self._thread.join(2)
-        self._line.events.forget("page")
+        self._state.events.stop_listening(LISTENER)
 
     def _serve(self) -> None:
-        if not (listener := listen(self._line.config.web, self._line.alarms, Alarm.WEB, self._closing)):
+        report = partial(self._state.alarms.update, Alarm.WEB)
+        listener = listen(self._settings.host, self._settings.port, report, self._closing)
+        if listener is None:
             return
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # viewers queue behind a verdict by design
         channels: dict[int, Any] = {}
         server = create_server(self._app, channels, sockets=[listener], ident="depthgate", **LIMITS)
         while not self._closing.is_set():
-            wasyncore.loop(timeout=0.25, use_poll=True, map=channels, count=1)
+            wasyncore.loop(timeout=POLL_S, use_poll=True, map=channels, count=1)
         server.task_dispatcher.shutdown(timeout=1)
         wasyncore.close_all(channels)

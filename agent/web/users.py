@@ -11,7 +11,7 @@ from werkzeug.security import generate_password_hash
 from depthgate.models.errors import InputError
 
 NAME = "users.json"
-SHORTEST, LONGEST = 8, 256  # characters of a password
+MIN_PASSWORD, MAX_PASSWORD = 8, 256  # characters
 
 
 def read_users(state_dir: Path) -> dict[str, str]:
@@ -30,8 +30,8 @@ def read_users(state_dir: Path) -> dict[str, str]:
 def set_password(state_dir: Path, user: str, password: str) -> None:
     if not re.fullmatch(r"\w[\w .@-]{0,63}", user):
         raise InputError(f"{user!r}: a name has up to 64 letters, digits, spaces, dots, dashes or @")
-    if not SHORTEST <= len(password) <= LONGEST:
-        raise InputError(f"a password has {SHORTEST} to {LONGEST} characters")
+    if not MIN_PASSWORD <= len(password) <= MAX_PASSWORD:
+        raise InputError(f"a password has {MIN_PASSWORD} to {MAX_PASSWORD} characters")
     _write(state_dir, read_users(state_dir) | {user: generate_password_hash(password)})
 
 

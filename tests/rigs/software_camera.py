@@ -32,6 +32,7 @@ class SoftwareCamera:
         self._one_sensor, self._colour_format = one_sensor, colour_format
         self._listed, self._shown, self._stamp_ms = None, None, 0.0
         self._lock, self._done = threading.RLock(), threading.Event()
+        self._pushes, self._pushed = 0, threading.Condition(self._lock)
         self._thread = threading.Thread(target=self._stream, daemon=True)
         self._thread.start()
 
@@ -53,6 +54,12 @@ class SoftwareCamera:
         self._shown = frame
         return self
 
+    def wait_for_frames(self, count):
+        """Until it has streamed so many more, so that what was on its way before has arrived."""
+        with self._pushed:
+            target = self._pushes + count
+            assert self._pushed.wait_for(lambda: self._pushes >= target, 30)
+
     def push(self, frame, streams=("depth", "colour"), number=None, stamp_ms=None, domain="global_time"):
         """It is lost unless somebody has the camera open, as a real one's would be."""
         with self._lock:
@@ -67,6 +74,8 @@ class SoftwareCamera:
                 sent.depth_units = self.like.depth_unit_mm / 1000
                 with suppress(RuntimeError):  # closed just now
                     self.sensors[stream].on_video_frame(sent)
+            self._pushes += 1
+            self._pushed.notify_all()
 
     def record(self, path, frames, streams=lambda index: ("depth", "colour")):
         """Write a .db3 with the SDK's recorder."""
@@ -78,7 +87,7 @@ class SoftwareCamera:
         for index, frame in enumerate(frames):
             self.push(frame, streams(index), stamp_ms=1000 * (index + 1) / self.fps, domain="hardware_clock")
             time.sleep(1 / self.fps)
-        time.sleep(0.3)  # the recorder writes on a thread of its own
+        time.sleep(0.3)  # the recorder writes on a thread of its own, and the SDK cannot say when that is done
         for sensor in self.sensors.values():
             sensor.stop()
             sensor.close()

@@ -1,22 +1,30 @@
-"""Stations in a thread or a process, against a real Mosquitto."""
+"""Stations for tests: whole ones in a thread or a process, bare ones without a loop, and stand-ins for their parts."""
 
 import itertools
 import queue
 import resource
-import runpy
 import subprocess
 import sys
 import threading
 import time
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
-import pytest
 import yaml
 
 from depthgate.agent.cameras import EndOfFrames
 from depthgate.agent.config import read_station_file
+from depthgate.agent.inspection.state import StationState
+from depthgate.agent.plc import PROTOCOLS
+from depthgate.agent.recipes.requests import ChangeRequests
+from depthgate.agent.record.recorder import Recorder, open_ids
+from depthgate.agent.service.commands import Commands
+from depthgate.agent.station.port import StationPort
+from depthgate.agent.station.station import Station
 from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.parts import Part
@@ -24,23 +32,35 @@ from depthgate.models.maps import AnomalyMap
 from depthgate.models.verdict import CheckScore, Finding, Reason
 from depthgate.models.view import Detections
 
-RIG = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "line_rig.py")))
+from line_rig import Mosquitto, Plc, free_port, until
+
+
+@contextmanager
+def short_training():
+    """The default method trains for only a few steps: for tests that are not about what it detects."""
+    with mock.patch("depthgate.calibration.methods.crossmodal.fit._steps", return_value=10):
+        yield
+
+
+def stand_in_recipe(view, name="stand-in"):
+    checks = [SimpleNamespace(threshold=1.0)]
+    return SimpleNamespace(name=name, sha="00", view=view, checks=checks, watches=(), needs_label=False, camera=None)
 
 
 class StandIn:
-    """An inspector for faults that are not about the model. Pixel n of the top row is part n: 1 good, 2 bad."""
+    """An inspector for faults that are not about the model. Pixel n of the top row is part n: 1 good, 2 bad.
+
+    It hangs while `going` is clear, and sets `hanging` once it does.
+    """
 
     runtime = "stand-in"
 
-    def __init__(self, takes_s=0.0):
-        view = SimpleNamespace(region=Window(0, 0, 640, 480), spot_px=(320, 240), limits=None)
-        view.scene = SimpleNamespace(kind="belt", conclude=list)
+    def __init__(self, takes_s=0.0, name="stand-in"):
+        view = SimpleNamespace(region=Window(0, 0, 640, 480), spot_px=(320, 240), limits=None, size=(16, 16), lens=None)
+        view.scene = SimpleNamespace(has_parts=True, fixed_places=0, why_not_followed=None, conclude=list)
         view.at_the_spot = lambda part: part.x_px == 320
-        view.size, view.lens, view.tiles = (16, 16), None, 1
-        self.recipe = SimpleNamespace(
-            name="stand-in", sha="00", view=view, checks=["stand-in"], watches=(), needs_label=False
-        )
-        self.takes_s, self.going = takes_s, threading.Event()
+        self.recipe = stand_in_recipe(view, name)
+        self.takes_s, self.going, self.hanging = takes_s, threading.Event(), threading.Event()
         self.going.set()
 
     def detect(self, frame):
@@ -48,7 +68,7 @@ class StandIn:
         return Detections(tuple(Part(320 + 100 * n, 240, 2500, Window(295 + 100 * n, 215, 50, 50)) for n in places))
 
     def judge(self, frame, parts):
-        self.going.wait()
+        _pass_gate(self)
         time.sleep(self.takes_s)
         scores = [frame.colour[0, int(part.x_px - 320) // 100, 0] - 0.5 for part in parts]
         return [
@@ -62,18 +82,23 @@ class StandIn:
 
 
 def picture(*parts):
+    """A frame for the StandIn."""
     colour = np.zeros((16, 16, 3), np.uint8)
     colour[0, : len(parts), 0] = parts
     return Frame(colour)
 
 
 class Feed:
-    """A camera that gives what the test puts in; or, with `shows`, that picture 100 times a second."""
+    """A camera that gives what the test puts in; or, with `shows`, that picture 100 times a second.
+
+    It hangs while `going` is clear, and sets `hanging` once it does.
+    """
 
     live, dropped = False, 0
 
     def __init__(self, shows=None, paced=True):
-        self.shows, self.paced, self.going = shows, paced, threading.Event()
+        self.shows, self.paced = shows, paced
+        self.going, self.hanging = threading.Event(), threading.Event()
         self._frames, self._numbers = queue.Queue(), itertools.count()
         self.going.set()
 
@@ -83,35 +108,80 @@ class Feed:
         return self
 
     def read(self, timeout_s):
-        self.going.wait()
+        _pass_gate(self)
         try:
             frame = self._frames.get(timeout=0.01 if self.shows else timeout_s)
         except queue.Empty:
             frame = self.shows
         if frame is EndOfFrames:
             raise EndOfFrames
-        return frame and Frame(**vars(frame) | {"name": str(next(self._numbers)), "exposed_s": time.monotonic()})
+        return frame and replace(frame, name=str(next(self._numbers)), exposed_s=time.monotonic())
 
     def close(self):
         pass
 
 
+def _pass_gate(stand_in):
+    if not stand_in.going.is_set():
+        stand_in.hanging.set()
+        stand_in.going.wait()
+
+
+class ThreadedStation(Station):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.thread = threading.Thread(target=self.run, daemon=True)
+        self.thread.start()
+
+    def end(self):
+        self.stop()
+        self.thread.join(30)
+
+
+class BareStation:
+    """A ready station with no loop, camera or recipe, so the test gives the findings."""
+
+    def __init__(self, config, record=False, count_parts=lambda frame: 1):
+        """Without a record, ids start at 70,000, which takes more than 16 bits."""
+        self._cleanup, self.backlog = ExitStack(), None
+        ids = open_ids(config.state_dir) if record else None
+        next_id = ids.take if ids else itertools.count(70_000).__next__
+        self.state = state = StationState(config, config.recipe.stem, next_id)
+        self.requests = ChangeRequests(state.handshake, state.alarms)
+        self.commands = Commands(state, self.requests)
+        state.phase = "running"
+        state.handshake.set_station_fault(None)
+        if ids:
+            recorder = Recorder(config, state.events, state.alarms, ids, count_parts)
+            self.backlog = self._cleanup.enter_context(closing(recorder)).backlog
+
+    def port(self, protocol):
+        return self._cleanup.enter_context(closing(StationPort(protocol, self.state, self.requests, self.backlog)))
+
+    def open_link(self, protocol):
+        link = PROTOCOLS[protocol].open(self.state.config, self.port(protocol), 0)
+        return self._cleanup.enter_context(closing(link))
+
+    def close(self):
+        self._cleanup.close()
+
+
 class Cell:
     """A broker, a PLC and stations, all ended with the test."""
 
-    StandIn, Feed, picture, until = StandIn, Feed, staticmethod(picture), staticmethod(RIG.until)
-    free_port = staticmethod(RIG.free_port)
+    StandIn, Feed, picture, until = StandIn, Feed, staticmethod(picture), staticmethod(until)
+    free_port = staticmethod(free_port)
 
     def __init__(self, folder):
         self.folder, self.path, self.broker, self.endings = folder, folder / "station.yaml", None, []
 
     def start_broker(self, *settings):
-        self.broker = RIG.Mosquitto(self.folder, *settings).start()
+        self.broker = Mosquitto(self.folder, *settings).start()
         self.endings.insert(0, self.broker.stop)
         return self.broker
 
     def plc(self, port=None, **options):
-        plc = RIG.Plc(port or self.broker.port, **options)
+        plc = Plc(port or self.broker.port, **options)
         self.endings.append(plc.close)
         return plc
 
@@ -119,7 +189,7 @@ class Cell:
         """Deadlines are long unless the test is about them, since the machine may be busy."""
         keys = {
             "station": "line1",
-            "recipe": "none.recipe",
+            "recipe": "stand-in.recipe",
             "camera": {"source": "simulated", "lost_after_s": 600},
             "trigger": {"mode": mode, "deadline_ms": 20_000, **dict(trigger)},
             "mqtt": None if mqtt is None else {"port": self.broker and self.broker.port, **dict(mqtt)},
@@ -130,16 +200,17 @@ class Cell:
         return self.path
 
     def run(self, mode="plc", inspector=None, camera=None, **keys):
-        """In a thread. With no recipe it has the stand-in inspector, and with no camera section a good part."""
-        from depthgate.agent.station.station import Station
+        """In a thread. `camera` is a Feed or a section of the station file; without one, a good part is in view.
 
-        source = camera if isinstance(camera, Feed) else None if camera else Feed(picture(1))
-        keys |= {"camera": camera} if isinstance(camera, dict) else {}
-        inspector = inspector or (None if "recipe" in keys else StandIn())
-        station = Station(read_station_file(self.write(mode, **keys)), inspector, source)
-        station.thread = threading.Thread(target=station.run, daemon=True)
-        station.end = lambda: (station.stop(), station.thread.join(30))
-        station.thread.start()
+        With no `recipe` key, it has the stand-in inspector.
+        """
+        if isinstance(camera, dict):
+            keys["camera"], feed = camera, None
+        else:
+            feed = camera or Feed(picture(1))
+        if inspector is None and "recipe" not in keys:
+            inspector = StandIn()
+        station = ThreadedStation(read_station_file(self.write(mode, **keys)), inspector, feed)
         self.endings.append(station.end)
         assert station.started.wait(30)
         return station
@@ -155,16 +226,7 @@ class Cell:
         return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
-@pytest.fixture
-def bare_cell(tmp_path, program):
-    program("mosquitto")
-    cell = Cell(tmp_path)
-    yield cell
-    for end in reversed(cell.endings):
-        end()
-
-
-@pytest.fixture
-def cell(bare_cell):
-    bare_cell.start_broker()
-    return bare_cell
+def after_turns(station, count=2):
+    """Wait until the loop has read from its camera, and dealt with that, so many more times."""
+    heartbeat = station.state.handshake.heartbeat
+    until(lambda: station.state.handshake.heartbeat >= heartbeat + count)

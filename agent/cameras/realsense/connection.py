@@ -1,4 +1,4 @@
-"""One spell of streaming from a RealSense.
+"""One streaming session with a RealSense, from start to release.
 
 It drives the sensors and a syncer, not `rs.pipeline`: that blocks for 15 s with the GIL held when the camera leaves
 just before `start`, and fills the place of a stalled stream with its last frame.
@@ -30,32 +30,38 @@ TRANSFER_FRAMES = 2  # allowed for readout and USB, when the camera's clock is n
 
 class Connection:
     def __init__(self, device: Sdk, settings: CameraSettings) -> None:
-        self.serial: str = device.get_info(rs.camera_info.serial_number)
-        self._device, self._settings = device, settings
+        self._serial: str = device.get_info(rs.camera_info.serial_number)
+        self._device = device
+        self._settings = settings
         self._colour, self._depth = choose_streams(device, settings)
         self._geometry = Geometry.of(self._colour.profile, self._depth.profile, self._depth.sensor)
-        self._syncer, self._fresh = rs.syncer(), Freshness()
-        self._opened: list[Sdk] = []
+        self._syncer = rs.syncer()
+        self._freshness = Freshness()
+        self._open_sensors: list[Sdk] = []
         self._exposure_s = 0.0
-        self._mute = False  # it started, and has not given a frame
+        self._awaiting_first_frame = False
 
     def start(self) -> None:
-        self._table_registration()
+        self._build_registration_tables()
         for sensor, profiles in _by_sensor(self._colour, self._depth):
             sensor.open(profiles)
-            self._opened.append(sensor)
+            self._open_sensors.append(sensor)
             sensor.start(self._syncer)
         self._exposure_s = fix_picture(self._colour, self._depth, self._settings)
-        self._mute = True
+        self._awaiting_first_frame = True
 
-    def wait(self, numbers: Iterator[int]) -> Frame | None:
-        arrived, frames = self._syncer.try_wait_for_frames(POLL_MS)
-        if not arrived or not self._fresh.admits(colour := frames.get_color_frame(), depth := frames.get_depth_frame()):
+    def next_frame(self, frame_numbers: Iterator[int]) -> Frame | None:
+        """None if no new pair of colour and depth comes within POLL_MS."""
+        arrived, frameset = self._syncer.try_wait_for_frames(POLL_MS)
+        if not arrived:
             return None
-        self._mute = False
+        colour, depth = frameset.get_color_frame(), frameset.get_depth_frame()
+        if not self._freshness.admits(colour, depth):
+            return None
+        self._awaiting_first_frame = False
         exposed_s = min(readout_s(colour), readout_s(depth)) - self._exposure_s
-        frame = self._geometry.frame(colour, depth, next(numbers), f"RealSense {self.serial}")
-        return replace(frame, exposed_s=exposed_s)
+        frame = self._geometry.frame(colour, depth, next(frame_numbers), f"RealSense {self._serial}")
+        return replace(frame, exposed_s=exposed_s, camera_serial=self._serial)
 
     def release(self, reset: bool) -> threading.Thread:
         """The SDK can hang in `stop` once frames have failed to arrive. Then it is left behind, on its own thread."""
@@ -63,19 +69,20 @@ class Connection:
         stopping.start()
         stopping.join(STOP_WAIT_S)
         if stopping.is_alive():
-            log.warning("RealSense %s does not stop", self.serial)
+            log.warning("RealSense %s does not stop", self._serial)
         return stopping
 
     def _stop(self, reset: bool) -> None:
-        for step in (step for sensor in self._opened for step in (sensor.stop, sensor.close)):
-            with suppress(RuntimeError):  # it has usually been unplugged
-                step()
-        if self._mute and reset:
-            with suppress(RuntimeError):  # a camera that starts and stays mute often needs a reboot
+        for sensor in self._open_sensors:
+            for step in (sensor.stop, sensor.close):
+                with suppress(RuntimeError):  # it has usually been unplugged
+                    step()
+        if self._awaiting_first_frame and reset:
+            with suppress(RuntimeError):  # a camera that starts and gives no frame often needs a reboot
                 self._device.hardware_reset()
 
-    def _table_registration(self) -> None:
-        """Takes a tenth of a second, once, which the first part should not have to wait for."""
+    def _build_registration_tables(self) -> None:
+        """The first registration of depth to colour takes a tenth of a second, which no part should wait for."""
         blank = np.zeros(self._depth.size[::-1], np.uint16)
         Frame(None, blank, self._geometry.lens, rig=self._geometry.rig).depth_mm(Window(0, 0, 1, 1))
 
@@ -86,8 +93,10 @@ def readout_s(frame: Sdk) -> float:
     Each frame is taken by itself, as the clock that stamps them can change in mid-stream.
     """
     now_s, wall_ms = time.monotonic(), time.time() * 1000
-    domain, arrival = frame.frame_timestamp_domain, rs.frame_metadata_value.time_of_arrival
-    arrived_ms = min(wall_ms, frame.get_frame_metadata(arrival) if frame.supports_frame_metadata(arrival) else wall_ms)
+    arrived_ms = wall_ms
+    if frame.supports_frame_metadata(rs.frame_metadata_value.time_of_arrival):
+        arrived_ms = min(wall_ms, frame.get_frame_metadata(rs.frame_metadata_value.time_of_arrival))
+    domain = frame.frame_timestamp_domain
     if domain == rs.timestamp_domain.global_time and frame.timestamp <= arrived_ms:
         return float(now_s - (wall_ms - frame.timestamp) / 1000)
     if domain == rs.timestamp_domain.system_time:

@@ -1,19 +1,19 @@
 """Finding a RealSense, choosing its mode, and fixing its picture."""
 
+import math
 from dataclasses import dataclass
 
 import pyrealsense2 as rs
 
-from ...config.camera import CameraSettings
+from ...config.camera import DEFAULT_FPS, CameraSettings
 from ..camera import CameraLost
 from .sdk import Sdk, context, streams_of
 
-DEFAULT_FPS = 30
 DEFAULT_SIZE = (848, 480)  # where the D400's depth is at its best
 COLOUR_EXPOSURE_UNIT_US = 100  # of a separate colour sensor; a depth sensor counts microseconds
 
 
-def find(serial: str | None) -> Sdk:
+def find_device(serial: str | None) -> Sdk:
     devices = {_info(device, rs.camera_info.serial_number): device for device in _devices()}
     if not devices:
         raise CameraLost("no RealSense is attached")
@@ -40,68 +40,82 @@ class Stream:
 
 def choose_streams(device: Sdk, settings: CameraSettings) -> tuple[Stream, Stream]:
     """Colour at the size asked for, and the depth mode nearest to it."""
-    fps, size = int(settings.fps or DEFAULT_FPS), (settings.width or 0, settings.height or 0)
+    fps = int(settings.fps or DEFAULT_FPS)
+    size = (settings.width, settings.height) if settings.width and settings.height else None
     colours = _modes(device, rs.stream.color, rs.format.rgb8, fps)
     depths = _modes(device, rs.stream.depth, rs.format.z16, fps)
-    if not colours or not depths or (settings.width and size not in colours):
+    if not colours or not depths or (size and size not in colours):
         offered = ", ".join(f"{width}x{height}" for width, height in colours if depths) or "nothing"
         usb = _info(device, rs.camera_info.usb_type_descriptor) or "unknown"
         raise CameraLost(f"the camera lacks this mode; at {fps} fps on USB {usb} it offers {offered}")
-    colour = _nearest(colours, size if settings.width else DEFAULT_SIZE)
+    colour = _nearest(colours, size or DEFAULT_SIZE)
     return colour, _nearest(depths, colour.size)
 
 
 def fix_picture(colour: Stream, depth: Stream, settings: CameraSettings) -> float:
     """Turn off all that would make one good part look unlike the next. Returns the longer exposure, in seconds."""
-    period_us, option = 1e6 / colour.profile.fps(), rs.option
+    option = rs.option
+    period_us = 1e6 / colour.profile.fps()
     for sensor in (depth.sensor, colour.sensor):
         # Exposure priority is the freedom to lower the frame rate in poor light.
         for auto in (option.enable_auto_exposure, option.enable_auto_white_balance, option.auto_exposure_priority):
-            _switch(sensor, auto, False)
-        _switch(sensor, option.global_time_enabled, True)
-    exposures_us = [_expose(depth.sensor, "depth_exposure_us", settings.depth_exposure_us, 1, period_us)]
-    _hold(depth.sensor, option.gain, "gain", None)
-    _hold(depth.sensor, option.laser_power, "laser_power_mw", settings.laser_power_mw)
+            _set_flag(sensor, auto, False)
+        _set_flag(sensor, option.global_time_enabled, True)
+    exposures_us = [_set_exposure(depth.sensor, "depth_exposure_us", settings.depth_exposure_us, 1, period_us)]
+    _set_option(depth.sensor, option.gain, "gain", None)
+    _set_option(depth.sensor, option.laser_power, "laser_power_mw", settings.laser_power_mw)
     if settings.exposure_us or not colour.on_depth_sensor:
         unit_us = 1 if colour.on_depth_sensor else COLOUR_EXPOSURE_UNIT_US
-        exposures_us.append(_expose(colour.sensor, "exposure_us", settings.exposure_us, unit_us, period_us))
-    _hold(colour.sensor, option.gain, "gain", settings.gain)
-    _hold(colour.sensor, option.white_balance, "white_balance_k", settings.white_balance_k)
+        exposures_us.append(_set_exposure(colour.sensor, "exposure_us", settings.exposure_us, unit_us, period_us))
+    _set_option(colour.sensor, option.gain, "gain", settings.gain)
+    _set_option(colour.sensor, option.white_balance, "white_balance_k", settings.white_balance_k)
     return max(exposures_us) / 1e6
 
 
-def _expose(sensor: Sdk, key: str, wanted_us: float | None, unit_us: int, period_us: float) -> float:
-    """The exposure in force, or the longest that it can be when the sensor does not say."""
-    return _hold(sensor, rs.option.exposure, key, wanted_us, unit_us, period_us) or period_us
+def _set_exposure(sensor: Sdk, key: str, wanted_us: float | None, unit_us: int, period_us: float) -> float:
+    """Returns the exposure in force, or the frame period if the sensor has no such setting."""
+    return _set_option(sensor, rs.option.exposure, key, wanted_us, unit_us, period_us) or period_us
 
 
-def _hold(sensor: Sdk, option: Sdk, key: str, wanted: float | None, unit: int = 1, most: float = 1e12) -> float | None:
+def _set_option(
+    sensor: Sdk, option: Sdk, key: str, wanted: float | None, unit: int = 1, limit: float = math.inf
+) -> float | None:
     """Set what was asked for, or else the factory value: what the last program left behind would not be repeatable."""
     if not sensor.supports(option):
         if wanted is not None:
             raise CameraLost(f"camera.{key}: this camera has no such setting")
         return None
-    span = sensor.get_option_range(option)
-    lowest, highest, step = span.min * unit, min(span.max * unit, most), (span.step or 1) * unit
-    value: float = min(span.default * unit, highest) if wanted is None else wanted
+    allowed = sensor.get_option_range(option)
+    lowest = allowed.min * unit
+    highest = min(allowed.max * unit, limit)
+    value: float = min(allowed.default * unit, highest) if wanted is None else wanted
     if not lowest <= value <= highest:
         raise CameraLost(f"camera.{key}: must be from {lowest:.0f} to {highest:.0f} on this camera at this frame rate")
-    sensor.set_option(option, (value - (value - lowest) % step) / unit)
+    step = (allowed.step or 1) * unit
+    on_a_step = value - (value - lowest) % step
+    sensor.set_option(option, on_a_step / unit)
     return value
 
 
-def _switch(sensor: Sdk, option: Sdk, on: bool) -> None:
+def _set_flag(sensor: Sdk, option: Sdk, on: bool) -> None:
     if sensor.supports(option):
         sensor.set_option(option, float(on))
 
 
-def _modes(device: Sdk, kind: Sdk, layout: Sdk, fps: int) -> dict[tuple[int, int], Stream]:
-    streams = (Stream(*pair) for pair in streams_of(device, kind))
-    return {s.size: s for s in streams if s.profile.format() == layout and s.profile.fps() == fps}
+def _modes(device: Sdk, kind: Sdk, pixel_format: Sdk, fps: int) -> dict[tuple[int, int], Stream]:
+    """The streams of this kind, format and rate, by their size."""
+    modes = {}
+    for sensor, profile in streams_of(device, kind):
+        if profile.format() == pixel_format and profile.fps() == fps:
+            stream = Stream(sensor, profile)
+            modes[stream.size] = stream
+    return modes
 
 
 def _nearest(modes: dict[tuple[int, int], Stream], size: tuple[int, int]) -> Stream:
-    return modes[min(modes, key=lambda mode: abs(mode[0] - size[0]) + 2 * abs(mode[1] - size[1]))]
+    """A difference in height counts twice, as pictures are about half as high as they are wide."""
+    width, height = size
+    return modes[min(modes, key=lambda mode: abs(mode[0] - width) + 2 * abs(mode[1] - height))]
 
 
 def _devices() -> list[Sdk]:

@@ -17,6 +17,7 @@ from .sdk import NO_NETWORK, Freshness, Geometry, Sdk, streams_of
 
 POLL_MS = 100
 STUCK_S = 20
+READER_EXIT_S = 0.05  # the SDK's reader may still be ending the file, and crashes if that is freed under it
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Recording:
             raise InputError(f"{self.path}: holds no complete frame")
 
     def _frames(self, path: Path) -> Iterator[Frame]:
-        with _threads_that_wait_their_turn():
+        with _batch_scheduling():
             pipeline, config = rs.pipeline(rs.context(NO_NETWORK)), rs.config()
             config.enable_device_from_file(str(path), repeat_playback=False)
             kinds, geometry = _choose_streams(config.resolve(pipeline).get_device(), config)
@@ -49,20 +50,18 @@ class Recording:
             pipeline.start(config)
         try:
             playback.resume()
-            fresh = Freshness()
-            sets = (s for s in _framesets(pipeline, playback) if fresh.admits(*map(s.first_or_default, kinds)))
-            for number, frames in enumerate(sets):
-                yield geometry.frame(frames.get_color_frame(), frames.get_depth_frame(), number, str(self.path))
+            for number, frameset in enumerate(_fresh_framesets(pipeline, playback, kinds)):
+                yield geometry.frame(frameset.get_color_frame(), frameset.get_depth_frame(), number, str(self.path))
         finally:
             pipeline.stop()
-            time.sleep(0.05)  # the SDK's reader may still be ending the file, and crashes if that is freed under it
+            time.sleep(READER_EXIT_S)
 
 
 @contextmanager
-def _threads_that_wait_their_turn() -> Iterator[None]:
-    """If the SDK's reader takes the core from `resume` and fills its queues first, that holds the GIL for 10 s.
+def _batch_scheduling() -> Iterator[None]:
+    """Threads that start in this block inherit SCHED_BATCH, so they do not preempt another thread when they wake.
 
-    Threads that are started in here inherit a policy under which waking takes the core from nobody.
+    If the SDK's reader preempts `resume` and fills its queues first, `resume` holds the GIL for 10 s.
     """
     with ExitStack() as stack:
         if os.sched_getscheduler(0) == os.SCHED_OTHER:
@@ -90,19 +89,23 @@ def _choose_streams(device: Sdk, config: Sdk) -> tuple[list[Sdk], Geometry]:
     profiles = [profile for profile in (colour, depth) if profile]
     if not profiles:
         raise RuntimeError("it has neither colour nor depth")
-    for p in profiles:
-        config.enable_stream(p.stream_type(), p.stream_index(), p.width(), p.height(), p.format(), p.fps())
+    for profile in profiles:
+        mode = profile.width(), profile.height(), profile.format(), profile.fps()
+        config.enable_stream(profile.stream_type(), profile.stream_index(), *mode)
     return [profile.stream_type() for profile in profiles], Geometry.of(colour, depth, sensor)
 
 
-def _framesets(pipeline: Sdk, playback: Sdk) -> Iterator[Sdk]:
+def _fresh_framesets(pipeline: Sdk, playback: Sdk, kinds: list[Sdk]) -> Iterator[Sdk]:
+    """The framesets that have a new frame of each of these kinds of stream."""
+    freshness = Freshness()
     waiting_since_s = time.monotonic()
     while time.monotonic() - waiting_since_s < STUCK_S:
         # Asked first, because the last frames are still on their way when the player stops.
         ended = playback.current_status() == rs.playback_status.stopped
-        arrived, frames = pipeline.try_wait_for_frames(POLL_MS)
+        arrived, frameset = pipeline.try_wait_for_frames(POLL_MS)
         if arrived:
-            yield frames
+            if freshness.admits(*map(frameset.first_or_default, kinds)):
+                yield frameset
             waiting_since_s = time.monotonic()
         elif ended:
             return

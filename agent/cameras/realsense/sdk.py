@@ -73,7 +73,7 @@ class Freshness:
         self._last: list[tuple[int, float]] = []
 
     def admits(self, *frames: Sdk) -> bool:
-        """Whether every one is there, and newer than in the last set that was admitted."""
+        """Whether every frame is present, and newer than its stream's frame in the last set that was admitted."""
         if not all(frames):
             return False
         stamps = [(frame.frame_number, frame.timestamp) for frame in frames]
@@ -86,7 +86,7 @@ class Freshness:
 
 
 def _skew_s(colour: Sdk, depth: Sdk) -> float:
-    """Stamps from two clocks say nothing, and nor do those that the computer put on as the frames arrived."""
+    """How much later colour was exposed than depth. 0 unless both stamps come from the same clock of the camera."""
     clocks = {colour.frame_timestamp_domain, depth.frame_timestamp_domain}
     comparable = len(clocks) == 1 and rs.timestamp_domain.system_time not in clocks
     return float(colour.timestamp - depth.timestamp) / 1000 if comparable else 0.0

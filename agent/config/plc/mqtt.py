@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, SecretStr, TypeAdapter, model_valid
 
 from depthgate.models.errors import InputError
 
-from ..section import FilePath, Section
+from ..section import FilePath, ProtocolSection, Section
 
 
 class TlsSettings(Section):
@@ -24,14 +24,14 @@ class TlsSettings(Section):
         return self
 
 
-def _switch(value: object) -> object:
-    """`tls: true` trusts the system's list of signers."""
+def _section_from_flag(value: object) -> object:
+    """`tls: true` means the section's defaults, which trust the system's certificate authorities."""
     if isinstance(value, str | bool):
         return {} if TypeAdapter(bool).validate_python(value) else None
     return value
 
 
-class MqttSettings(Section):
+class MqttSettings(ProtocolSection):
     host: str = Field("127.0.0.1", pattern=r"^[\w.:%-]+$", max_length=253)
     port: int | None = Field(None, ge=1, le=65535, description="1883, or 8883 with TLS")
     protocol: Literal["auto", "3.1.1", "5"] = "auto"
@@ -41,13 +41,13 @@ class MqttSettings(Section):
     password: SecretStr | None = None
     password_file: FilePath | None = None
     password_credential: str | None = Field(None, pattern=r"^[\w.-]+$", description="A systemd credential's name")
-    tls: Annotated[TlsSettings | None, BeforeValidator(_switch)] = None
+    tls: Annotated[TlsSettings | None, BeforeValidator(_section_from_flag)] = None
     maps: Literal["rejects", "all", "none"] = "rejects"
     keepalive_s: int = Field(5, ge=1, le=600)
 
     @model_validator(mode="after")
     def _one_password(self) -> "MqttSettings":
-        given = [way for way in (self.password, self.password_file, self.password_credential) if way is not None]
+        given = [key for key in (self.password, self.password_file, self.password_credential) if key is not None]
         if len(given) > 1:
             raise ValueError("give only one of password, password_file and password_credential")
         if given and not self.username:
@@ -57,6 +57,18 @@ class MqttSettings(Section):
     @property
     def address(self) -> tuple[str, int]:
         return self.host, self.port or (8883 if self.tls else 1883)
+
+    @property
+    def address_text(self) -> str:
+        host, port = self.address
+        return f"{host}:{port}"
+
+    @property
+    def on_this_machine(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host.lower() == "localhost"
 
     def secret(self) -> str | None:
         """The password, from wherever it is kept."""
@@ -77,10 +89,3 @@ def _first_line(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeError:
         raise InputError(f"{path}: the password is not UTF-8 text") from None
-
-
-def on_this_machine(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

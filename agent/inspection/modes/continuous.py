@@ -2,7 +2,6 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -12,67 +11,77 @@ from depthgate.models.arrays import Array
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.odometer import Stretches
 from depthgate.models.verdict import MAX_DEFECTS, Defect, Finding, Reason, same_defect
-from depthgate.models.view import Detections, View
+from depthgate.models.view import Detections
 
-from ..state import Line
-from ..worker import Judge
+from .mode import Mode, ModeContext
 
-REMEMBERED = 256  # defects; far more than are in view
+MAX_REMEMBERED = 256  # defects; far more than are in view
+MAX_GROWTH = 8  # times its area; a defect that has grown more is the rest of a long one, or another beside it
+
 GAP = Finding(Reason.PART_MISSED, "material went by between two frames, and was not inspected")
 
 
-class Continuous:
-    def __init__(self, line: Line, view: View, look: Callable[[Frame], Detections], judge: Judge) -> None:
-        self._handshake, self._view, self._look, self._judge = line.handshake, view, look, judge
-        self._stretches = Stretches(view.region)
-        self._reported: deque[Defect] = deque(maxlen=REMEMBERED)  # at their places on the material; the judge's
-        self._tail: tuple[Frame, Detections] | None = None  # the latest frame, if it shows material not yet inspected
-        self._blind_frames: float | None = None  # since the last fault, while nothing can be seen
+class ContinuousMode(Mode):
+    def __init__(self, context: ModeContext) -> None:
+        self._context = context
+        self._stretches = Stretches(context.recipe.view.region)
+        self._uninspected: tuple[Frame, Detections] | None = None  # the latest frame, if it shows new material
+        self._frames_since_fault: float | None = None  # while nothing can be seen
+        # At their positions on the material. Only the worker's thread uses it.
+        self._reported: deque[Defect] = deque(maxlen=MAX_REMEMBERED)
 
-    def see(self, frame: Frame, dropped: int) -> None:
-        detections = self._look(frame)
+    def on_frame(self, frame: Frame, dropped: int) -> None:
+        detections = self._context.detect(frame)
         if detections.trouble:
-            return self.blind(detections.trouble, 1 + dropped)
-        self._blind_frames = None
-        picked = self._stretches.picks(frame, 1 + dropped)
+            self.on_no_frame(detections.trouble, 1 + dropped)
+            return
+        self._frames_since_fault = None
+        is_due = self._stretches.picks(frame, 1 + dropped)
         if self._stretches.gap:
-            self._handshake.owe(frame, GAP)
-        self._tail = (frame, detections) if picked or self._stretches.unseen else None
-        return self.finish() if picked else None
+            self._context.handshake.open_ticket(frame, GAP)
+        self._uninspected = (frame, detections) if is_due or self._stretches.unseen else None
+        if is_due:
+            self._inspect_latest()
 
-    def blind(self, fault: Finding, frames: float) -> None:
-        """A fault at once, and another for each stretch that goes by at the last speed."""
-        self.finish()
+    def on_no_frame(self, fault: Finding, frames: float) -> None:
+        """A fault at once, and another for each stretch that goes by at the last known speed."""
+        self._inspect_latest()
         self._stretches.forget()
-        waited = math.inf if self._blind_frames is None else self._blind_frames + frames
-        due = waited >= self._stretches.frames_each
-        self._blind_frames = 0 if due else waited
-        if due:
-            self._handshake.owe(None, fault)
+        waited = math.inf if self._frames_since_fault is None else self._frames_since_fault + frames
+        if waited >= self._stretches.frames_each:
+            self._context.handshake.open_ticket(None, fault)
+            waited = 0
+        self._frames_since_fault = waited
 
     def finish(self) -> None:
-        if self._tail:
-            (frame, detections), self._tail = self._tail, None
-            join = partial(self._news, self._stretches.travel_px, self._stretches.lost)
-            self._judge.submit(frame, detections.parts, [self._handshake.owe(frame)], join)
+        self._inspect_latest()
 
-    def _news(self, travel_px: Array, lost: bool, findings: list[Finding]) -> list[Finding]:
-        """Without the defects that an earlier stretch reported. When in doubt one is reported again."""
-        [finding] = self._view.scene.conclude(findings)
-        if lost:
+    def _inspect_latest(self) -> None:
+        if self._uninspected is None:
+            return
+        frame, detections = self._uninspected
+        self._uninspected = None
+        ticket = self._context.handshake.open_ticket(frame)
+        combine = partial(self._without_reported_defects, self._stretches.travel_px, self._stretches.lost)
+        self._context.submit(frame, detections.parts, [ticket], combine)
+
+    def _without_reported_defects(self, travel_px: Array, travel_lost: bool, tiles: list[Finding]) -> list[Finding]:
+        """One finding for the stretch, without what an earlier one reported. In doubt, a defect is reported again."""
+        [finding] = self._context.recipe.view.scene.conclude(tiles)
+        if travel_lost:
             self._reported.clear()
         on_material = {defect: _moved(defect, -travel_px) for defect in finding.defects}
-        new = tuple(one for one, at in on_material.items() if not any(_known(at, old) for old in self._reported))
-        self._reported.extend(on_material[defect] for defect in new)
-        all_listed = 0 < len(finding.defects) < MAX_DEFECTS and all(one.reason <= Reason.ANOMALY for one in findings)
-        if all_listed and not new:
+        new_defects = tuple(defect for defect in on_material if not self._was_reported(on_material[defect]))
+        self._reported.extend(on_material[defect] for defect in new_defects)
+
+        all_are_listed = 0 < len(finding.defects) < MAX_DEFECTS
+        nothing_else_is_wrong = all(tile.reason in (Reason.OK, Reason.ANOMALY) for tile in tiles)
+        if all_are_listed and nothing_else_is_wrong and not new_defects:
             finding = replace(finding, reason=Reason.OK, detail="its defects were reported with an earlier stretch")
-        return [replace(finding, defects=new)]
+        return [replace(finding, defects=new_defects)]
 
-
-def _known(defect: Defect, reported: Defect) -> bool:
-    """One that has grown a good deal is the rest of a long one, or another beside it."""
-    return same_defect(defect, reported) and defect.area_px < 8 * reported.area_px
+    def _was_reported(self, defect: Defect) -> bool:
+        return any(same_defect(defect, old) and defect.area_px < MAX_GROWTH * old.area_px for old in self._reported)
 
 
 def _moved(defect: Defect, by_px: Array) -> Defect:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,40 +49,48 @@ def timed(inspector: Inspector, frame: Frame) -> tuple[list[Finding], float]:
 
 def bench(inspector: Inspector, frames: Iterable[Frame], count: int) -> Timing:
     """Time `count` frames, going through `frames` as often as it takes."""
-    laps = list(islice(_laps(inspector, frames), WARM_UP_FRAMES, WARM_UP_FRAMES + count))
-    whole = Spread.of(lap.whole_ms for lap in laps)
-    return Timing(
-        runtime=inspector.runtime,
-        frames=len(laps),
-        parts=sum(lap.parts for lap in laps),
-        p50_ms=whole.p50_ms,
-        p99_ms=whole.p99_ms,
-        stages={name: Spread.of(lap.stages_ms[name] for lap in laps) for name in laps[0].stages_ms},
-        outside_graph=Spread.of(lap.whole_ms - lap.stages_ms["graph"] for lap in laps),
-        peak_rss_mb=peak_rss_mb(),
-    )
+    runs = list(islice(_scored_runs(inspector, frames), WARM_UP_FRAMES, WARM_UP_FRAMES + count))
+    return summarise(inspector.runtime, runs)
 
 
-@dataclass(frozen=True)
-class _Lap:
-    whole_ms: float
+class Run(NamedTuple):
+    """The times of one frame."""
+
+    total_ms: float
     stages_ms: dict[str, float]
     parts: int
 
 
-def _laps(inspector: Inspector, frames: Iterable[Frame]) -> Iterator[_Lap]:
-    """Only frames in which a part was scored: an empty belt would flatter the figures."""
+def summarise(runtime: str, runs: list[Run]) -> Timing:
+    total = Spread.of(run.total_ms for run in runs)
+    return Timing(
+        runtime=runtime,
+        frames=len(runs),
+        parts=sum(run.parts for run in runs),
+        p50_ms=total.p50_ms,
+        p99_ms=total.p99_ms,
+        stages={stage: Spread.of(run.stages_ms[stage] for run in runs) for stage in runs[0].stages_ms},
+        outside_graph=Spread.of(run.total_ms - run.stages_ms["graph"] for run in runs),
+        peak_rss_mb=peak_rss_mb(),
+    )
+
+
+def _scored_runs(inspector: Inspector, frames: Iterable[Frame]) -> Iterator[Run]:
+    """Without end, and only of frames in which a part was scored: an empty belt would flatter the figures."""
     while True:
-        lap, why = None, "there are no frames"
+        any_scored = False
+        why = "there are no frames"
         for frame in frames:
-            findings, whole_ms = timed(inspector, frame)
+            findings, total_ms = timed(inspector, frame)
             why = f"{frame.origin}: no frame shows a part that can be scored ({findings[0].reason.name.lower()})"
             if scored := [finding for finding in findings if finding.checks]:
-                yield (lap := _Lap(whole_ms, scored[0].stages_ms, len(scored)))
-        if lap is None:
+                any_scored = True
+                yield Run(total_ms, scored[0].stages_ms, len(scored))
+        if not any_scored:
             raise InputError(f"{why}, so there is nothing to time")
 
 
 def peak_rss_mb() -> float:
     """Of this program alone: getrusage would include whichever process started it."""
-    return round(int(re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) / 1024, 1)
+    [peak_kb] = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return round(int(peak_kb) / 1024, 1)

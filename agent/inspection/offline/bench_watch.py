@@ -14,7 +14,7 @@ from depthgate.models.methods.stead.stream import StreamScorer
 from depthgate.models.runtimes.engine import Arrays, Graph
 
 from ...cameras import frames_of
-from .bench import WARM_UP_FRAMES, Spread, Timing, peak_rss_mb
+from .bench import WARM_UP_FRAMES, Run, Timing, summarise
 
 
 @dataclass(frozen=True)
@@ -25,21 +25,13 @@ class WatchTiming(Timing):
 def bench_watch(inspector: Inspector, path: Path, count: int) -> WatchTiming:
     """Time `count` scores, going through a video, a recording or a frames folder as often as it takes."""
     settings = Settings.of(inspector.recipe.watches[0].settings)
-    laps = list(islice(_laps(inspector, settings, path), WARM_UP_FRAMES, WARM_UP_FRAMES + count))
-    whole_ms = [sum(lap.values()) for lap in laps]
-    return WatchTiming(
-        runtime=inspector.runtime,
-        frames=len(laps),
-        parts=0,
-        **vars(Spread.of(whole_ms)),
-        stages={name: Spread.of(lap[name] for lap in laps) for name in laps[0]},
-        outside_graph=Spread.of(ms - lap["graph"] for ms, lap in zip(whole_ms, laps, strict=True)),
-        peak_rss_mb=peak_rss_mb(),
-        busy_share=round(sum(whole_ms) / len(laps) / 1000 / (settings.step_s * settings.hop), 3),
-    )
+    runs = list(islice(_scored_runs(inspector, settings, path), WARM_UP_FRAMES, WARM_UP_FRAMES + count))
+    mean_s = sum(run.total_ms for run in runs) / len(runs) / 1000
+    score_period_s = settings.step_s * settings.hop
+    return WatchTiming(**vars(summarise(inspector.runtime, runs)), busy_share=round(mean_s / score_period_s, 3))
 
 
-def _laps(inspector: Inspector, settings: Settings, path: Path) -> Iterator[Laps]:
+def _scored_runs(inspector: Inspector, settings: Settings, path: Path) -> Iterator[Run]:
     def timed(graph: Graph, inputs: Arrays) -> Arrays:
         laps.end("prepare")
         outputs = graph(inputs)
@@ -47,19 +39,18 @@ def _laps(inspector: Inspector, settings: Settings, path: Path) -> Iterator[Laps
         return outputs
 
     engine = inspector.watch_engines[0]
-    slide = StreamScorer(
-        settings, replace(engine, graphs={n: partial(timed, graph) for n, graph in engine.graphs.items()})
-    )
-    for step, frame in enumerate(islice(_again_and_again(path), 0, None, settings.stride)):
+    timed_graphs: dict[int, Graph] = {batch: partial(timed, graph) for batch, graph in engine.graphs.items()}
+    scorer = StreamScorer(settings, replace(engine, graphs=timed_graphs))
+    for step, frame in enumerate(islice(_looped_frames(path), 0, None, settings.stride)):
         if why := settings.mismatch(frame):
             raise InputError(f"{frame.origin}: {why}")
         laps = Laps()
-        if slide.score(settings.picture_of(settings.seen(frame)), step * settings.step_s) is not None:
+        if scorer.score(settings.picture_of(settings.seen(frame)), step * settings.step_s) is not None:
             laps.end("finish")
-            yield laps
+            yield Run(sum(laps.values()), laps, parts=0)
 
 
-def _again_and_again(path: Path) -> Iterator[Frame]:
+def _looped_frames(path: Path) -> Iterator[Frame]:
     while True:
         frame = None
         for frame in frames_of(path):

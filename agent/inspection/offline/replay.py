@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from depthgate.calibration.datasets.images import encoded
 from depthgate.calibration.datasets.listing import read_ahead
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
@@ -23,15 +24,15 @@ from .bench import timed
 
 
 @dataclass(frozen=True)
-class FramesFor:
-    """The frames at a path, refused by name if the recipe was made for another camera."""
+class CheckedFrames:
+    """The frames at a path. One that is not from the recipe's camera raises an InputError that names it."""
 
     recipe: Recipe
     source: Iterable[Frame]
     label: str | None = None
 
     @classmethod
-    def at(cls, path: Path, recipe: Recipe, label: str | None = None) -> "FramesFor":
+    def at(cls, path: Path, recipe: Recipe, label: str | None = None) -> "CheckedFrames":
         """Tries the first frame, so that nobody waits for an engine only to learn of a wrong folder."""
         if not recipe.checks:
             raise InputError(f"{recipe.path}: only watches the line, and judges no parts; use `evaluate` or `run`")
@@ -52,7 +53,7 @@ class FramesFor:
 
 
 def results_of(inspector: Inspector, frames: Iterable[Frame]) -> Iterator[tuple[Frame, list[Result]]]:
-    """They are replays, so each says `simulated` and expires as it is made."""
+    """Each frame with its results. These are replays, so each says `simulated` and expires as it is made."""
     recipe, ids = inspector.recipe, count(1)
     for frame in read_ahead(frames):
         now = datetime.now(timezone.utc)
@@ -83,4 +84,4 @@ def write_maps(folder: Path, frame: Frame, results: list[Result], recipe: Recipe
     picture = map_picture(values, recipe.checks[0].threshold)
     if frame.colour is not None:
         picture = cv2.addWeighted(picture, 0.7, frame.colour, 0.3, 0)
-    (folder / f"{frame.name}.map.png").write_bytes(cv2.imencode(".png", picture[..., ::-1])[1].tobytes())
+    (folder / f"{frame.name}.map.png").write_bytes(encoded(picture, ".png"))

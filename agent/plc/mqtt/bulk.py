@@ -1,119 +1,111 @@
 """Maps, history and process events, on a connection of their own, so that no verdict waits behind them."""
 
+import io
 import json
 import logging
 import queue
-import struct
 import threading
 import time
-import zlib
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
-from typing import Protocol
 
 import cv2
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from depthgate.models.maps import map_picture
 from depthgate.models.result import Result
 from depthgate.models.verdict import Verdict
 
-from ...config import MqttSettings
-from ...inspection.events import Answered, Event
-from ...inspection.state import Line
-from ...record.process import ProcessEvent
+from ...config.plc.mqtt import MqttSettings
+from ...inspection.events import ProcessEvent
+from ...inspection.port import PlcPort
+from ...inspection.threads import YieldingQueue
 from .connection import CONNECT_S, Connection, Message
 
 log = logging.getLogger(__name__)
 
 MAP_SIDE_PX = 224
-MAPS_WAITING = 16
-BATCH = 100
+MAX_WAITING_MAPS = 16
+BATCH = 100  # results of the history
 BATCH_EVERY_S = 0.05  # a faster backlog would overflow the broker's queue for its subscriber
-LOOK_EVERY_S = 1.0
-SUBSCRIBERS_BACK_S = 3.0  # a broker that returns has no subscribers yet, and MQTT 3.1.1 cannot say so
-LAST_WORDS_S = 3.0
-ANY_ID = 2**62
-PNG_HEADER_BYTES = 33  # the signature and the IHDR chunk
-
-
-class Backlog(Protocol):
-    """The results on record that no broker has confirmed, also those from before a restart."""
-
-    def unsent(self, up_to_id: int, limit: int) -> list[tuple[int, str]]:
-        """Id and JSON, oldest first."""
-
-    def mark_sent(self, ids: Sequence[int]) -> None:
-        """Never blocks, and may come before the result itself is written."""
+POLL_EVERY_S = 1.0  # for a backlog, when there was none
+RESUBSCRIBE_S = 3.0  # a broker that returns has no subscribers yet, and MQTT 3.1.1 cannot say so
+MAX_CLOSE_S = 3.0
+ANY_ID = 2**62  # until this run's first result, everything on record is history
 
 
 def map_png(result: Result) -> bytes:
     """The result's id is in a text chunk with the keyword `id`."""
-    anomaly, worst = result.finding.map, result.finding.worst
-    assert anomaly
+    anomaly_map, worst = result.finding.map, result.finding.worst
+    assert anomaly_map
     assert worst
-    scale = max(1.0, MAP_SIDE_PX / max(anomaly.values.shape))
-    picture = map_picture(cv2.resize(anomaly.values, None, fx=scale, fy=scale), worst.threshold)
-    png = cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes()
-    text = b"tEXtid\0%d" % result.id
-    chunk = struct.pack(">I", len(text) - 4) + text + struct.pack(">I", zlib.crc32(text))
-    return png[:PNG_HEADER_BYTES] + chunk + png[PNG_HEADER_BYTES:]
+    scale = max(1.0, MAP_SIDE_PX / max(anomaly_map.values.shape))
+    picture = map_picture(cv2.resize(anomaly_map.values, None, fx=scale, fy=scale), worst.threshold)
+    text = PngInfo()
+    text.add_text("id", str(result.id))
+    png = io.BytesIO()
+    Image.fromarray(picture).save(png, "PNG", pnginfo=text, compress_level=1)
+    return png.getvalue()
 
 
-class Bulk:
-    def __init__(self, line: Line, settings: MqttSettings, root: str, client_id: str, backlog: Backlog) -> None:
-        self._events, self._settings, self._root, self._backlog = line.events, settings, root, backlog
-        self.connection = Connection(settings, client_id, on_change=self._connection_changed)
-        self._look_s, self._was_lost, self._batch = 0.0, False, BATCH
-        self._maps = line.events.subscribe("maps", MAPS_WAITING, self._wants_map)
-        line.events.on_process = self._send_process
+class BulkSender:
+    def __init__(self, port: PlcPort, settings: MqttSettings, root: str, client_id: str) -> None:
+        self.connection = Connection(settings, client_id, on_change=self._on_connection_change)
+        self._port = port
+        self._settings = settings
+        self._root = root
+        self._maps: queue.Queue[Result] = YieldingQueue(MAX_WAITING_MAPS)
         self._lock = threading.Lock()
-        self._held: set[int] = set()  # results that may yet be delivered in time
+        self._held_back: set[int] = set()  # results that may yet be delivered in time
         self._newest_id = ANY_ID
-        self._history_out: set[int] = set()
+        self._unconfirmed_history: set[int] = set()
+        self._batch_size = BATCH
+        self._next_history_s = 0.0
+        self._connection_lost = False
         self._close_by_s: float | None = None
         self._thread = threading.Thread(target=self._run, name="mqtt-bulk", daemon=True)
+        port.on_result("maps", self._on_result)
+        port.on_process_event(self._send_process_event)
         self.connection.start()
         self._thread.start()
 
-    def hold(self, result_id: int) -> None:
-        """Keep a result out of history until it is settled."""
+    def hold_back(self, result_id: int) -> None:
+        """Keep a result out of the history while it is on its way as a verdict."""
         with self._lock:
-            self._held.add(result_id)
-            self._newest_id = result_id
+            self._held_back.add(result_id)
 
-    def settle(self, result_id: int, delivered: bool) -> None:
+    def release(self, result_id: int, delivered: bool) -> None:
         if delivered:
-            self._backlog.mark_sent([result_id])
+            self._port.backlog.mark_sent([result_id])
         with self._lock:
-            self._held.discard(result_id)
+            self._held_back.discard(result_id)
 
     def close(self) -> None:
-        self._events.forget("maps")
-        self._events.on_process = None
-        self._close_by_s = time.monotonic() + LAST_WORDS_S
-        self._thread.join(LAST_WORDS_S)
+        self._close_by_s = time.monotonic() + MAX_CLOSE_S
+        self._thread.join(MAX_CLOSE_S)
         self.connection.close()
 
-    def _connection_changed(self, trouble: str | None) -> None:
-        if self._was_lost:
-            self._look_s = time.monotonic() + SUBSCRIBERS_BACK_S
-        self._was_lost = trouble is not None
+    def _on_result(self, result: Result) -> None:
+        self._newest_id = result.id
+        which = self._settings.maps
+        is_wanted = which == "all" or (which == "rejects" and result.verdict is Verdict.REJECT)
+        if is_wanted and result.finding.map and result.finding.worst:
+            self._maps.put_nowait(result)
 
-    def _wants_map(self, event: Event) -> Result | None:
-        result, maps = event.result, self._settings.maps
-        wanted = maps == "all" or (maps == "rejects" and result.verdict is Verdict.REJECT)
-        return (
-            result if wanted and isinstance(event, Answered) and result.finding.map and result.finding.worst else None
-        )
+    def _on_connection_change(self, trouble: str | None) -> None:
+        if self._connection_lost:
+            self._next_history_s = time.monotonic() + RESUBSCRIBE_S
+        self._connection_lost = trouble is not None
 
     def _run(self) -> None:
         while self._close_by_s is None:
             with suppress(queue.Empty):
                 self._send_map(self._maps.get(timeout=BATCH_EVERY_S))
-            if self.connection.connected and time.monotonic() >= self._look_s and not self._was_lost:
-                self._look_s = time.monotonic() + (BATCH_EVERY_S if self._send_history() else LOOK_EVERY_S)
+            if self.connection.connected and time.monotonic() >= self._next_history_s and not self._connection_lost:
+                has_more = self._send_history()
+                self._next_history_s = time.monotonic() + (BATCH_EVERY_S if has_more else POLL_EVERY_S)
         while not self._maps.empty():
             self._send_map(self._maps.get())
         while self.connection.connected and time.monotonic() < self._close_by_s and self._send_history():
@@ -125,35 +117,47 @@ class Bulk:
         except cv2.error:
             log.exception("the map of result %s cannot be drawn", result.id)
             sent = False
-        self._events.count_drop("maps", not sent)
+        if not sent:
+            self._port.count_drop("maps")
 
-    def _send_process(self, event: ProcessEvent) -> None:
+    def _send_process_event(self, event: ProcessEvent) -> None:
         """One that cannot go now is not sent later: the retained status says how things stand, and the record why."""
         payload = json.dumps({"state": "cleared" if event.ended_at else "raised", **asdict(event)})
-        message = Message(self._root + "process", payload, 1, send_by_s=time.monotonic() + CONNECT_S)
-        self._events.count_drop("process", not self.connection.send(message))
+        message = Message(self._root + "process", payload, qos=1, send_by_s=time.monotonic() + CONNECT_S)
+        if not self.connection.send(message):
+            self._port.count_drop("process")
 
-    def _settled_id(self) -> int:
+    def _last_history_id(self) -> int:
+        """No result up to this id is still on its way as a verdict."""
         with self._lock:
-            return min(self._held) - 1 if self._held else self._newest_id
+            return min(self._held_back) - 1 if self._held_back else self._newest_id
 
     def _send_history(self) -> bool:
-        """False when there is none left, or nobody to take it."""
-        if self._history_out:
+        """Send one batch. Returns False when there is nothing left, or nobody to take it."""
+        if self._unconfirmed_history:
             return True
-        up_to_id = self._settled_id()
-        owed = self._backlog.unsent(up_to_id, batch := self._batch)
-        if up_to_id == ANY_ID != self._settled_id():  # this run's first result came meanwhile, and may be among them
-            return True
-        for result_id, text in owed:
-            self._history_out.add(result_id)
-            limit_s, confirmed = time.monotonic() + CONNECT_S, partial(self._history_confirmed, result_id)
-            if not self.connection.send(Message(self._root + "history", text, 1, False, limit_s, confirmed, True)):
-                confirmed(False)
-        return bool(owed) and batch > 1
+        up_to_id, batch_size = self._last_history_id(), self._batch_size
+        unsent = self._port.backlog.unsent(up_to_id, batch_size)
+        if up_to_id == ANY_ID and self._last_history_id() != ANY_ID:
+            return True  # this run's first result came meanwhile, and may be among them
+        for result_id, payload in unsent:
+            self._unconfirmed_history.add(result_id)
+            on_confirmed = partial(self._on_history_confirmed, result_id)
+            message = Message(
+                self._root + "history",
+                payload,
+                qos=1,
+                send_by_s=time.monotonic() + CONNECT_S,
+                on_confirmed=on_confirmed,
+                needs_subscriber=True,
+            )
+            if not self.connection.send(message):
+                on_confirmed(False)
+        return bool(unsent) and batch_size > 1
 
-    def _history_confirmed(self, result_id: int, taken: bool) -> None:
-        self._batch = BATCH if taken else 1  # while nobody listens, one result a second finds out when somebody does
-        if taken:
-            self._backlog.mark_sent([result_id])
-        self._history_out.discard(result_id)
+    def _on_history_confirmed(self, result_id: int, delivered: bool) -> None:
+        # While nobody subscribes, one result a second finds out when somebody does.
+        self._batch_size = BATCH if delivered else 1
+        if delivered:
+            self._port.backlog.mark_sent([result_id])
+        self._unconfirmed_history.discard(result_id)

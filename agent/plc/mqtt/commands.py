@@ -1,62 +1,143 @@
-"""Commands as they come over MQTT."""
+"""The commands that come on `cmd/<name>`, and their replies."""
 
 import json
 import time
+from concurrent.futures import Future
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
-from ...inspection.handshake import Refused
+from paho.mqtt.client import MQTTMessage
 
+from ...inspection.port import PADDING, ChangeOutcome, LabelRequest, PlcPort, ProductRequest, Refused, TriggerRequest
+from .connection import Connection, Message
+
+COMMANDS = ("trigger", "label", "acknowledge", "status", "recipe")
 MAX_BYTES = 1024
-BARE = {"trigger": "part_id", "recipe": "name", "label": "label"}  # what a JSON string alone stands for
+MAX_NAME = 64  # characters of a command's name that a reply repeats
+COMMANDS_A_SECOND = 100
+REPLIES_A_SECOND = 1000
+MAIN_ARGUMENT = {"trigger": "part_id", "recipe": "name", "label": "label"}  # what a JSON string alone stands for
+
+Reply = dict[str, Any]
 
 
-def arguments_of(name: str, payload: bytes | bytearray, retained: bool) -> dict[str, Any]:
+class CommandHandler:
+    def __init__(self, port: PlcPort, connection: Connection, reply_topic: str) -> None:
+        self._port = port
+        self._connection = connection
+        self._reply_topic = reply_topic
+        self._command_limit = RateLimit(COMMANDS_A_SECOND)
+        self._reply_limit = RateLimit(REPLIES_A_SECOND)
+
+    def handle(self, name: str, message: MQTTMessage) -> None:
+        echo: Reply = {"command": name[:MAX_NAME]}  # by which the sender knows its reply
+        try:
+            arguments = parse_arguments(name, message.payload, message.retain)
+            echo |= {key: arguments[key] for key in ("part_id", "seq") if isinstance(arguments.get(key), str | int)}
+            self._admit(name)
+            self._run(name, arguments, echo)
+        except Refused as refusal:
+            self._reply(echo | {"ok": False, "error": str(refusal)})
+
+    def _admit(self, name: str) -> None:
+        if name == "trigger":
+            stalled_s = self._connection.probe.stalled_s()
+            if stalled_s > self._port.status().deadline_ms / 1000 / 2:
+                raise Refused(f"the broker stood still for {stalled_s:.1f} s, so this trigger may be as old")
+            signals = self._port.signals()
+            if signals.ready and not signals.busy:  # a flood must not shut out the trigger that can be served
+                return
+        if name != "recipe" and not self._command_limit.take():  # nor a change of product
+            raise Refused(f"more than {COMMANDS_A_SECOND} commands a second")
+
+    def _run(self, name: str, arguments: dict[str, Any], echo: Reply) -> None:
+        if name == "trigger":
+            self._port.trigger(TriggerRequest.parse(arguments))  # its verdict is the reply
+        elif name == "label":
+            reply = self._port.set_label(LabelRequest.parse(arguments))
+            self._reply(echo | {"ok": True, **reply._asdict()})
+        elif name == "acknowledge":
+            self._port.acknowledge()
+            self._reply(echo | {"ok": True})
+        elif name == "status":
+            self._reply(echo | {"ok": True, "status": asdict(self._port.status())})
+        elif name == "recipe":
+            change = self._port.select_product(ProductRequest.parse(arguments))
+            change.add_done_callback(partial(self._reply_to_change, echo))
+        else:
+            raise Refused(f"unknown command; there are {', '.join(COMMANDS)}")
+
+    def _reply_to_change(self, echo: Reply, change: Future[ChangeOutcome]) -> None:
+        outcome = change.result()
+        self._reply(echo | {"ok": not outcome.error, **outcome.to_dict()})
+
+    def _reply(self, reply: Reply) -> None:
+        sent = self._reply_limit.take() and self._connection.send(Message(self._reply_topic, json.dumps(reply)))
+        if not sent:
+            self._port.count_drop("replies")
+
+
+def parse_arguments(name: str, payload: bytes | bytearray, retained: bool) -> dict[str, Any]:
     """A JSON object, or text: `PART_ID[,SEQ[,LABEL]]` for a trigger, a recipe's number or name, or a label."""
     if retained:
         raise Refused("a retained command is ignored")
     if len(payload) > MAX_BYTES:
         raise Refused(f"longer than {MAX_BYTES} bytes")
     try:
-        text = payload.decode("utf-8-sig").strip("\0 \t\r\n")  # a PLC pads its strings
-        if text.startswith(("{", "[", '"')):
-            return _named(name, json.loads(text))
+        text = payload.decode("utf-8-sig").strip(PADDING)
     except UnicodeError:
         raise Refused("not UTF-8 text") from None
-    except (ValueError, RecursionError) as error:
-        raise Refused(f"not valid JSON: {error}") from None
-    if name == "recipe" and text:
-        return {"number" if text.isdecimal() else "name": text}
+    if text.startswith(("{", "[", '"')):
+        return _from_json(name, text)
+    if name == "trigger":
+        return _trigger_from_text(text)
     if name == "label":
         return {"label": text}
-    if name != "trigger":
-        return _named(name, text or {})
-    if not text or not text.isprintable():
-        raise Refused("a trigger needs a printable part id, or {} for none")
-    part_id, *more = text.split(",", 2)
-    if len(more) == 2:
-        return {"part_id": part_id.rstrip(), "seq": more[0].strip() or None, "label": more[1]}
-    return {"part_id": part_id.rstrip(), "seq": more[0]} if more else {"part_id": text}
+    if not text:
+        return {}
+    if name == "recipe":
+        return {"number" if text.isdecimal() else "name": text}
+    raise Refused("expected a JSON object")
 
 
-def _named(name: str, value: object) -> dict[str, Any]:
-    if isinstance(value, str) and name in BARE:
-        return {BARE[name]: value}
+def _from_json(name: str, text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Refused(f"not valid JSON: {error}") from None
+    if isinstance(value, str) and name in MAIN_ARGUMENT:
+        return {MAIN_ARGUMENT[name]: value}
     if not isinstance(value, dict):
         raise Refused("expected a JSON object")
     return value
 
 
-class Allowance:
-    """So many a second, and as many at once."""
+def _trigger_from_text(text: str) -> dict[str, Any]:
+    if not text or not text.isprintable():
+        raise Refused("a trigger needs a printable part id, or {} for none")
+    fields = text.split(",", 2)
+    part_id = fields[0].rstrip()
+    if len(fields) == 1:
+        return {"part_id": part_id}
+    if len(fields) == 2:
+        return {"part_id": part_id, "seq": fields[1]}
+    return {"part_id": part_id, "seq": fields[1].strip() or None, "label": fields[2]}
+
+
+class RateLimit:
+    """A token bucket: so many a second, and as many at once."""
 
     def __init__(self, per_second: float) -> None:
-        self._per_second = self._left = per_second
-        self._counted_s = time.monotonic()
+        self._per_second = per_second
+        self._tokens = per_second
+        self._filled_s = time.monotonic()
 
     def take(self) -> bool:
         now_s = time.monotonic()
-        self._left = min(self._per_second, self._left + (now_s - self._counted_s) * self._per_second)
-        self._counted_s = now_s
-        allowed = self._left >= 1
-        self._left -= allowed
-        return allowed
+        self._tokens = min(self._per_second, self._tokens + (now_s - self._filled_s) * self._per_second)
+        self._filled_s = now_s
+        if self._tokens < 1:
+            return False
+        self._tokens -= 1
+        return True

@@ -16,7 +16,8 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from paho.mqtt.client import Client, MQTTMessage, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
@@ -26,15 +27,17 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 from depthgate.models.errors import InputError
 
 from ...config.plc.mqtt import MqttSettings, TlsSettings
-from .probe import Probe
+from .probe import BrokerProbe
 
 log = logging.getLogger(__name__)
 
 RETRY_S = 0.5
 CONNECT_S = 3.0
 TICK_S = 0.05
+DRAIN_S = 1.0
 MIN_CONFIRM_S = 0.1  # a message sent just in time still needs its round trip
 MAX_UNCONFIRMED = 1000
+FIRST_FAILURE_CODE = 0x80  # of MQTT 5's reason codes
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,13 @@ class Message:
     qos: int = 0
     retain: bool = False
     send_by_s: float = math.inf  # on time.monotonic
-    confirmed: Callable[[bool], None] | None = None  # with QoS 1 or 2: told whether the broker took it
-    needs_listener: bool = False  # it counts as not taken when the broker says, as MQTT 5 can, that nobody got it
+    on_confirmed: Callable[[bool], None] | None = None  # with QoS 1 or 2: told whether the broker took it
+    needs_subscriber: bool = False  # it counts as not taken when the broker says, as MQTT 5 can, that nobody got it
+
+
+class _Unconfirmed(NamedTuple):
+    message: Message
+    confirm_by_s: float
 
 
 class _Client(Client):
@@ -54,8 +62,8 @@ class _Client(Client):
     on_refused: Callable[[int], None]
 
     def _handle_pubrec(self) -> MQTTErrorCode:
-        packet = self._in_packet["packet"]
-        if len(packet) > 2 and packet[2] >= 0x80:
+        packet = self._in_packet["packet"]  # two bytes of message id, and then the reason code
+        if len(packet) > 2 and packet[2] >= FIRST_FAILURE_CODE:
             self.on_refused(int.from_bytes(packet[:2], "big"))
         return super()._handle_pubrec()
 
@@ -64,13 +72,14 @@ def tls_context(tls: TlsSettings) -> ssl.SSLContext:
     for path in filter(None, (tls.ca_file, tls.cert_file, tls.key_file)):
         if not path.is_file():
             raise InputError(f"{path}: no such file")
-    reading = tls.ca_file
+    being_read = tls.ca_file
     try:
         context = ssl.create_default_context(cafile=tls.ca_file)
-        if reading := tls.cert_file:
+        if tls.cert_file:
+            being_read = tls.cert_file
             context.load_cert_chain(tls.cert_file, tls.key_file, password="")  # without one, OpenSSL would prompt
     except OSError as error:
-        raise InputError(f"{reading}: not a PEM certificate, with its unencrypted key if any: {error}") from None
+        raise InputError(f"{being_read}: not a PEM certificate, with its unencrypted key if any: {error}") from None
     return context
 
 
@@ -89,19 +98,23 @@ class Connection:
         on_message: Callable[[MQTTMessage], None] = lambda message: None,
         on_change: Callable[[str | None], None] = lambda trouble: None,  # None when it has connected
     ) -> None:
-        self._settings, self._client_id, self._will, self._subscriptions = settings, client_id, will, subscriptions
-        self._on_message, self._on_change = on_message, on_change
-        self._version_5 = settings.protocol != "3.1.1"
-        self._has_connected = False
+        self.refused_topics: frozenset[str] = frozenset()  # that the broker does not let us write, or read
+        self.probe = BrokerProbe()
+        self.first_attempt_over = threading.Event()
+        self._settings = settings
+        self._client_id = client_id
+        self._will = will
+        self._subscriptions = subscriptions
+        self._on_message = on_message
+        self._on_change = on_change
+        self._use_version_5 = settings.protocol != "3.1.1"
+        self._has_ever_connected = False
         self._lock = threading.Condition()
         self._client: Client | None = None  # while connected
-        self._unconfirmed: dict[int, tuple[float, Message]] = {}  # by message id: the time limit, and the message
+        self._unconfirmed: dict[int, _Unconfirmed] = {}  # by message id
         self._subscribing: dict[int | None, str] = {}  # topics, by message id
-        self._calls: list[Callable[[], None]] = []
-        self.refused: frozenset[str] = frozenset()  # topics that the broker does not let us write, or read
-        self.probe = Probe()
+        self._callbacks: list[Callable[[], None]] = []  # queued under the lock, to be run outside it
         self._closing = threading.Event()
-        self.tried = threading.Event()  # the first attempt has ended, either way
         self._thread = threading.Thread(target=self._stay_connected, name="mqtt", daemon=True)
 
     def start(self) -> None:
@@ -117,61 +130,60 @@ class Connection:
             client, now_s = self._client, time.monotonic()
             if client is None or now_s > message.send_by_s or len(self._unconfirmed) >= MAX_UNCONFIRMED:
                 return False
-            if client.want_write() and not message.qos:  # the socket is full, and paho's queue has no bound
+            if client.want_write() and message.qos == 0:  # the socket is full, and paho's queue has no bound
                 return False
-            mid = client.publish(message.topic, message.payload, message.qos, message.retain).mid
-            if message.qos:
-                self._unconfirmed[mid] = max(message.send_by_s, now_s + MIN_CONFIRM_S), message
+            message_id = client.publish(message.topic, message.payload, message.qos, message.retain).mid
+            if message.qos > 0:
+                self._unconfirmed[message_id] = _Unconfirmed(message, max(message.send_by_s, now_s + MIN_CONFIRM_S))
             return True
 
-    def ask_after_broker(self, every_s: float) -> None:
-        """Keeps `probe` up to date."""
+    def probe_broker(self, period_s: float) -> None:
+        """Call this often, to keep `probe` up to date."""
         with self._lock:
             if self._client:
-                self.probe.send(self._client, every_s)
+                self.probe.send(self._client, period_s)
 
-    def drained(self, timeout_s: float) -> bool:
-        """Wait until every message is confirmed or given up."""
+    def drain(self) -> None:
+        """Wait a moment for every message to be confirmed or given up."""
         with self._lock:
-            return self._lock.wait_for(lambda: not self._unconfirmed, timeout_s)
+            self._lock.wait_for(lambda: not self._unconfirmed, DRAIN_S)
 
     def close(self) -> None:
-        self.drained(1.0)
+        self.drain()
         self._closing.set()
         if self._thread.is_alive():
-            self._thread.join(0.5)
+            self._thread.join(RETRY_S)
 
     def _stay_connected(self) -> None:
         while not self._closing.is_set():
             client, began_s = self._new_client(), time.monotonic()
             try:
-                if not self._greet(client):
-                    continue
-                self._serve(client)
+                if self._connect(client):
+                    self._serve(client)
             except Exception as error:  # whatever went wrong, this thread must live to reconnect
-                self._drop(client)
-                self._calls.append(lambda why=str(error): self._on_change(why))  # type: ignore[misc]
-                self._call_back()
-                self.tried.set()
+                self._reset(client)
+                self._callbacks.append(partial(self._on_change, str(error) or type(error).__name__))
+                self._run_callbacks()
+                self.first_attempt_over.set()
                 self._closing.wait(began_s + RETRY_S - time.monotonic())
 
     def _new_client(self) -> Client:
-        protocol = MQTTv5 if self._version_5 else MQTTv311
+        protocol = MQTTv5 if self._use_version_5 else MQTTv311
         client = _Client(CallbackAPIVersion.VERSION2, self._client_id, protocol=protocol, reconnect_on_failure=False)
         client.connect_timeout = CONNECT_S
         if will := self._will:
             client.will_set(will.topic, will.payload, will.qos, will.retain)
-        client.on_socket_open = _no_delay
-        client.on_message = lambda _, __, message: self._calls.append(lambda: self._on_message(message))
-        client.on_publish = lambda _, __, mid, reason, ___: self._hear(mid, reason.is_failure, bool(reason.value))
-        client.on_refused = lambda mid: self._hear(mid, refused=True)
-        client.on_subscribe = lambda _, __, mid, reasons, ___: self._note(self._subscribing[mid], reasons[0].is_failure)
+        client.on_socket_open = _turn_off_nagle
+        client.on_message = self._paho_message
+        client.on_publish = self._paho_publish
+        client.on_subscribe = self._paho_subscribe
+        client.on_refused = partial(self._on_broker_answer, refused=True, no_subscriber=False)
         return client
 
-    def _greet(self, client: Client) -> bool:
-        """False when the broker speaks only MQTT 3.1.1, which is to be tried next."""
+    def _connect(self, client: Client) -> bool:
+        """False when the broker may speak only MQTT 3.1.1, which is to be tried at once."""
         answers: list[ReasonCode] = []
-        client.on_connect = lambda _, __, ___, reason, ____: answers.append(reason)
+        client.on_connect = lambda _client, _data, _flags, reason, _properties: answers.append(reason)
         # Read for each attempt, so that a renewed password or certificate needs no restart.
         client.username_pw_set(self._settings.username, self._settings.secret())
         if self._settings.tls:
@@ -179,95 +191,115 @@ class Connection:
         client.connect(*self._settings.address, self._settings.keepalive_s)
         give_up_s = time.monotonic() + CONNECT_S
         while not answers and client.socket() and time.monotonic() < give_up_s:
-            _wait(client)
-            _exchange(client)
+            _wait_for_socket(client)
+            _read_and_write(client)
+
         # Some older brokers refuse version 5 by name; others, such as amqtt, misread it and say nothing.
-        other_version = answers[0] == "Unsupported protocol version" if answers else not self._has_connected
-        if other_version and self._settings.protocol == "auto":
-            self._version_5 = not self._version_5
-            if not self._version_5:
-                self._drop(client)
+        wrong_version = answers[0] == "Unsupported protocol version" if answers else not self._has_ever_connected
+        if wrong_version and self._settings.protocol == "auto":
+            self._use_version_5 = not self._use_version_5
+            if not self._use_version_5:
+                self._reset(client)
                 return False
-        if not answers or answers[0].is_failure:
-            raise ConnectionError(f"the broker refused: {answers[0]}" if answers else "the broker does not answer")
+        if not answers:
+            raise ConnectionError("the broker does not answer")
+        if answers[0].is_failure:
+            raise ConnectionError(f"the broker refused: {answers[0]}")
         return True
 
     def _serve(self, client: Client) -> None:
-        self.refused, self._subscribing, self.probe = frozenset(), {}, Probe()
-        for topic in self._subscriptions:
-            # Only version 5 can tell that a message was published retained while we were listening.
-            as_published = SubscribeOptions(1, retainAsPublished=topic.endswith("+"))
-            self._subscribing[client.subscribe((topic, as_published) if self._version_5 else (topic, 1))[1]] = topic
-        self._client, self._has_connected = client, True
-        self._calls.append(lambda: self._on_change(None))
+        self.refused_topics = frozenset()
+        self.probe = BrokerProbe()
+        self._subscribe(client)
+        self._client = client
+        self._has_ever_connected = True
+        self._callbacks.append(partial(self._on_change, None))
         while not self._closing.is_set():
-            self._call_back()
-            self.tried.set()
-            _wait(client)
+            self._run_callbacks()
+            self.first_attempt_over.set()
+            _wait_for_socket(client)
             with self._lock:
-                if any(limit_s < time.monotonic() for limit_s, _ in self._unconfirmed.values()):
+                if any(sent.confirm_by_s < time.monotonic() for sent in self._unconfirmed.values()):
                     raise TimeoutError("the broker did not take a message in time")
-                _exchange(client)
+                _read_and_write(client)
                 if not client.socket():
                     raise ConnectionError("the connection was lost")
         with self._lock:
             if not self._unconfirmed:
                 client.disconnect()
-            self._drop(client)
-        self._call_back()
+            self._reset(client)
+        self._run_callbacks()
 
-    def _hear(self, mid: int, refused: bool, unheard: bool = False) -> None:
-        if mid in self._unconfirmed:
-            _, message = self._unconfirmed[mid]
-            self._note(message.topic, refused)
-            self._confirm(mid, not refused and not (unheard and message.needs_listener))
+    def _subscribe(self, client: Client) -> None:
+        self._subscribing = {}
+        for topic in self._subscriptions:
+            # Only version 5 can tell that a command was published retained while we were listening.
+            options = SubscribeOptions(qos=1, retainAsPublished=topic.endswith("+"))
+            _, message_id = client.subscribe((topic, options) if self._use_version_5 else (topic, 1))
+            self._subscribing[message_id] = topic
 
-    def _note(self, topic: str, refused: bool) -> None:
-        self.refused = self.refused | {topic} if refused else self.refused - {topic}
+    def _paho_message(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
+        self._callbacks.append(partial(self._on_message, message))
 
-    def _confirm(self, mid: int, taken: bool) -> None:
-        _, message = self._unconfirmed.pop(mid, (0, None))
-        if message and (confirmed := message.confirmed):
-            self._calls.append(lambda: confirmed(taken))
-        if message and not self._unconfirmed:
+    def _paho_publish(self, _client: Client, _data: Any, message_id: int, reason: ReasonCode, _properties: Any) -> None:
+        self._on_broker_answer(message_id, refused=reason.is_failure, no_subscriber=reason.value != 0)
+
+    def _paho_subscribe(self, _client: Client, _data: Any, message_id: int, reasons: list[ReasonCode], _: Any) -> None:
+        self._note_access(self._subscribing[message_id], refused=reasons[0].is_failure)
+
+    def _on_broker_answer(self, message_id: int, refused: bool, no_subscriber: bool) -> None:
+        if sent := self._unconfirmed.get(message_id):
+            self._note_access(sent.message.topic, refused)
+            self._confirm(message_id, taken=not (refused or (no_subscriber and sent.message.needs_subscriber)))
+
+    def _note_access(self, topic: str, refused: bool) -> None:
+        self.refused_topics = self.refused_topics | {topic} if refused else self.refused_topics - {topic}
+
+    def _confirm(self, message_id: int, taken: bool) -> None:
+        message = self._unconfirmed.pop(message_id).message
+        if message.on_confirmed:
+            self._callbacks.append(partial(message.on_confirmed, taken))
+        if not self._unconfirmed:
             self._lock.notify_all()
 
-    def _drop(self, client: Client) -> None:
+    def _reset(self, client: Client) -> None:
+        """Close the socket, and give up every message that is not confirmed."""
         with self._lock:
             self._client = None
-            if isinstance(link := client.socket(), socket.socket):
-                with suppress(OSError):  # a reset also throws away what the kernel has not sent yet
-                    link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-                link.close()
-            for mid in list(self._unconfirmed):
-                self._confirm(mid, False)
+            if isinstance(sock := client.socket(), socket.socket):
+                with suppress(OSError):  # a TCP reset also throws away what the kernel has not sent yet
+                    sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                sock.close()
+            for message_id in list(self._unconfirmed):
+                self._confirm(message_id, taken=False)
 
-    def _call_back(self) -> None:
-        calls, self._calls = self._calls, []
-        for call in calls:
+    def _run_callbacks(self) -> None:
+        callbacks, self._callbacks = self._callbacks, []
+        for callback in callbacks:
             try:
-                call()
+                callback()
             except Exception:
                 log.exception("an MQTT callback failed")
 
 
-def _no_delay(client: Client, userdata: Any, link: Any) -> None:
-    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+def _turn_off_nagle(_client: Client, _data: Any, sock: Any) -> None:
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
-def _wait(client: Client) -> None:
-    link = client.socket()
-    if link and not (isinstance(link, ssl.SSLSocket) and link.pending()):
-        poll = select.poll()
-        poll.register(link, select.POLLIN | (select.POLLOUT if client.want_write() else 0))
-        poll.poll(TICK_S * 1000)
+def _wait_for_socket(client: Client) -> None:
+    sock = client.socket()
+    if sock is None or (isinstance(sock, ssl.SSLSocket) and sock.pending()):
+        return
+    poll = select.poll()
+    poll.register(sock, select.POLLIN | (select.POLLOUT if client.want_write() else 0))
+    poll.poll(TICK_S * 1000)
 
 
-def _exchange(client: Client) -> None:
+def _read_and_write(client: Client) -> None:
     client.loop_read()
     if client.want_write():
         client.loop_write()
     client.loop_misc()
     # A broker without TCP_NODELAY holds the next trigger until we acknowledge its last packet, which Linux delays.
-    if sys.platform == "linux" and isinstance(link := client.socket(), socket.socket):
-        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+    if sys.platform == "linux" and isinstance(sock := client.socket(), socket.socket):
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)

@@ -1,196 +1,146 @@
-"""The station on MQTT: verdicts, status and heartbeat out, commands in."""
+"""The station on MQTT: verdicts, status and heartbeat out, and commands in."""
 
 import json
 import secrets
 import threading
 import time
-from contextlib import suppress
 from dataclasses import asdict
-from typing import Any
+from functools import partial
 
 from paho.mqtt.client import MQTTMessage
 
+from depthgate.models.result import Result
 from depthgate.models.verdict import Verdict
 
-from ...config import MqttSettings
+from ...config.plc.mqtt import MqttSettings
 from ...inspection.alarms import Alarm
-from ...inspection.events import Answered, Event
-from ...inspection.handshake import Refused
-from ...inspection.state import Line, Status
-from ...service import commands
-from .bulk import Backlog, Bulk
-from .commands import Allowance, arguments_of
+from ...inspection.port import PlcPort
+from ...inspection.status import Status
+from .bulk import BulkSender
+from .commands import CommandHandler
 from .connection import CONNECT_S, Connection, Message
+from .duplicates import STATUS_S, DuplicateDetector
 
 TICK_S = 0.05
 HEARTBEAT_S = 0.5
 COUNTS_S = 1.0  # a change of state goes out at once; a change of counts waits this long
-STATUS_S = 5.0  # also with no change, so that a namesake hears of us
-NAMESAKE_GONE_S = 3 * STATUS_S
-COMMANDS_A_SECOND = 100
-LARGEST_STATUS = 1 << 16
-
-
-def _headline(status: Status) -> tuple[object, ...]:
-    return status.state, set(status.alarms), status.recipe, status.recipe_sha, status.shadow
+PROBES_PER_DEADLINE = 4  # so that a broker that stalls for half a deadline is noticed
+MAX_PROBE_PERIOD_S = 1.0
 
 
 class MqttLink:
-    def __init__(self, line: Line, settings: MqttSettings, backlog: Backlog) -> None:
-        self._line, self._settings = line, settings
-        self._root = f"{settings.prefix}/{line.config.station}/"
-        # Were it the name alone, two stations with one name would keep throwing each other off the broker.
+    def __init__(self, port: PlcPort, settings: MqttSettings) -> None:
+        self._port = port
+        self._settings = settings
+        station = port.status().station
+        self._root = f"{settings.prefix}/{station}/"
+        # With the name alone as their id, two stations of one name would keep throwing each other off the broker.
         self._instance = secrets.token_hex(4)
-        client_id = f"depthgate-{line.config.station}-{self._instance}"
-        offline = json.dumps({"station": line.config.station, "state": "offline", "instance": self._instance})
+        client_id = f"depthgate-{station}-{self._instance}"
+
+        offline = json.dumps({"station": station, "state": "offline", "instance": self._instance})
         will = Message(self._root + "status", offline, qos=1, retain=True)
+        # The station subscribes to its own `status` topic, to detect a second station with the same name.
         topics = [self._root + "cmd/+", self._root + "status"]
-        self._connection = Connection(settings, client_id, will, topics, self._receive, self._connection_changed)
-        self._bulk = Bulk(line, settings, self._root, f"{client_id}-bulk", backlog)
-        self._commands, self._replies = Allowance(COMMANDS_A_SECOND), Allowance(10 * COMMANDS_A_SECOND)
-        self._namesakes: dict[str, float] = {}  # instance: when it was last heard
+        self._connection = Connection(settings, client_id, will, topics, self._on_message, self._on_connection_change)
+        self._commands = CommandHandler(port, self._connection, self._root + "cmd/reply")
+        self._duplicates = DuplicateDetector(self._instance)
+        self._bulk = BulkSender(port, settings, self._root, f"{client_id}-bulk")
+
         self._status_due = threading.Event()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._report, name="mqtt-status", daemon=True)
-        line.events.listen("mqtt", self._signal, first=True)
+        port.on_verdict(self._send_verdict)
         self._connection.start()
         self._thread.start()
 
     def wait_for_broker(self, timeout_s: float) -> None:
-        """Until the first attempt to connect has ended, so that the first parts are not lost to it."""
+        """Wait until the first attempt to connect has ended, so that the first parts are not lost to it."""
         give_up_s = time.monotonic() + timeout_s
         for connection in (self._connection, self._bulk.connection):
-            connection.tried.wait(give_up_s - time.monotonic())
+            connection.first_attempt_over.wait(give_up_s - time.monotonic())
 
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
-        self._connection.drained(1.0)
+        self._connection.drain()
         self._bulk.close()
         self._send_status(state="stopped")  # also on a reload, which may leave this topic for good
         self._connection.close()
-        self._line.events.forget("mqtt")
-        self._line.alarms.clear(Alarm.BROKER)
-        self._line.alarms.clear(Alarm.BROKER_REFUSES)
-        self._line.alarms.clear(Alarm.DUPLICATE_STATION)
 
-    def _signal(self, event: Event) -> None:
-        if not isinstance(event, Answered):
-            return
-        result = event.result
-        if self._line.config.shadow:
-            self._bulk.hold(result.id)
-            self._bulk.settle(result.id, False)  # which leaves it to the history topic
-            return
+    # On the verdict's thread
 
-        def send(topic: str, payload: str, **more: Any) -> bool:
-            message = Message(self._root + topic, payload, self._settings.qos, send_by_s=event.send_by_s, **more)
-            return self._connection.send(message)
+    def _send_verdict(self, result: Result, send_by_s: float) -> None:
+        """The shortest message goes first. A result that the broker does not confirm in time goes to `history`."""
+        message = partial(Message, qos=self._settings.qos, send_by_s=send_by_s)
+        reject = "0" if result.verdict is Verdict.PASS else "1"
+        on_confirmed = partial(self._on_result_confirmed, result.id)
+        self._bulk.hold_back(result.id)
+        sent = (
+            self._connection.send(message(self._root + "verdict", result.to_csv()))
+            and self._connection.send(message(self._root + "reject", reject))
+            and self._connection.send(message(self._root + "result", result.to_json(), on_confirmed=on_confirmed))
+        )
+        if not sent:
+            on_confirmed(False)
 
-        def settle(taken: bool) -> None:
-            if not taken:
-                self._line.events.count_drop("mqtt")
-            self._bulk.settle(result.id, taken)
+    # On the connection's thread
 
-        self._bulk.hold(result.id)
-        if not (
-            send("verdict", result.to_csv())
-            and send("reject", "0" if result.verdict is Verdict.PASS else "1")
-            and send("result", result.to_json(), confirmed=settle)
-        ):
-            settle(False)
+    def _on_result_confirmed(self, result_id: int, delivered: bool) -> None:
+        if not delivered:
+            self._port.count_drop("mqtt")
+        self._bulk.release(result_id, delivered)
 
-    def _connection_changed(self, trouble: str | None) -> None:
+    def _on_connection_change(self, trouble: str | None) -> None:
+        self._port.report_link(trouble and f"{self._settings.address_text}: {trouble}")
         if trouble is None:
-            self._line.alarms.clear(Alarm.BROKER)
             self._status_due.set()
-        else:
-            self._line.alarms.set(Alarm.BROKER, "{}:{}: {}".format(*self._settings.address, trouble))
 
-    def _receive(self, message: MQTTMessage) -> None:
+    def _on_message(self, message: MQTTMessage) -> None:
         topic = message.topic.removeprefix(self._root)
         if topic == "status":
-            self._hear_status(message)
-        elif topic != "cmd/reply":
-            self._obey(topic.removeprefix("cmd/"), message)
-
-    def _obey(self, name: str, message: MQTTMessage) -> None:
-        reply: dict[str, Any] = {"command": name[:64]}
-        try:
-            arguments = arguments_of(name, message.payload, message.retain)
-            reply |= {key: arguments[key] for key in ("part_id", "seq") if isinstance(arguments.get(key), str | int)}
-            stalled_s = self._connection.probe.stalled_s()
-            if name == "trigger" and stalled_s > self._line.handshake.deadline_s / 2:
-                raise Refused(f"the broker stood still for {stalled_s:.1f} s, so this trigger may be as old")
-            # A flood must not shut out the trigger that finds the station free, nor a change of product.
-            urgent = name == "recipe" or (name == "trigger" and not self._cannot_take_trigger())
-            if not urgent and not self._commands.take():
-                raise Refused(f"more than {COMMANDS_A_SECOND} commands a second")
-            if (answer := commands.run(self._line, "mqtt", name, arguments)) is None:
-                return None
-            if "change" in answer:
-                outcome = self._line.changes.get(answer["change"]["id"]).outcome
-                return outcome.add_done_callback(lambda _: self._reply_to_change(reply, outcome.result()))
-            reply |= {"ok": True, **answer}
-        except Refused as refusal:
-            reply |= {"ok": False, "error": str(refusal)}
-        return self._reply(reply)
-
-    def _reply_to_change(self, reply: dict[str, Any], outcome: dict[str, Any]) -> None:
-        told = {key: value for key, value in outcome.items() if key != "state"}
-        self._reply(reply | {"ok": outcome["state"] == "done"} | told)
-
-    def _reply(self, reply: dict[str, Any]) -> None:
-        if not (self._replies.take() and self._connection.send(Message(self._root + "cmd/reply", json.dumps(reply)))):
-            self._line.events.count_drop("replies")
-
-    def _cannot_take_trigger(self) -> bool:
-        signals = self._line.handshake.signals()
-        return signals.busy or not signals.ready
-
-    def _hear_status(self, message: MQTTMessage) -> None:
-        if message.retain or len(message.payload) > LARGEST_STATUS:  # left by an earlier run, or no station's
-            return
-        with suppress(ValueError, TypeError, KeyError, RecursionError):
-            status = json.loads(message.payload)
-            instance, gone = str(status["instance"]), status["state"] in ("stopped", "offline")
-            if gone:  # our old connection's will, or a namesake's last word, is now what the broker retains
-                self._namesakes = {key: at_s for key, at_s in self._namesakes.items() if key != instance}
+            if self._duplicates.on_status(message):
                 self._status_due.set()
-            elif instance != self._instance:
-                if instance not in self._namesakes:
-                    self._status_due.set()
-                self._namesakes = {**self._live_namesakes(), instance: time.monotonic()}
+        elif topic != "cmd/reply":
+            self._commands.handle(topic.removeprefix("cmd/"), message)
 
-    def _live_namesakes(self) -> dict[str, float]:
-        return {key: at_s for key, at_s in self._namesakes.items() if time.monotonic() - at_s < NAMESAKE_GONE_S}
+    # On the status thread
 
     def _report(self) -> None:
-        told, told_s, beat, beat_s = self._line.status(), 0.0, 0, 0.0
+        sent_status, status_sent_s = self._port.status(), 0.0
+        sent_heartbeat, heartbeat_sent_s = 0, 0.0
         while not self._closing.wait(TICK_S):
-            if self._live_namesakes():
-                self._line.alarms.set(Alarm.DUPLICATE_STATION, "another station on this broker has the same name")
-            else:
-                self._line.alarms.clear(Alarm.DUPLICATE_STATION)
-            if refused := self._connection.refused | self._bulk.connection.refused:
-                self._line.alarms.set(Alarm.BROKER_REFUSES, f"the broker denies access to {', '.join(sorted(refused))}")
-            else:
-                self._line.alarms.clear(Alarm.BROKER_REFUSES)
-            status, now_s = self._line.status(), time.monotonic()
-            changed = _headline(status) != _headline(told)
-            wait_s = COUNTS_S if status.counts != told.counts else STATUS_S
-            if changed or self._status_due.is_set() or now_s - told_s >= wait_s:
+            self._update_alarms()
+            status, now_s = self._port.status(), time.monotonic()
+            if self._status_due.is_set() or now_s - status_sent_s >= _status_delay_s(sent_status, status):
                 self._status_due.clear()
                 self._send_status()
-                told, told_s = status, now_s
-            if not status.shadow and status.heartbeat != beat and now_s - beat_s >= HEARTBEAT_S:
-                beat, beat_s = status.heartbeat, now_s
-                self._connection.send(Message(self._root + "heartbeat", str(beat)))
+                sent_status, status_sent_s = status, now_s
+            if not status.shadow and status.heartbeat != sent_heartbeat and now_s - heartbeat_sent_s >= HEARTBEAT_S:
+                self._connection.send(Message(self._root + "heartbeat", str(status.heartbeat)))
+                sent_heartbeat, heartbeat_sent_s = status.heartbeat, now_s
             if status.mode == "plc":
-                self._connection.ask_after_broker(every_s=min(status.deadline_ms / 4000, 1))
+                period_s = status.deadline_ms / 1000 / PROBES_PER_DEADLINE
+                self._connection.probe_broker(min(period_s, MAX_PROBE_PERIOD_S))
 
-    def _send_status(self, **changed: str) -> None:
-        status = json.dumps({**asdict(self._line.status()), "instance": self._instance, **changed})
-        # Its time limit also finds out a frozen broker while no parts come.
-        limit_s = time.monotonic() + CONNECT_S
-        self._connection.send(Message(self._root + "status", status, qos=1, retain=True, send_by_s=limit_s))
+    def _update_alarms(self) -> None:
+        duplicate = "another station on this broker has the same name" if self._duplicates.found else None
+        self._port.report_alarm(Alarm.DUPLICATE_STATION, duplicate)
+        topics = ", ".join(sorted(self._connection.refused_topics | self._bulk.connection.refused_topics))
+        self._port.report_alarm(Alarm.BROKER_REFUSES, f"the broker denies access to {topics}" if topics else None)
+
+    def _send_status(self, **overrides: str) -> None:
+        payload = json.dumps({**asdict(self._port.status()), "instance": self._instance, **overrides})
+        send_by_s = time.monotonic() + CONNECT_S  # this limit also reveals a frozen broker while no parts come
+        self._connection.send(Message(self._root + "status", payload, qos=1, retain=True, send_by_s=send_by_s))
+
+
+def _status_delay_s(sent: Status, now: Status) -> float:
+    """How long after the last status the next is due."""
+
+    def essentials(status: Status) -> tuple[object, ...]:
+        return status.state, set(status.alarms), status.recipe, status.recipe_sha, status.shadow
+
+    if essentials(now) != essentials(sent):
+        return 0.0
+    return COUNTS_S if now.counts != sent.counts else STATUS_S

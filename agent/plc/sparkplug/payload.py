@@ -60,16 +60,20 @@ def encode(metrics: Mapping[str, tuple[Datatype, Value]], now_ms: int, seq: int 
     payload = _Payload(timestamp=now_ms, seq=seq)
     for name, (datatype, value) in metrics.items():
         number, field = datatype.value
-        value = value.encode(errors="replace").decode() if isinstance(value, str) else value
-        held = {"is_null": True} if value is None else {field: value}
-        payload.metrics.add(name=name, timestamp=now_ms, datatype=number, **held)
+        if isinstance(value, str):
+            value = value.encode(errors="replace").decode()  # protobuf refuses half a surrogate pair
+        content = {"is_null": True} if value is None else {field: value}
+        payload.metrics.add(name=name, timestamp=now_ms, datatype=number, **content)
     return bytes(payload.SerializeToString())
 
 
-def written(payload: bytes) -> dict[str, Value]:
-    """The texts and truth values that a command writes, by metric. Raises ValueError."""
+def decode_writes(payload: bytes) -> dict[str, Value]:
+    """The strings and booleans that a command writes, by metric. Raises ValueError."""
     try:
         metrics = _Payload.FromString(payload).metrics
     except DecodeError:
         raise ValueError("not a Sparkplug B payload") from None
-    return {m.name: m.string_value if m.HasField("string_value") else m.boolean_value for m in metrics}
+    return {
+        metric.name: metric.string_value if metric.HasField("string_value") else metric.boolean_value
+        for metric in metrics
+    }

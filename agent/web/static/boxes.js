@@ -2,8 +2,8 @@
 
 import { fill, svg } from "./dom.js";
 
-const LEAST_PX = 4;
-const MOST_BOXES = 32;
+const MIN_PX = 4;
+const MAX_BOXES = 32;
 
 const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 const between = ([x0, y0], [x1, y1]) => [Math.min(x0, x1), Math.min(y0, y1), Math.abs(x1 - x0), Math.abs(y1 - y0)];
@@ -97,7 +97,7 @@ export class Boxes {
     this.before = [...this.boxes];
     this.layer.setPointerCapture(event.pointerId);
     if (event.target.classList.contains("remove")) this.before = this.boxes = this.boxes.toSpliced(index, 1);
-    else if (index < MOST_BOXES) {
+    else if (index < MAX_BOXES) {
       this.#dragTo = (to) =>
         this.show({ boxes: this.before.toSpliced(index, 1, moves ? moved(to) : between(opposite ?? from, to)) });
     }
@@ -106,7 +106,7 @@ export class Boxes {
   /** A tap or a sliver is no box. */
   #finish() {
     this.#dragTo = null;
-    const slight = this.boxes.some(([, , width, height]) => Math.min(width, height) < LEAST_PX);
+    const slight = this.boxes.some(([, , width, height]) => Math.min(width, height) < MIN_PX);
     this.show({ boxes: slight ? this.before : this.boxes });
   }
 }

@@ -44,7 +44,7 @@ function showStatus(status) {
   $("shadow").hidden = !status.shadow;
   refill($("alarms"), status.alarms, () =>
     Object.entries(status.alarms).map(([name, detail]) =>
-      html("li", {}, sign("fault"), html("span", {}, html("b", {}, words.ALARMS[name]), ` ${words.sentence(detail)}`)),
+      html("li", {}, sign("fault"), html("span", {}, html("b", {}, words.alarm(name)), ` ${words.sentence(detail)}`)),
     ),
   );
 }

@@ -68,7 +68,7 @@ function facts(part) {
     ["Reason", words.reason(part.reason)],
     ["Detail", part.reason !== "anomaly" && words.sentence(part.detail)],
     ["Label", part.label],
-    ["Checks", part.checks.length > 1 && part.checks.map((one) => html("div", {}, words.check(one)))],
+    ["Checks", part.checks.length > 1 && part.checks.map((check) => html("div", {}, words.check(check)))],
     ["Score", part.checks.length === 1 && `${words.score(part.score)}, threshold ${words.score(part.threshold)}`],
     ["Found after the deadline", late],
     ["Defects", part.defects.length > 0 && part.defects.map((found) => html("div", {}, words.defect(found)))],

@@ -32,7 +32,7 @@ export const REASONS = {
   no_label: "No label was given",
 };
 
-export const ALARMS = {
+const ALARMS = {
   camera: "The camera gives no pictures. Check its cable.",
   picture: "The picture is unfit to inspect. Check the light, the lens and the mount.",
   too_slow: "Inspection is too slow for the deadline.",
@@ -44,7 +44,7 @@ export const ALARMS = {
   modbus: "The Modbus link is down.",
   web: "The page's port is taken.",
   disk: "Parts are not being recorded. Check the disk.",
-  config: "A change to the station file was refused.",
+  config: "A change to the station file or its recipe was refused.",
   recipe: "The product that the PLC asked for is not loaded, so every part is a fault.",
   process: "The line is not moving as it should. Look for a jam, a pile-up or debris.",
   watch: "The line's movement is not being watched.",
@@ -62,6 +62,8 @@ const SEEN_IN = { colour: "colour", shape: "shape", both: "colour and shape" };
 
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const reason = (name) => REASONS[name];
+// Every other alarm is that of a PLC protocol's link, and has the protocol's name.
+export const alarm = (name) => ALARMS[name] ?? `The ${name} link is down.`;
 export const partName = (result) => result.part_id ?? `#${result.id}`;
 export const score = (value) => (value == null ? "–" : value.toFixed(Math.abs(value) < 100 ? 2 : 0));
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
@@ -86,8 +88,9 @@ export function defect(found) {
   return `${area}, seen in ${SEEN_IN[found.seen_in] ?? found.seen_in}`;
 }
 
-export const check = (one) =>
-  `${one.method} ${score(one.score)}, threshold ${score(one.threshold)}${one.score > one.threshold ? ": objects" : ""}`;
+export function check({ method, score: value, threshold }) {
+  return `${method} ${score(value)}, threshold ${score(threshold)}${value > threshold ? ": objects" : ""}`;
+}
 
 /** Why a part got its verdict, in one line. */
 export function why(result) {

@@ -1,12 +1,16 @@
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import pytest
 
 from depthgate.agent.cameras import EndOfFrames
+from depthgate.agent.cameras.playback import Playback
 from depthgate.calibration.datasets import write_frame
 from depthgate.models.errors import InputError
+
+from line_rig import until
 
 
 @pytest.fixture
@@ -16,31 +20,39 @@ def folder(tmp_path, marked):
     return tmp_path
 
 
-def to_the_end(camera, pause_s=0.0):
+def to_the_end(camera):
     frames = []
     while True:
         try:
             frames.append(camera.read(20))
         except EndOfFrames:
             return frames
-        time.sleep(pause_s)
 
 
-def test_without_fps_a_slow_reader_loses_nothing_and_no_frame_ages(opened, folder):
-    camera = opened(folder)
-    first = camera.read(20)
-    time.sleep(0.1)
-    asked_s, rest = time.monotonic(), to_the_end(camera, 0.03)
-    assert [frame.name for frame in (first, *rest)] == [f"{mark:03}" for mark in range(6)]
-    assert rest[0].exposed_s >= asked_s
+def noting(frames, decoded):
+    """The frames, each noted in `decoded` as it is taken from the source."""
+    for frame in frames:
+        decoded.append(frame)
+        yield frame
+
+
+def test_without_fps_a_slow_reader_loses_nothing_and_no_frame_ages(marked, stack):
+    decoded, frames = [], []
+    camera = stack.enter_context(closing(Playback(noting(map(marked, range(6)), decoded))))
+    for count in range(1, 7):
+        asked_s = time.monotonic()
+        frames.append(camera.read(20))
+        assert frames[-1].exposed_s >= asked_s
+        until(lambda count=count: len(decoded) >= min(count + 2, 6))  # one waits, and the next could replace it
+    assert [frame.name for frame in frames] == [f"{mark:03}" for mark in range(6)]
     assert (camera.live, camera.paced, camera.dropped) == (False, False, 0)
     with pytest.raises(EndOfFrames):
-        camera.read(0)
+        camera.read(20)
 
 
 def test_with_fps_frames_keep_their_pace_from_the_first_read(opened, folder):
     camera = opened(folder, fps=20)
-    time.sleep(0.3)
+    assert camera._thread.ident is None  # it has not begun to play
     asked_s, frames = time.monotonic(), to_the_end(camera)
     assert frames[-1].exposed_s >= asked_s + 5 / 20 - 0.001
     assert camera.paced
@@ -48,7 +60,9 @@ def test_with_fps_frames_keep_their_pace_from_the_first_read(opened, folder):
 
 def test_with_fps_a_slow_reader_gets_the_newest_and_the_rest_are_counted(opened, folder):
     camera = opened(folder, fps=200)
-    frames = to_the_end(camera, 0.5)
+    frames = [camera.read(20)]
+    until(lambda: not camera._thread.is_alive())
+    frames += to_the_end(camera)
     assert frames[-1].name == "005"
     assert camera.dropped == 6 - len(frames) > 0
 

@@ -6,11 +6,14 @@ from typer.testing import CliRunner
 from depthgate.agent.cli.main import app
 from depthgate.models.errors import InputError
 
+from station_rig import short_training
+
 
 def depthgate(*words):
     return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
 
 
+@short_training()
 def test_calibrate_writes_a_recipe_and_its_page(cookie_set, tmp_path):
     recipe = tmp_path / "new" / "biscuit.recipe"
     done = depthgate("calibrate", cookie_set, "--out", recipe, "--size", "tiny", "--shots", 3, "--roi", "9, 8,600,460")

@@ -12,6 +12,8 @@ from depthgate.calibration.datasets import read_cases, read_frames, write_frame
 from depthgate.models.errors import InputError
 from depthgate.models.recipe import Recipe
 
+from station_rig import short_training
+
 
 def depthgate(*arguments):
     run = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
@@ -26,7 +28,8 @@ def test_the_figures_are_those_of_what_inspect_prints(cookie_recipe, cookie_set,
         lines = depthgate("inspect", cookie_recipe, kind, "--json", "--maps", tmp_path / kind.name).splitlines()
         passed[kind.name] = [json.loads(line)["verdict"] == "pass" for line in lines]
     assert figures["false_rejects"] == passed.pop("good").count(False)
-    assert {kind: one["escaped"] for kind, one in figures["by_kind"].items()} == {k: sum(v) for k, v in passed.items()}
+    escaped = {kind: counts["escaped"] for kind, counts in figures["by_kind"].items()}
+    assert escaped == {kind: sum(passes) for kind, passes in passed.items()}
     cases = list(read_cases(cookie_set))
     scores = np.ravel([np.load(tmp_path / case.kind / f"{case.frame.name}.npy") for case in cases])
     truth = np.ravel([np.zeros((480, 640), bool) if case.mask is None else case.mask for case in cases])
@@ -44,6 +47,7 @@ def test_good_parts_alone_give_the_false_rejects_and_their_reasons(cookie_recipe
     ]
 
 
+@short_training()
 def test_many_categories_give_a_mean_and_only_missing_recipes_are_calibrated(cookie_recipe, cookie_set, tmp_path):
     recipes, root = tmp_path / "recipes", tmp_path / "root"
     for name in ("kept", "new"):

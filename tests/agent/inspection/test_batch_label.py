@@ -4,18 +4,19 @@ from unittest.mock import Mock
 
 import pytest
 
-from depthgate.agent.inspection import batch_label as batch
+from depthgate.agent.inspection import batch_label
 from depthgate.agent.record import audit
 from depthgate.agent.service.control import ask
 
 
 @pytest.fixture
 def seen(cell):
-    """A stand-in inspector, whose `labels` are those of the frames that it was given after its rehearsal."""
+    """A stand-in inspector, whose `labels` are those of the frames that it was given after its warm-up."""
 
     class Noting(cell.StandIn):
         def judge(self, frame, parts):
-            self.labels += [frame.label] * bool(frame.name)
+            if frame.name:
+                self.labels.append(frame.label)
             return super().judge(frame, parts)
 
     inspector = Noting()
@@ -56,18 +57,18 @@ def test_only_the_plcs_own_link_sets_the_label(cell):
     plc.status("ready")
     plc.send("cmd/label", "AX-1")
     assert "comes by modbus" in plc.json("cmd/reply", 1)[0]["error"]
-    assert station.line.status().label is None
+    assert station.state.status().label is None
 
 
 def test_a_label_that_cannot_be_stored_does_not_bring_back_the_last_batchs(tmp_path, monkeypatch):
     def after_a_restart(label):
-        one.set(label, None)
-        one._clerk.submit(int).result()
-        return batch.Batch(tmp_path, "first").label
+        running.set(label)
+        running._writer.submit(int).result()
+        return batch_label.BatchLabel(tmp_path).get(default="first")
 
-    one = batch.Batch(tmp_path, "first")
+    running = batch_label.BatchLabel(tmp_path)
     assert after_a_restart("old") == "old"
     with monkeypatch.context() as full_disk:
-        full_disk.setattr(batch, "write_whole", Mock(side_effect=OSError("no space")))
+        full_disk.setattr(batch_label, "write_whole", Mock(side_effect=OSError("no space")))
         assert after_a_restart("new") is None
     assert after_a_restart("new") == "new"

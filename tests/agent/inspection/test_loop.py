@@ -1,16 +1,19 @@
 """Triggers, deadlines and overload, through the real loop and a real broker."""
 
-import struct
+import io
 import time
 from datetime import datetime
 
-import cv2
-import numpy as np
 import pytest
+from PIL import Image
 
 from depthgate.agent.cameras import EndOfFrames
-from depthgate.agent.inspection import worker as judge
+from depthgate.agent.config import read_station_file
+from depthgate.agent.inspection import pipeline, worker
 from depthgate.agent.station import station
+from depthgate.models.errors import InputError
+
+from station_rig import after_turns
 
 
 def moment(result, key):
@@ -19,7 +22,7 @@ def moment(result, key):
 
 @pytest.fixture
 def soon_stuck(monkeypatch):
-    monkeypatch.setattr(judge, "MIN_STUCK_S", 0.3)
+    monkeypatch.setattr(worker, "MIN_STUCK_S", 0.3)
     monkeypatch.setattr(station, "MIN_STUCK_S", 0.6)
 
 
@@ -32,9 +35,8 @@ def test_a_trigger_is_answered_on_every_topic_and_only_status_is_retained(cell, 
     assert (result["part_id"], result["verdict"], result["simulated"]) == ("A-17", "reject", True)
     assert plc.payloads["verdict"][0].decode().startswith(f"{result['id']},A-17,0,2,1,7,")
     assert plc.payloads["reject"] == [b"1"]
-    png = cell.until(lambda: plc.payloads["map"])[0]
-    assert cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR).shape == (224, 224, 3)
-    assert struct.pack(">I", 4) + b"tEXtid\0%d" % result["id"] in png
+    png = Image.open(io.BytesIO(cell.until(lambda: plc.payloads["map"])[0]))
+    assert (png.format, png.mode, png.size, png.text) == ("PNG", "RGB", (224, 224), {"id": str(result["id"])})
     first, second = plc.json("heartbeat", 2)[:2]
     assert second > first
     late = cell.plc()
@@ -53,12 +55,13 @@ def test_the_frame_is_exposed_after_the_trigger_and_the_settling_time(cell):
 
 def test_a_redelivered_trigger_is_answered_once_and_a_repeated_id_is_inspected_anew(cell):
     plc, camera = cell.plc(), cell.Feed(cell.picture(1))
-    cell.run(camera=camera)
+    running = cell.run(camera=camera)
     plc.status("ready")
     plc.ask("7", seq=1)
     plc.send("cmd/trigger", "7,1")
+    cell.until(lambda: running.state.events.drops().get("redelivered"))
     camera.shows = cell.picture(2)
-    time.sleep(0.2)
+    after_turns(running)
     plc.ask("7", seq=2)
     assert [result["verdict"] for result in plc.json("result")] == ["pass", "reject"]
 
@@ -93,12 +96,13 @@ def test_while_something_hangs_the_deadline_holds_and_the_heartbeat_stops(cell, 
     running = cell.run(**parts, trigger={"deadline_ms": 500})
     plc.status("ready")
     parts[what].going.clear()
-    time.sleep(0.1)
+    if what == "camera":
+        assert parts[what].hanging.wait(30)
     assert plc.ask("a")["reason"] == reason
-    plc.status("fault", "inspector_stuck")
-    beat = running.line.status().heartbeat
-    time.sleep(0.2)
-    assert running.line.status().heartbeat == beat
+    beat = plc.status("fault", "inspector_stuck")["heartbeat"]
+    statuses = len(plc.payloads["status"])
+    running.state.alarms.set("disk", "so that another status is sent")
+    assert plc.json("status", statuses + 1)[-1]["heartbeat"] == beat
     parts[what].going.set()
     plc.status("ready")
     plc.ask("b")
@@ -109,7 +113,7 @@ def test_an_exception_in_inspection_is_a_fault_and_the_next_part_is_inspected(ce
     plc, inspector = cell.plc(), cell.StandIn()
     cell.run(inspector=inspector)
     plc.status("ready")
-    for broken in ("look", "judge"):
+    for broken in ("detect", "judge"):
         setattr(inspector, broken, lambda *_: 1 / 0)
         assert plc.ask("a")["reason"] == "error"
         delattr(inspector, broken)
@@ -196,7 +200,7 @@ def test_a_flood_is_refused_and_the_next_good_trigger_works(cell):
     inspector.going.set()
     cell.until(lambda: b"0" in plc.payloads["reject"] and len(plc.payloads["result"]) == len(plc.payloads["reject"]))
     assert plc.ask("good")["verdict"] == "pass"
-    assert not running.line.alarms.active()
+    assert not running.state.alarms.active()
 
 
 @pytest.mark.parametrize(
@@ -225,10 +229,14 @@ def test_the_wait_for_a_frame_counts_against_the_deadline(cell):
     assert cell.plc().status(alarm="too_slow")["state"] == "fault"
 
 
-def test_an_inspector_that_hangs_from_the_start_stops_the_heartbeat(cell, monkeypatch):
-    monkeypatch.setattr("depthgate.agent.inspection.worker.FIRST_STUCK_S", 0.2)
-    inspector = cell.StandIn()
+def test_an_inspector_that_hangs_from_the_start_ends_the_station_and_is_never_ready(cell, monkeypatch):
+    monkeypatch.setattr(pipeline, "MIN_WARM_UP_LIMIT_S", 0.2)
+    plc, inspector = cell.plc(), cell.StandIn()
     inspector.going.clear()
-    cell.run(inspector=inspector)
-    assert cell.plc().status(alarm="inspector_stuck")
+    config = read_station_file(cell.write(trigger={"deadline_ms": 100}))
+    with pytest.raises(InputError, match=r"stand-in gave no result within 0\.2 s"):
+        station.Station(config, inspector, cell.Feed()).run()
     inspector.going.set()
+    plc.status("stopped")
+    assert {status["state"] for status in plc.json("status")} <= {"starting", "stopped"}
+    assert not plc.payloads["heartbeat"]

@@ -1,7 +1,6 @@
 """The real recipe and rendered parts, through the real loop and a real broker."""
 
 import threading
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -88,8 +87,8 @@ def test_a_camera_that_is_absent_unplugged_stalled_or_repeating_gives_faults_and
     def fails_then_recovers(name, mend):
         assert plc.ask(name)["reason"] == "camera_lost", name
         plc.status("fault", "camera")
-        beat = station.line.status().heartbeat
-        cell.until(lambda: station.line.status().heartbeat > beat)
+        beat = station.state.status().heartbeat
+        cell.until(lambda: station.state.status().heartbeat > beat)
         mend()
         plc.status("ready")
         cell.until(lambda: plc.ask("mended")["verdict"] == "pass")
@@ -102,7 +101,7 @@ def test_a_camera_that_is_absent_unplugged_stalled_or_repeating_gives_faults_and
         ("unplugged", camera.unplug, camera.plug),
     ):
         fault()
-        time.sleep(0.3)  # for the frame that was on its way
+        camera.wait_for_frames(4)
         fails_then_recovers(name, mend)
     station.end()
 
@@ -121,6 +120,7 @@ def test_a_camera_whose_stop_hangs_gives_faults_and_does_not_hold_up_the_stop(
         beats = len(plc.payloads["heartbeat"])
         plc.json("heartbeat", beats + 1)
         monkeypatch.setattr("depthgate.agent.cameras.realsense.camera.STUCK_S", 0.5)
+        monkeypatch.setattr("depthgate.agent.station.station.MIN_STUCK_S", 0.6)
         assert plc.status(alarm="inspector_stuck")  # the heartbeat has stopped, and with it the watchdog's food
         station.end()
         assert not station.thread.is_alive()

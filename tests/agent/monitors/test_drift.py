@@ -11,7 +11,7 @@ from depthgate.models.verdict import CheckScore, Verdict
 
 
 def raised(drift):
-    return {alarm.value: detail for alarm, share, detail in drift.readings(DriftSettings()) if share >= 1}
+    return {reading.alarm.value: reading.detail for reading in drift.readings(DriftSettings()) if reading.share >= 1}
 
 
 def lit(frame, *gains):

@@ -83,7 +83,7 @@ def test_a_new_threshold_waits_for_a_yes_and_is_refused_if_bad_parts_would_pass(
 ):
     unseen = list(read_samples(cookie_set).good[-8:])
     red = folder_of(
-        bare_cell.folder / "red", [replace(one, colour=one.colour // np.uint8([1, 2, 2])) for one in unseen]
+        bare_cell.folder / "red", [replace(frame, colour=frame.colour // np.uint8([1, 2, 2])) for frame in unseen]
     )
     bare_cell.write("every", mqtt=None, recipe=str(recipe.path), camera={"source": str(cookie_set / "test" / "good")})
     said = depthgate("recalibrate", "--only", "threshold")
@@ -95,7 +95,7 @@ def test_a_new_threshold_waits_for_a_yes_and_is_refused_if_bad_parts_would_pass(
 
 
 def test_a_new_plane_mends_a_camera_that_was_raised(bare_cell, depthgate, recipe, photo, good):
-    raised = [replace(one, depth=(one.depth * 1.02).astype(np.uint16)) for one in (good, photo(), photo(seed=1))]
+    raised = [replace(frame, depth=(frame.depth * 1.02).astype(np.uint16)) for frame in (good, photo(), photo(seed=1))]
     assert recipe.view.detect(raised[0]).trouble.reason is Reason.CAMERA_MOVED
     bare_cell.write(
         "every", mqtt=None, recipe=str(recipe.path), camera={"source": folder_of(bare_cell.folder / "a", raised)}
@@ -162,10 +162,11 @@ def test_a_swapped_camera_is_refused_by_its_serial_number(cell, software_camera,
 
 def test_a_fit_takes_only_the_time_that_a_paced_station_leaves():
     code = """if True:
-        import os, sys, types
-        from depthgate.agent.field.lessons import give_way
+        import os, sys
+        from depthgate.agent.config.camera import CameraSettings
+        from depthgate.agent.recipes import priority, revision
         for fps in (None, 30):
-            give_way(types.SimpleNamespace(camera=types.SimpleNamespace(live=False, fps=fps)), wholly=True)
+            priority.lower_to_idle(CameraSettings(source="simulated", fps=fps))
             print(os.nice(0) >= 10, os.sched_getscheduler(0))
         print("torch" in sys.modules)"""
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

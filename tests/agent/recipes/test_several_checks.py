@@ -6,17 +6,19 @@ from functools import partial
 
 import pytest
 
-from depthgate.agent.recipes import recalibration as recalibrate
-from depthgate.agent.recipes import refit as lessons
+from depthgate.agent.recipes import recalibration, refit
 from depthgate.calibration.datasets import read_samples, write_frame
 from depthgate.models.errors import InputError
 from depthgate.models.recipe import Recipe
+
+from station_rig import short_training
 
 
 def active(depthgate):
     return Recipe.read(next(row["file"] for row in json.loads(depthgate("recipe", "list", "--json")) if row["active"]))
 
 
+@short_training()
 def test_a_label_check_stops_a_mix_up_and_outlives_a_recalibration(line, cell, depthgate, recipe, cookie_set, bad):
     for label, tint in ("plain", (1, 1, 1)), ("cocoa", (2, 2, 1)):
         for frame in read_samples(cookie_set).good[:10]:
@@ -44,7 +46,7 @@ def test_a_label_check_stops_a_mix_up_and_outlives_a_recalibration(line, cell, d
 
 
 def test_a_reject_that_is_marked_bad_teaches_a_prn_check(line, cell, depthgate, cookie_set, bad, monkeypatch):
-    monkeypatch.setattr(recalibrate, "with_check", partial(lessons.with_check, epochs=1))
+    monkeypatch.setattr(recalibration, "with_check", partial(refit.with_check, epochs=1))
     _, feed, plc = line()
     feed.shows = bad
     first = plc.ask("1")

@@ -3,7 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from depthgate.agent.inspection import known_parts as trial
 from depthgate.agent.recipes.verification import known_parts
 from depthgate.agent.record import audit, marks
 from depthgate.models.errors import InputError
@@ -15,7 +14,7 @@ def test_known_parts_are_audited_kept_out_of_the_yield_and_make_a_study(cell, li
     def run(frames, *words):
         with ThreadPoolExecutor(1) as pool:
             said = pool.submit(depthgate, "verify", *words)
-            cell.until(lambda: station.line.trial.is_open)
+            cell.until(lambda: station.state.handshake.known_parts.is_open)
             for feed.shows in frames:
                 assert plc.ask("known")["verification"]
             return said.result()
@@ -24,11 +23,11 @@ def test_known_parts_are_audited_kept_out_of_the_yield_and_make_a_study(cell, li
     with pytest.raises(InputError, match="1 of 2 verdicts were wrong: bad 1"):
         run([good, good])
     assert not plc.ask("production")["verification"]
-    assert station.line.status().counts == {"pass": 1, "reject": 0, "fault": 0}
+    assert station.state.status().counts == {"pass": 1, "reject": 0, "fault": 0}
     study = json.loads(depthgate("verify", "--study", "--json"))["study"]
     assert [(rate["count"], rate["of"]) for rate in study.values()] == [(1, 3), (0, 3), (1, 2)]
     state = cell.folder / "state"
-    assert [one["detail"] for one in audit.entries(state) if one["action"] == "verify"] == [
+    assert [entry["detail"] for entry in audit.entries(state) if entry["action"] == "verify"] == [
         "4 of 4 right",
         "1 of 2 right",
     ]
@@ -43,8 +42,8 @@ def test_parts_count_as_production_again_when_verify_gives_up_or_is_killed(cell,
     with pytest.raises(InputError, match="no part came"):
         depthgate("verify", "--parts", "good", "--wait", 0.1)
     assert not plc.ask("a")["verification"]
-    station.line.trial.begin(5)
-    monkeypatch.setattr(trial, "ABANDONED_S", 0)
+    station.state.handshake.known_parts.begin(5)
+    monkeypatch.setattr("depthgate.agent.inspection.known_parts.ABANDONED_S", 0)
     assert not plc.ask("b")["verification"]
 
 

@@ -1,4 +1,3 @@
-import time
 from datetime import datetime, timedelta, timezone
 
 import numpy as np
@@ -6,40 +5,33 @@ import pytest
 import yaml
 
 from depthgate.agent.config import read_station_file
-from depthgate.agent.inspection.state import Line
-from depthgate.agent.record.recorder import Recorder, open_ids
 from depthgate.models.camera.lens import Lens
 from depthgate.models.frame import Frame
 from depthgate.models.result import Result
 from depthgate.models.verdict import CheckScore, Finding, Reason
 
+from line_rig import until
+from station_rig import BareStation
 
-class Recording:
-    """A real line and recorder, fed with findings in place of a camera's."""
+
+class Recording(BareStation):
+    """A real handshake and recorder, fed with findings in place of a camera's."""
+
+    until = staticmethod(until)
 
     def __init__(self, folder, count_parts=lambda frame: 1, **record):
         self.file, self.folder = folder / "station.yaml", folder / "state" / "record"
         keys = {"station": "s", "recipe": "cookie.recipe", "camera": {"source": "simulated"}}
         keys |= {"trigger": {"mode": "every", "deadline_ms": 60_000}, "record": {"min_free_mb": 0} | record}
         self.file.write_text(yaml.safe_dump(keys))
-        config = read_station_file(self.file)
-        ids = open_ids(config.state_dir)
-        self.line = Line(config, ids.take)
-        self.recorder = Recorder(self.line, ids, count_parts)
-        self.backlog, self.close = self.recorder.backlog, self.recorder.close
+        super().__init__(read_station_file(self.file), record=True, count_parts=count_parts)
 
     def answer(self, finding=Reason.OK, frame=None):
         finding = Finding(finding) if isinstance(finding, Reason) else finding
-        return self.line.handshake.owe(frame, finding).result
-
-    def until(self, condition):
-        give_up_s = time.monotonic() + 30
-        while not condition():
-            assert time.monotonic() < give_up_s, self.line.status()
-            time.sleep(0.01)
+        return self.state.handshake.open_ticket(frame, finding).result
 
     def alarm(self):
-        return self.line.status().alarms.get("disk", "")
+        return self.state.status().alarms.get("disk", "")
 
 
 @pytest.fixture
@@ -52,8 +44,8 @@ def recording(tmp_path):
         return opened[-1]
 
     yield start
-    for one in opened:
-        one.close()
+    for station in opened:
+        station.close()
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from depthgate.agent.record.frames import FrameStore, Shelf
+from depthgate.agent.record.frames import Category, FrameStore
 from depthgate.agent.record.query import Filter, find
 from depthgate.calibration.datasets import read_frames, read_samples
 from depthgate.models.errors import InputError
@@ -54,7 +54,7 @@ def test_calibration_takes_only_passes_that_were_alone_in_their_frame(recording,
 
 
 def test_a_record_of_rejects_alone_offers_calibration_nothing(tmp_path, noise):
-    picture = FrameStore(tmp_path).keep(noise(), 1, "cookie", Shelf.REJECT)
+    picture = FrameStore(tmp_path).keep(noise(), 1, "cookie", Category.REJECT)
     for folder in (tmp_path, picture.parents[3], picture.parents[2]):
         with pytest.raises(InputError, match="no frames of good parts"):
             read_samples(folder)
@@ -64,7 +64,7 @@ def test_each_camera_and_product_has_its_own_tree_and_nothing_is_lost(tmp_path, 
     store, trees = FrameStore(tmp_path), set()
     frames = [noise(), noise(fx=101.0), noise(width=200), noise(depth=False), noise(), noise(), noise()]
     for number, (frame, recipe) in enumerate(zip(frames, ["a"] * 5 + ["../b", "..:b"], strict=True)):
-        picture = store.keep(frame, number, recipe, Shelf.GOOD)
+        picture = store.keep(frame, number, recipe, Category.GOOD)
         trees.add(picture.parents[3])
         again = read_frames(picture)[0]
         assert again.lens == frame.lens
@@ -77,7 +77,7 @@ def test_each_camera_and_product_has_its_own_tree_and_nothing_is_lost(tmp_path, 
 def test_trimming_spares_rejects_and_the_users_own_files_also_after_a_restart(tmp_path, noise):
     store = FrameStore(tmp_path)
     for number in range(1, 21):
-        picture = store.keep(noise(), number, "cookie", Shelf.REJECT if number <= 10 else Shelf.GOOD)
+        picture = store.keep(noise(), number, "cookie", Category.REJECT if number <= 10 else Category.GOOD)
     picture.with_name("1.txt").write_text("mine")
     store = FrameStore(tmp_path)
     store.trim(1_000_000)
@@ -88,7 +88,7 @@ def test_trimming_spares_rejects_and_the_users_own_files_also_after_a_restart(tm
 
 def test_half_a_frame_is_cleared_away_at_the_next_start(tmp_path, noise):
     store = FrameStore(tmp_path)
-    kept = [store.keep(noise(), number, "cookie", Shelf.REJECT) for number in (1, 2, 3)]
+    kept = [store.keep(noise(), number, "cookie", Category.REJECT) for number in (1, 2, 3)]
     kept[1].write_bytes(b"")
     kept[2].unlink()
     FrameStore(tmp_path)

@@ -2,14 +2,14 @@ from unittest.mock import Mock
 
 import pytest
 
-from depthgate.agent.record import marks, query
+from depthgate.agent.record import database, marks, query
 from depthgate.models.verdict import Reason
 
 
 def test_a_kept_frame_outlives_a_mark_that_fails_and_goes_when_it_is_unmarked(recording, noise, monkeypatch):
     record = recording()
     number, state = record.answer(Reason.ANOMALY, noise()).id, record.folder.parent
-    record.until((record.folder / "results.db-wal").exists)
+    record.until(lambda: database.highest_id(record.folder) == number)
     record.until(lambda: any(result["picture"] for result in query.find(record.folder, query.Filter(id=number))))
 
     def kept():

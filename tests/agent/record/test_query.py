@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 from contextlib import closing
 from datetime import datetime, timezone
@@ -28,7 +29,7 @@ def stocked(recording, result):
 
 def depthgate(station, *arguments):
     command = [COMMAND, "record", *arguments, "--config", station.file]
-    return subprocess.run(command, capture_output=True, text=True, env={"TZ": "EST5"})
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"TZ": "EST5"})
 
 
 @pytest.mark.parametrize(

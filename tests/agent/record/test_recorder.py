@@ -4,15 +4,13 @@ import shutil
 import subprocess
 import sys
 import threading
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from depthgate.agent.inspection.events import LateScore
-from depthgate.agent.record import database, journal
-from depthgate.agent.record import frame_recorder as album
+from depthgate.agent.record import database, frame_recorder, ids, journal
 from depthgate.agent.record.query import Filter, find
 from depthgate.calibration.datasets import read_frames
 from depthgate.models.verdict import Reason
@@ -37,14 +35,14 @@ def test_every_verdict_is_recorded_as_it_was_published(recording):
     station = recording()
     results = [station.answer(reason).to_dict() for reason in Reason]
     station.close()
-    found = sorted(find(station.folder, Filter()), key=lambda one: one["id"])
-    assert found == [one | {"picture": None, "late": None} for one in results]
+    found = sorted(find(station.folder, Filter()), key=lambda result: result["id"])
+    assert found == [result | {"picture": None, "late": None} for result in results]
 
 
 def test_a_late_score_is_noted_beside_the_fault_that_went_out(recording, result, noise):
     station = recording()
     fault = station.answer(Reason.DEADLINE)
-    station.line.events.publish(LateScore(result(fault.id, Reason.ANOMALY), noise()))
+    station.state.events.publish(LateScore(result(fault.id, Reason.ANOMALY), noise()))
     station.close()
     (found,) = find(station.folder, Filter())
     assert (found["verdict"], found["late"]["verdict"], found["late"]["score"]) == ("fault", "reject", 0.5)
@@ -56,7 +54,7 @@ def test_what_was_not_sent_is_owed_across_a_restart_and_only_until_it_is_sent(re
     station.backlog.mark_sent([2])  # the broker's answer can overtake the result
     results = [station.answer() for _ in range(5)]
     station.backlog.mark_sent([4])
-    assert station.backlog.unsent(4, 10) == [(one.id, one.to_json()) for one in (results[0], results[2])]
+    assert station.backlog.unsent(4, 10) == [(result.id, result.to_json()) for result in (results[0], results[2])]
     station.close()
     station = recording()
     assert [number for number, _ in station.backlog.unsent(99, 2)] == [1, 3]
@@ -68,14 +66,14 @@ def test_what_was_not_sent_is_owed_across_a_restart_and_only_until_it_is_sent(re
 
 def test_on_a_full_disk_verdicts_go_on_under_an_alarm_and_are_written_later(recording, noise, monkeypatch):
     monkeypatch.setattr(journal, "MAX_WAITING", 20)
-    monkeypatch.setattr(album, "TRIM_EVERY_S", 0.1)
+    monkeypatch.setattr(frame_recorder, "TRIM_EVERY_S", 0.1)
     station = recording()
     with no_room():
         ids = [station.answer(Reason.ANOMALY, noise()).id for _ in range(25)]
-        station.until(lambda: "results cannot" in station.alarm() and station.line.status().drops["frames"] == 25)
+        station.until(lambda: "results cannot" in station.alarm() and station.state.status().drops["frames"] == 25)
         assert [number for number, _ in station.backlog.unsent(99, 99)] == ids[:20]
     station.until(lambda: not station.alarm())
-    assert (recorded(station), station.line.status().drops["record"]) == (ids[:20], 5)
+    assert (recorded(station), station.state.status().drops["record"]) == (ids[:20], 5)
 
 
 def test_a_state_folder_that_cannot_be_made_stops_nothing(recording, tmp_path, noise):
@@ -84,20 +82,21 @@ def test_a_state_folder_that_cannot_be_made_stops_nothing(recording, tmp_path, n
     first = station.answer(Reason.ANOMALY, noise()).id
     station.until(lambda: "ids cannot" in station.alarm())
     station.close()
-    time.sleep(0.05)
+    # With no file to go by, a start takes its first id from the clock, which has to move on.
+    station.until(lambda: ids.UNKNOWN.first_free() > first)
     assert recording().answer().id > first
 
 
 def test_a_disk_that_hangs_holds_up_no_verdict_and_memory_is_bounded(recording, noise, monkeypatch):
     back = threading.Event()
     monkeypatch.setattr(journal.Journal, "write", lambda self: back.wait())
-    monkeypatch.setattr(album.Album, "_turn", lambda self, wanted: back.wait())
-    monkeypatch.setattr(album, "MAX_WAITING_BYTES", 10 * 96_000)
+    monkeypatch.setattr(frame_recorder.FrameRecorder, "_trim_and_write", lambda self, job: back.wait())
+    monkeypatch.setattr(frame_recorder, "MAX_WAITING_BYTES", 10 * 96_000)
     station = recording()
     for _ in range(30):
         station.answer(Reason.ANOMALY, noise())
     back.set()
-    assert (station.line.status().counts["reject"], station.line.status().drops["frames"]) == (30, 20)
+    assert (station.state.status().counts["reject"], station.state.status().drops["frames"]) == (30, 20)
 
 
 @pytest.mark.parametrize("spoil", [lambda data: b"?" * 99 + data[99:], lambda data: data[: len(data) // 2]])
@@ -124,7 +123,7 @@ def test_the_oldest_results_go_when_the_quota_is_used(recording):
     assert 100 < len(kept) < 3000
     assert kept == ids[-len(kept) :]
     assert (station.folder / database.NAME).stat().st_size <= 500_000
-    assert station.line.status().drops["history"] == 3000 - len(kept)
+    assert station.state.status().drops["history"] == 3000 - len(kept)
 
 
 def test_old_frames_make_way_when_the_disk_fills(recording, noise, monkeypatch):
@@ -142,12 +141,13 @@ def test_old_frames_make_way_when_the_disk_fills(recording, noise, monkeypatch):
 KILLED = """
 import json, sys, time, numpy as np
 from pathlib import Path
+sys.path.append("../../rigs")
 from conftest import Frame, Lens, Reason, Recording
 station = Recording(Path(sys.argv[1]))
 while True:
     frame = Frame(np.ones((8, 8, 3), np.uint8), np.ones((8, 8), np.uint16), Lens(8, 8, 9, 9, 4, 4))
     print(station.answer(Reason.ANOMALY, frame).id, flush=True)
-    time.sleep(0.0005)
+    time.sleep(0.0005)  # the pace of the parts
 """
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from depthgate.agent.record.state_folder import lock_state_folder
 from depthgate.agent.service import doctor
 from depthgate.agent.service.install import COMMAND
-from depthgate.agent.station.links import sole_use
 from depthgate.calibration.datasets import read_frames, write_frame
 
 LIVE = {"source": "realsense", "warm_up_frames": 0}
@@ -17,15 +17,15 @@ LIVE = {"source": "realsense", "warm_up_frames": 0}
 def examine(configure, cookie_set, cookie_recipe):
     def run(**keys):
         sound = {"recipe": str(cookie_recipe), "camera": {"source": str(cookie_set / "test" / "good")}}
-        diagnoses = {one.check: one for one in doctor.examine(configure(**sound | keys))}
-        assert all(bool(one.mend) == (one.level != "ok") for one in diagnoses.values())
+        diagnoses = {diagnosis.check: diagnosis for diagnosis in doctor.examine(configure(**sound | keys))}
+        assert all(bool(diagnosis.mend) == (diagnosis.level != "ok") for diagnosis in diagnoses.values())
         return diagnoses
 
     return run
 
 
 def failed(diagnoses):
-    return {name: one.found for name, one in diagnoses.items() if one.level == "failed"}
+    return {name: diagnosis.found for name, diagnosis in diagnoses.items() if diagnosis.level == "failed"}
 
 
 def test_a_sound_station_passes_every_check_and_nothing_is_written(examine, mosquitto, tmp_path):
@@ -93,16 +93,16 @@ def test_a_realsense_is_opened_and_its_usb_speed_is_read(
 
 def test_a_running_station_is_asked_and_its_camera_and_broker_are_left_alone(whole_station, mosquitto, monkeypatch):
     port = mosquitto().start().port
-    line = whole_station(mqtt={"port": port}).line
+    state = whole_station(mqtt={"port": port}).state
     monkeypatch.delattr(doctor, "open_camera")
     monkeypatch.delattr(doctor, "Connection")
-    diagnoses = {one.check: one for one in doctor.examine(line.config)}
+    diagnoses = {diagnosis.check: diagnosis for diagnosis in doctor.examine(state.config)}
     assert (diagnoses["camera"].level, diagnoses["broker"].level) == ("ok", "ok")
 
 
 def test_a_station_that_cannot_be_asked_keeps_its_camera(examine, tmp_path, monkeypatch):
     monkeypatch.delattr(doctor, "open_camera")
-    with sole_use(tmp_path / "state"):
+    with lock_state_folder(tmp_path / "state"):
         assert examine()["camera"].level == "warning"
 
 

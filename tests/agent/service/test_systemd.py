@@ -1,6 +1,6 @@
 import os
 import socket
-import time
+import threading
 from contextlib import suppress
 
 import pytest
@@ -32,9 +32,9 @@ def test_a_long_start_keeps_putting_off_the_time_out_until_it_ends(manager):
     systemd = Systemd(environ)
     with systemd.starting(every_s=0.01):
         assert [listener.recv(100) for _ in range(3)] == [b"EXTEND_TIMEOUT_USEC=60000000"] * 3
+    assert "systemd" not in [thread.name for thread in threading.enumerate()]
     told(listener)
     systemd.ready()
-    time.sleep(0.05)
     assert told(listener) == ["READY=1"]
 
 
@@ -59,7 +59,7 @@ def test_the_watchdog_is_fed_sparingly_and_only_when_it_is_ours(manager, watchdo
     listener, environ = manager
     systemd = Systemd(environ | watchdog)
     for _ in range(100):
-        systemd.feed()
+        systemd.feed_watchdog()
     assert told(listener) == ["WATCHDOG=1"] * feeds
 
 

@@ -1,19 +1,19 @@
 import json
 import subprocess
 import threading
+import time
+import weakref
 from dataclasses import replace
 
 import pytest
 
 from depthgate.agent.config.camera import CameraSettings
-from depthgate.agent.inspection.handshake import Refused
-from depthgate.agent.recipes import activation as succession
-from depthgate.agent.recipes.store import Choice, Revision
+from depthgate.agent.recipes.activation import RecipeActivation
 from depthgate.agent.record import audit, query
-from depthgate.agent.service import commands
 from depthgate.agent.simulator.conveyor import Conveyor
 from depthgate.agent.station import changeover
 from depthgate.models.errors import InputError
+from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import Recipe
 
 
@@ -22,25 +22,28 @@ def stored(cell, sha):
 
 
 def change(cell, station, name, **arguments):
-    asked = commands.run(station.line, "web", name, arguments, "ann")["change"]
-    return station.line.changes.get(asked["id"]).outcome.result(120)
+    request = station.requests.get(station.commands.run(name, arguments, "ann (web)")["change"]["id"])
+    request.outcome.result(120)
+    return request.report()
 
 
 def recorded(cell, result):
-    def kept():
-        return any(one["picture"] for one in query.find(cell.folder / "state/record", query.Filter(id=result["id"])))
-
-    cell.until(kept)
+    cell.until(lambda: (query.by_id(cell.folder / "state/record", result["id"]) or {}).get("picture"))
     return result["id"]
 
 
 @pytest.fixture
 def slow_load(monkeypatch):
-    """Loading waits until this event is set."""
-    may, prove = threading.Event(), succession.Succession.prove
-    monkeypatch.setattr(succession.Succession, "prove", lambda *given: may.wait(60) and prove(*given))
-    yield may
-    may.set()
+    """Every load but a station's first waits until this event is set."""
+    may_load, load = threading.Event(), RecipeActivation.load
+
+    def load_when_allowed(activation):
+        assert activation.request.action == "start" or may_load.wait(60)
+        return load(activation)
+
+    monkeypatch.setattr(RecipeActivation, "load", load_when_allowed)
+    yield may_load
+    may_load.set()
 
 
 def test_an_activation_survives_a_restart_and_the_loss_of_its_file_and_can_be_rolled_back(
@@ -61,7 +64,8 @@ def test_an_activation_survives_a_restart_and_the_loss_of_its_file_and_can_be_ro
     assert plc.ask("c")["recipe_sha"] == recipe.sha
     with pytest.raises(InputError, match="no earlier recipe"):
         depthgate("recipe", "rollback")
-    start, there, back, _ = cell.until(lambda: (own := audit.entries(cell.folder / "state"))[3:] and own)
+    cell.until(lambda: len(audit.entries(cell.folder / "state")) > 3)
+    start, there, back, _ = audit.entries(cell.folder / "state")
     assert (start["action"], there["action"], back["action"]) == ("start", "activate", "rollback")
     assert (there["before"], there["after"]) == (audit.identity(recipe), audit.identity(new))
     assert there["who"].endswith(" (control)")
@@ -135,7 +139,7 @@ def test_from_the_plcs_request_until_that_product_serves_every_verdict_is_a_faul
     assert plc.json("cmd/reply", 1)[0].items() >= {"command": "recipe", "ok": True, "recipe": "wafer"}.items()
     result = plc.ask("c")
     assert (result["verdict"], result["recipe"], result["recipe_number"]) == ("pass", "wafer", 2)
-    assert station.line.status().counts == {"pass": 2, "reject": 0, "fault": 1}
+    assert station.state.status().counts == {"pass": 2, "reject": 0, "fault": 1}
 
 
 def test_a_product_that_cannot_load_stops_every_part_even_after_a_restart(cell, line):
@@ -154,19 +158,17 @@ def test_a_product_that_cannot_load_stops_every_part_even_after_a_restart(cell, 
     assert plc.ask("back")["verdict"] == "pass"
 
 
-def test_the_plc_gets_no_path_no_persons_command_and_nothing_unless_configured(cell, line, cookie_recipe):
-    station, _, plc = line(changeover={"source": "mqtt"})
+def test_the_plc_gets_no_path_and_no_persons_command(cell, line, cookie_recipe):
+    _, _, plc = line(changeover={"source": "mqtt"})
     asks = [("recipe", {"name": str(cookie_recipe)}), ("recipe", "../cookie"), ("recipe", {}), ("rollback", {})]
     for name, payload in asks:
         plc.send(f"cmd/{name}", payload)
     assert not any(reply["ok"] for reply in plc.json("cmd/reply", len(asks)))
     assert plc.ask("a")["verdict"] == "pass"
-    with pytest.raises(Refused, match=r"changeover\.source"):
-        commands.run(station.line, "modbus", "recipe", {"number": 1})
 
 
 def test_a_load_that_hangs_is_given_up(cell, line, slow_load, monkeypatch):
-    monkeypatch.setattr(changeover, "LONGEST_LOAD_S", 0.2)
+    monkeypatch.setattr(changeover, "MAX_LOAD_S", 0.2)
     station, _, plc = line()
     assert "did not load within" in change(cell, station, "revise", threshold=3)["error"]
     assert plc.ask("a")["verdict"] == "pass"
@@ -185,7 +187,7 @@ def test_modbus_chooses_the_product_by_its_number(cell, line, revision, program)
 
     cell.until(lambda: mbpoll(3, "7").returncode == 0)
     cell.until(lambda: mbpoll(102).stdout.split()[-1] == "7", 60)
-    assert plc.ask("a")["recipe"] == station.line.serving.name == "wafer"
+    assert plc.ask("a")["recipe"] == station.state.recipe.name == "wafer"
 
 
 def test_swaps_on_a_moving_belt_lose_no_part_and_judge_none_twice(cell, cookie_recipe, recipe):
@@ -194,7 +196,7 @@ def test_swaps_on_a_moving_belt_lose_no_part_and_judge_none_twice(cell, cookie_r
     station = cell.run("free", camera=feed, recipe=str(cookie_recipe))
     for number, frame in enumerate(belt):
         feed.put(frame)
-        cell.until(lambda number=number: (seen := station.line.newest.get()) and seen.name == str(number), 120)
+        cell.until(lambda number=number: (seen := station.state.frames.latest()) and seen.name == str(number), 120)
         if number % 5 == 3:
             assert change(cell, station, "revise", threshold=recipe.checks[0].threshold + number)["state"] == "done"
     results = plc.json("result", 6)
@@ -202,22 +204,45 @@ def test_swaps_on_a_moving_belt_lose_no_part_and_judge_none_twice(cell, cookie_r
     assert len({result["recipe_sha"] for result in results}) > 3
 
 
-def test_rollbacks_go_back_through_activations_and_leave_other_products_alone():
-    a1, a2, b1, b2 = Revision("a", "1"), Revision("a", "2"), Revision("b", "3"), Revision("b", "4")
-    choice = Choice().activated(a1, a2).selected("b").activated(b1, b2).selected("a")
-    back = choice.rolled_back()
-    assert (back.product, back.trails["a"][-1], back.trails["b"][-1]) == ("a", a1, b2)
-    assert Choice().activated(a1, b1).activated(b1, a2).rolled_back().product == "b"
-    with pytest.raises(InputError):
-        back.rolled_back()
+@pytest.mark.parametrize("by", ["activation", "the PLC", "reload"])
+def test_a_new_recipe_that_is_too_slow_is_never_ready(cell, line, depthgate, revision, monkeypatch, by):
+    judge, slow = Inspector.judge, revision("wafer", 1.1)
+
+    def judge_wafers_slowly(inspector, frame, parts):
+        if inspector.recipe.name == "wafer":
+            time.sleep(0.5)
+        return judge(inspector, frame, parts)
+
+    monkeypatch.setattr(Inspector, "judge", judge_wafers_slowly)
+    keys = {"trigger": {"deadline_ms": 500}, "changeover": {"source": "mqtt", "recipes": {2: str(slow)}}}
+    station, _, plc = line(**keys)
+    plc.status("ready")
+    if by == "activation":
+        assert "Warning: the station is not ready, because a verdict takes" in depthgate("recipe", "activate", slow)
+    elif by == "the PLC":
+        plc.send("cmd/recipe", "2")
+    else:
+        station.reload(cell.write(recipe=str(slow), record=station.state.config.record.model_dump(), **keys))
+    status = plc.status("fault", "too_slow")
+    assert status["latency_ms"] > 500
+    cell.until(lambda: plc.status()["recipe"] == "wafer")
+    assert {status["state"] for status in plc.json("status") if status["recipe"] == "wafer"} == {"fault"}
+
+
+def test_a_recipe_that_no_longer_serves_is_freed(cell, line, recipe):
+    station, _, plc = line()
+    plc.ask("a")
+    old = weakref.ref(station.state.pipeline.inspector)
+    change(cell, station, "revise", threshold=recipe.checks[0].threshold * 1.1)
+    cell.until(lambda: old() is None)
 
 
 def test_in_shadow_mode_parts_are_recorded_and_the_plc_hears_nothing(cell):
     plc, station = cell.plc(), cell.run(shadow=True)
     assert plc.status("ready")["shadow"]
     plc.send("cmd/trigger", "a")
-    cell.until(lambda: station.line.status().counts["pass"])
-    assert not station.line.handshake.signals().ready
+    cell.until(lambda: station.state.status().counts["pass"])
+    assert not station.state.signals().ready
     station.end()
     plc.status("stopped")
     assert [result["verdict"] for result in query.find(cell.folder / "state/record", query.Filter())] == ["pass"]

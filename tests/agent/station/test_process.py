@@ -9,7 +9,6 @@ import shutil
 import signal
 import socket
 import sqlite3
-import time
 from contextlib import closing
 
 import onnx
@@ -86,8 +85,7 @@ def test_after_kill_9_the_will_says_so_the_record_is_whole_and_no_id_is_used_twi
     plc, moments = cell.plc(), random.Random(0)
     for _ in range(3):
         heard, process = len(plc.payloads["result"]), cell.spawn("run")
-        plc.json("result", heard + 3, timeout_s=60)
-        time.sleep(moments.uniform(0, 0.3))
+        plc.json("result", heard + moments.randint(3, 12), timeout_s=60)
         process.kill()
         plc.status("offline")
         with closing(sqlite3.connect(cell.folder / "state" / "record" / database.NAME)) as record:
@@ -99,7 +97,7 @@ def test_after_kill_9_the_will_says_so_the_record_is_whole_and_no_id_is_used_twi
 def test_a_second_station_cannot_share_a_state_folder(cell):
     first = cell.run()
     with pytest.raises(InputError, match="another station is running"):
-        Station(first.line.config, cell.StandIn(), cell.Feed()).run()
+        Station(first.state.config, cell.StandIn(), cell.Feed()).run()
 
 
 def test_with_a_full_disk_verdicts_go_on_and_an_alarm_is_raised(cell, replay):
@@ -149,7 +147,8 @@ def test_with_no_network_and_no_caches_it_runs_from_the_recipe_alone(bare_cell, 
     cell, tried = bare_cell, bare_cell.folder / "tried"
     (cell.folder / "sitecustomize.py").write_text(NO_NETWORK.format(log=str(tried)))
     cell.write("every", mqtt=None, recipe=replay["recipe"], camera={"source": replay["camera"]["source"]})
-    bare = dict.fromkeys(("HOME", "HF_HOME", "DEPTHGATE_CACHE", "PYTHONPATH"), str(cell.folder))
+    bare = dict.fromkeys(("HOME", "HF_HOME", "DEPTHGATE_CACHE"), str(cell.folder))
+    bare["PYTHONPATH"] = os.pathsep.join(filter(None, (str(cell.folder), os.environ.get("PYTHONPATH"))))
     code, _, log = finish(cell.spawn("run", env=os.environ | bare))
     assert (code, "Building the cpu engine" in log, tried.exists()) == (0, True, False), log
     with database.reading(cell.folder / "state" / "record") as record:
@@ -165,11 +164,11 @@ def constant(engine):
 
 
 @pytest.mark.parametrize("flaw", ["cut short", "another version", "constant", "constant when rebuilt"])
-def test_an_unfit_engine_is_rebuilt_or_refused_and_never_served(cell, replay, monkeypatch, flaw):
+def test_an_unfit_engine_is_rebuilt_or_refused_and_never_served(cell, replay, recipe, monkeypatch, flaw):
     keys, find = [], EngineCache.find
     with monkeypatch.context() as patch:
         patch.setattr(EngineCache, "find", lambda cache, key: keys.append(key) or find(cache, key))
-        runtimes.open_engine(Station(read_station_file(cell.write(**replay)))._recipe, 0, "cpu")
+        runtimes.open_engine(recipe, 0, "cpu")
     sound = {key: unsealed(EngineCache.at(None).find(key)) for key in keys}
     cache = EngineCache(cell.folder / "engines")
     for key, engine in sound.items():

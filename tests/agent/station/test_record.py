@@ -16,10 +16,14 @@ def test_the_real_loop_records_each_part_and_inspect_gives_the_same_scores(
     configure(recipe=str(cookie_recipe), camera={"source": "belt"}, record={"pass_every": 1, "min_free_mb": 0})
     subprocess.run([COMMAND, "run", "--config", tmp_path / "station.yaml"], check=True)
     results = list(find(tmp_path / "state" / "record", Filter()))
-    assert sorted(one["frame"] for one in results) == sorted(kind.name for kind in (cookie_set / "test").iterdir())
-    rejects = [one for one in results if one["verdict"] == "reject"]
+    assert sorted(result["frame"] for result in results) == sorted(
+        kind.name for kind in (cookie_set / "test").iterdir()
+    )
+    rejects = [result for result in results if result["verdict"] == "reject"]
     shelf = Path(rejects[0]["picture"]).parents[1]
     replayed = subprocess.run([COMMAND, "inspect", cookie_recipe, shelf, "--json"], check=True, capture_output=True)
-    assert [json.loads(line)["score"] for line in replayed.stdout.splitlines()] == [one["score"] for one in rejects]
+    assert [json.loads(line)["score"] for line in replayed.stdout.splitlines()] == [
+        result["score"] for result in rejects
+    ]
     taught = [int(frame.name) for frame in read_samples(shelf.parents[1]).good]
-    assert taught == [one["id"] for one in results if one["verdict"] == "pass"]
+    assert taught == [result["id"] for result in results if result["verdict"] == "pass"]

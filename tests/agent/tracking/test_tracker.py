@@ -9,7 +9,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from depthgate.agent.tracking.track import Sighting
-from depthgate.agent.tracking.tracker import Tracker
+from depthgate.agent.tracking.tracker import Geometry, Tracker
 from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.parts import Part
@@ -37,12 +37,13 @@ class Belt:
     size: float = 100
     degrees: float = 0
     fixtures: tuple = ()
+    fps: float = 30
     verdicts: list = field(default_factory=list)  # (part or fault, pixels past the spot)
 
     def __post_init__(self):
         angle = math.radians(self.degrees)
         self.along, self.across = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
-        self.tracker = Tracker(REGION, tuple(SPOT), (0.7 * self.size**2, 1.3 * self.size**2))
+        self.tracker = Tracker(Geometry(REGION, tuple(SPOT), 0.7 * self.size**2, 1.3 * self.size**2), 1 / self.fps)
         self.gone = -520.0
 
     def centres(self, gone):
@@ -72,13 +73,13 @@ class Belt:
         self.note(self.tracker.follow(Frame(None, name=str(self.gone)), parts, frames))
 
     def note(self, due):
-        for one in due:
-            if isinstance(one, Sighting):
-                gone = float(one.frame.name)
-                index = int(np.argmin([math.dist(centre, one.centre) for centre in self.centres(gone)]))
+        for item in due:
+            if isinstance(item, Sighting):
+                gone = float(item.frame.name)
+                index = int(np.argmin([math.dist(centre, item.centre) for centre in self.centres(gone)]))
                 self.verdicts.append((index, gone - self.places[index][0]))
             else:
-                self.verdicts.append((one.reason, None))
+                self.verdicts.append((item.reason, None))
 
     def run(self, step, to=None):
         while self.gone < (self.places[-1][0] + 700 if to is None else to):
@@ -206,6 +207,24 @@ def test_a_part_put_down_by_hand_is_inspected_each_time():
     for now in ([None] * 35 + ["flicker"] * 40) * 3:
         belt.move(0, now)
     assert belt.order == [0, 0, 0]
+
+
+@pytest.mark.parametrize("fps", [6, 30, 90])
+def test_a_part_that_is_put_down_is_inspected_after_a_second_at_any_frame_rate(fps):
+    belt = Belt([(-500, 0)], fps=fps)
+    for _ in range(fps - 1):
+        belt.move(0)
+    assert belt.order == []
+    belt.move(0)
+    assert belt.order == [0]
+
+
+@pytest.mark.parametrize(("fps", "frames"), [(1, 2), (30, 20), (90, 60)])
+def test_a_judged_part_that_is_unseen_for_a_moment_gets_no_second_verdict_at_any_frame_rate(fps, frames):
+    belt = Belt([(-500, 0)], fps=fps)
+    for now in [None] * (fps + 3) + ["flicker"] * frames + [None] * (fps + 3):
+        belt.move(0, now)
+    assert belt.order == [0]
 
 
 def test_a_part_taken_off_before_the_spot_gets_a_fault():

@@ -1,12 +1,8 @@
-"""A served page: over a bare line that the test feeds, or over a whole station. And a real Chromium."""
+"""A served page: over a bare station that the test feeds, or over a whole one. And a real Chromium."""
 
-import itertools
-import runpy
 import socket
 import threading
 from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,17 +12,18 @@ from werkzeug import Response
 from werkzeug.serving import make_server
 
 from depthgate.agent.config import read_station_file
-from depthgate.agent.inspection.state import Line
-from depthgate.agent.record.recorder import Recorder, open_ids
-from depthgate.agent.station.station import Station
+from depthgate.agent.record import query
 from depthgate.agent.web.app import make_app
 from depthgate.agent.web.server import WebServer
 from depthgate.agent.web.users import set_password
+from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.maps import AnomalyMap
 from depthgate.models.verdict import CheckScore, Defect, Finding, Reason
 
-RIG = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "line_rig.py"))
+from line_rig import free_port, until
+from station_rig import BareStation, ThreadedStation
+
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 PATIENCE_MS = 120_000  # a new recipe needs an engine, and the machine may be busy
 
@@ -35,10 +32,10 @@ class Site:
     """A station file, and what the test starts from it."""
 
     password = "correct horse"
-    until = staticmethod(RIG["until"])
+    until = staticmethod(until)
 
     def __init__(self, folder, stack):
-        self.folder, self.stack, self.port = folder, stack, RIG["free_port"]()
+        self.folder, self.stack, self.port = folder, stack, free_port()
         self.url = f"http://127.0.0.1:{self.port}/"
 
     def configure(self, web=(), **keys):
@@ -50,31 +47,29 @@ class Site:
         return self.config
 
     def bare(self, **keys):
-        """A ready line with its record, and no camera or model."""
-        ids = open_ids(self.configure(**keys).state_dir)
-        self.line = Line(self.config, ids.take)
-        self.line.phase = "running"
-        self.line.handshake.set_unable(None)
-        self.stack.enter_context(closing(Recorder(self.line, ids, lambda frame: 1)))
-        self.until(lambda: (self.config.state_dir / "record" / "results.db-wal").exists())
+        """A ready station with its record, and no camera or model."""
+        self._use(self.stack.enter_context(closing(BareStation(self.configure(**keys), record=True))))
+        self.until(self._record_is_readable)
         return self
 
+    def _record_is_readable(self):
+        with suppress(InputError):
+            query.by_id(self.config.state_dir / "record", 1)
+            return True
+
     def client(self):
-        return make_app(self.line).test_client()
+        return make_app(self.state, self.commands).test_client()
 
     def serve(self):
-        self.server = self.stack.enter_context(closing(WebServer(self.line)))
+        self.server = self.stack.enter_context(closing(WebServer(self.state, self.commands)))
         self.until(self._listens)
         return self
 
     def whole(self, recipe, camera, **keys):
-        station = Station(self.configure(recipe=str(recipe), runtime="cpu", **keys), camera=camera)
-        thread = threading.Thread(target=station.run)
-        thread.start()
-        self.stack.callback(thread.join)
-        self.stack.callback(station.stop)
+        station = ThreadedStation(self.configure(recipe=str(recipe), runtime="cpu", **keys), camera=camera)
+        self.stack.callback(station.end)
         self.until(lambda: station.started.is_set() and self._listens(), 120)
-        self.line = station.line
+        self._use(station)
         return self
 
     def neighbour(self, markup):
@@ -93,45 +88,26 @@ class Site:
         values = np.zeros((20, 20), np.float32)
         values[4:6, 4:6] = score
         found = AnomalyMap(values, np.array([[0, -2.0, 60], [2, 0, 10]]))
-        defects = (Defect(*found.to_frame @ (4.5, 4.5, 1), 16, None, None, 2.5, score, "colour"),) * (score > 1)
+        defect = Defect(*found.to_frame @ (4.5, 4.5, 1), 16, None, None, 2.5, score, "colour")
+        defects = (defect,) if score > 1 else ()
         reason = reason or (Reason.ANOMALY if defects else Reason.OK)
         finding = Finding(reason, checks=(CheckScore("m", score, 1.0),), defects=defects, map=found)
-        ticket = self.line.handshake.owe(Frame(np.full((60, 80, 3), 120, np.uint8)))
+        ticket = self.state.handshake.open_ticket(Frame(np.full((60, 80, 3), 120, np.uint8)))
         ticket.part_id = part_id
-        self.line.handshake.answer(ticket, finding)
+        self.state.handshake.answer(ticket, finding)
+
+    def _use(self, station):
+        self.state, self.requests, self.commands = station.state, station.requests, station.commands
 
     def _listens(self):
         with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
             return True
 
 
-class Hand:
-    """A camera that gives the frames that the test puts in, each once."""
-
-    live, paced, dropped = False, False, 0
-
-    def __init__(self):
-        self.frames, self._numbers = [], itertools.count()
-
-    def read(self, timeout_s):
-        if self.frames:
-            return replace(self.frames.pop(0), name=str(next(self._numbers)))
-        threading.Event().wait(timeout_s)
-        return None
-
-    def close(self):
-        pass
-
-
 @pytest.fixture
 def site(tmp_path):
     with ExitStack() as stack:
         yield Site(tmp_path, stack)
-
-
-@pytest.fixture
-def hand():
-    return Hand()
 
 
 @pytest.fixture(scope="module")

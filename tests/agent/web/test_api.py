@@ -18,7 +18,7 @@ START = datetime(2026, 3, 1, tzinfo=timezone.utc)
 @pytest.fixture
 def filled(site):
     """3,000 parts, three to a second so that pages end inside a moment. Every 97th is a reject."""
-    client, journal = site.bare().client(), Journal(site.config.state_dir / "record", owes_history=False)
+    client, journal = site.bare().client(), Journal(site.config.state_dir / "record", keeps_backlog=False)
     for n in range(1, 3001):
         at, (reason, score) = START + timedelta(seconds=n // 3), (Reason.OK, 1.0) if n % 97 else (Reason.ANOMALY, 3.0)
         names = {"station": "s", "frame": "", "recipe": "ab"[n > 2000], "recipe_sha": "0", "part_id": f"p{n}"}
@@ -93,18 +93,18 @@ def test_the_camera_shows_where_depth_is_missing_and_never_an_old_frame(site, ph
     client, frame = site.bare().client(), photo()
     frame.depth[:, : frame.size[0] // 4] = 0
     colour = frame.colour.copy()
-    site.line.newest.put(type(frame)(**vars(frame) | {"exposed_s": time.monotonic() + 60}))
+    site.state.frames.put(type(frame)(**vars(frame) | {"exposed_s": time.monotonic() + 60}))
     assert client.get("/api/camera").json["coverage"] == pytest.approx(0.75, abs=0.03)
     assert (frame.colour == colour).all()
-    site.line.newest.put(type(frame)(**vars(frame) | {"exposed_s": time.monotonic() - 60}))
+    site.state.frames.put(type(frame)(**vars(frame) | {"exposed_s": time.monotonic() - 60}))
     assert client.get("/api/camera").json is None
 
 
 def test_health_follows_the_state(site):
     client = site.bare().client()
-    site.line.alarms.set(Alarm.DISK, "full")
+    site.state.alarms.set(Alarm.DISK, "full")
     assert client.get("/healthz").status_code == 200
-    site.line.alarms.set(Alarm.CAMERA, "gone")
+    site.state.alarms.set(Alarm.CAMERA, "gone")
     assert (client.get("/healthz").status_code, client.get("/healthz").json) == (503, {"state": "fault"})
 
 

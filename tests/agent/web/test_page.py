@@ -8,8 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from depthgate.agent.inspection.alarms import Alarm
+from depthgate.agent.inspection.events import ProcessEvent
 from depthgate.agent.record import audit, marks
-from depthgate.agent.record.process import ProcessEvent, ProcessRecord
+from depthgate.agent.record.process import ProcessRecord
 from depthgate.models.verdict import Reason
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;"
@@ -42,9 +43,11 @@ def test_an_alarm_is_in_plain_words_and_takes_the_last_pass_off_the_lamp(site, p
     page.goto(site.bare().serve().url)
     site.part(0.5)
     expect(page.locator("#lamp b")).to_have_text("pass")
-    site.line.alarms.set(Alarm.CAMERA, MARKUP)
+    site.state.alarms.set(Alarm.CAMERA, MARKUP)
     expect(page.locator("#alarms")).to_have_text(f"The camera gives no pictures. Check its cable. {MARKUP}")
     expect(page.locator("#lamp b")).to_have_text("Fault")
+    site.state.alarms.set("new_protocol", "refused")
+    expect(page.locator("#alarms")).to_contain_text("The new_protocol link is down. Refused")
 
 
 def test_a_station_that_hangs_or_is_gone_is_not_shown_as_running(site, page):
@@ -52,7 +55,7 @@ def test_a_station_that_hangs_or_is_gone_is_not_shown_as_running(site, page):
     site.part(0.5)
     picture, curtain = page.locator("#last-pictures img").first, page.get_by_text("The station is not answering")
     expect(picture).to_be_visible()
-    with site.line.handshake._changed:  # requests are accepted, and never answered
+    with site.state.handshake._changed:  # requests are accepted, and never answered
         expect(curtain).to_be_visible()
         expect(picture).to_be_hidden()
     expect(picture).to_be_visible()
@@ -133,7 +136,7 @@ def test_a_page_on_another_port_cannot_use_the_browsers_login(site, page, log_in
     page.goto(site.neighbour(f'<form method="post" action="{site.url}api/rollback"><button>Send</button></form>'))
     page.get_by_role("button").click()
     expect(page.get_by_text("Requests from another site are refused")).to_be_visible()
-    assert site.line.changes.pending is None
+    assert site.requests.pending is None
 
 
 def test_a_box_on_a_part_that_passed_becomes_its_mask_in_the_frame(site, page, log_in):
@@ -169,7 +172,7 @@ def test_without_a_box_a_bad_parts_mask_is_the_outline_that_the_station_found(si
 
 
 def test_a_process_alarm_is_in_plain_words_and_its_clip_plays(site, page):
-    site.bare().serve().line.alarms.set(Alarm.PROCESS, "it scores 3.1")
+    site.bare().serve().state.alarms.set(Alarm.PROCESS, "it scores 3.1")
     times = "2026-03-01T08:15:00.250+00:00", "2026-03-01T08:15:07.250+00:00"
     event = ProcessEvent("20260301T081500.250Z", "line1", *times, "7", 3.1, 2.0, "cookie", "00", True)
     jpegs = [cv2.imencode(".jpg", np.full((48, 64, 3), grey, "u1"))[1].tobytes() for grey in (40, 200)]

@@ -12,6 +12,8 @@ from depthgate.agent.record import audit
 from depthgate.agent.web import camera
 from depthgate.models.recipe import Recipe
 
+from station_rig import Feed
+
 
 def drag(page, start, end):
     """Between two shares of the picture's width and height."""
@@ -27,14 +29,14 @@ def confirm(page, action):
 
 
 @pytest.fixture
-def station(site, hand, cookie_recipe, cookie_set):
+def station(site, cookie_recipe, cookie_set):
     """It has judged eight good parts, and then a bad one, which stays in view."""
     good = list(frames_of(cookie_set / "test" / "good"))
     bad = next(iter(frames_of(cookie_set / "test" / "hole")))
     shutil.copy(cookie_recipe, site.folder / "biscuit.recipe")
-    site.whole(cookie_recipe, hand, changeover={"recipes": {2: "biscuit.recipe"}}).add_user()
-    hand.frames += [*good, bad]
-    site.until(lambda: sum(site.line.status().counts.values()) == 9, 120)
+    feed = Feed(paced=False).put(*good, bad)
+    site.whole(cookie_recipe, feed, changeover={"recipes": {2: "biscuit.recipe"}}).add_user()
+    site.until(lambda: sum(site.state.status().counts.values()) == 9, 120)
     return site
 
 
@@ -50,7 +52,7 @@ def test_a_reject_is_shown_live_and_beside_what_the_model_expected(station, page
 
 
 def test_a_threshold_is_tried_applied_and_rolled_back_and_the_product_switched(station, page, log_in):
-    first, in_use = station.line.serving.sha, Recipe.read(station.config.recipe).checks[0].threshold
+    first, in_use = station.state.recipe.sha, Recipe.read(station.config.recipe).checks[0].threshold
     station.until(lambda: page.request.get(f"{station.url}api/parts/9").json().get("picture"))
     page.goto(f"{station.url}#history")
     page.locator("#rows tr").first.click()
@@ -68,7 +70,7 @@ def test_a_threshold_is_tried_applied_and_rolled_back_and_the_product_switched(s
     page.get_by_role("button", name="Apply threshold").click()
     confirm(page, "Apply")
     expect(page.locator("#confirm")).to_contain_text("It lets through 1 known bad part")
-    assert station.line.serving.sha == first
+    assert station.state.recipe.sha == first
     confirm(page, "Use it anyway")
     expect(page.locator("#threshold-now")).to_have_text("in use: 5000")
     page.get_by_role("button", name="Roll back").click()
@@ -106,6 +108,6 @@ def test_the_region_and_ignored_areas_are_dragged_in_the_frames_pixels(station, 
     page.get_by_role("button", name="Apply", exact=True).click()
     confirm(page, "Apply")
     expect(page.locator("#notice")).to_contain_text("needs frames of 20 good parts")  # and then a fit, of minutes
-    asked = station.line.changes.get(2).arguments
+    asked = station.requests.get(2).arguments
     assert np.allclose(asked["ignore"], [(288, 216, 64, 48)], atol=2)
     assert page.request.get(f"{station.url}api/parts/{asked['drawn_on']}").json()["verdict"] == "pass"

@@ -20,7 +20,7 @@ def both_ways(path):
     config.enable_device_from_file(str(path), repeat_playback=True)
     config.resolve(pipeline).get_device().as_playback().set_real_time(False)
     pipeline.start(config)
-    frames = pipeline.wait_for_frames()
+    frames = pipeline.wait_for_frames(60_000)
     raw = np.array(frames.get_depth_frame().get_data())
     depth = rs.align(rs.stream.color).process(frames).get_depth_frame()
     aligned_mm = np.array(depth.get_data()) * (depth.get_units() * 1000)

@@ -1,5 +1,6 @@
 """Through the real SDK, with its software device."""
 
+import itertools
 import threading
 import time
 from contextlib import suppress
@@ -10,6 +11,8 @@ import pytest
 
 from depthgate.agent.cameras import CameraLost
 from depthgate.agent.cameras.realsense import connection
+
+from line_rig import until
 
 PATIENCE_S = 20
 
@@ -54,8 +57,7 @@ def by_hand(software_camera, opened, marked):
     def start(**settings):
         device = software_camera(marked(1)).plug()
         camera = opened(**{"warm_up_frames": 0, "lost_after_s": 60} | settings)
-        while device.sensors["colour"].get_option(rs.option.enable_auto_exposure):
-            time.sleep(0.01)
+        until(lambda: not device.sensors["colour"].get_option(rs.option.enable_auto_exposure))
         return device, camera
 
     return start
@@ -69,7 +71,7 @@ def test_frames_carry_the_devices_own_geometry_and_unit(streaming, marked):
     assert (frame.lens, frame.rig.lens, frame.depth_unit_mm) == (sent.lens, sent.rig.lens, 0.1)
     assert frame.rig.rotation == pytest.approx(sent.rig.rotation, abs=1e-6)
     assert frame.rig.translation_mm == pytest.approx(sent.rig.translation_mm)
-    assert (camera.live, camera.paced) == (True, True)
+    assert (camera.live, camera.paced, frame.camera_serial) == (True, True, "0123")
 
 
 def test_with_no_camera_it_says_so_and_connects_when_one_comes(software_camera, opened, marked):
@@ -106,7 +108,7 @@ def test_another_camera_does_not_take_the_place_of_a_lost_one(streaming, softwar
 def test_a_stalled_stream_is_never_paired_with_fresh_frames_of_the_other(streaming, marked, stream):
     device, camera = streaming
     device.stalled = {stream}
-    time.sleep(0.1)
+    device.wait_for_frames(3)
     device.show(marked(2))
     assert all(marks(frame) == (1, 1) for frame in until_lost(camera, "no new colour and depth"))
     device.stalled = set()
@@ -115,12 +117,18 @@ def test_a_stalled_stream_is_never_paired_with_fresh_frames_of_the_other(streami
 
 def test_the_same_frame_twice_is_given_once(by_hand, marked):
     device, camera = by_hand()
-    for mark in (1, 2):
+    numbers = itertools.count(2)
+
+    def is_given_at_once():
+        """The SDK's syncer may hold the first pairs back."""
+        mark = next(numbers)
         device.push(marked(mark))
-        time.sleep(0.05)
-    while marks(next_frame(camera)) != (2, 2):
-        pass
-    device.push(marked(2), number=2)
+        with suppress(CameraLost):
+            frame = camera.read(0.2)
+            return frame and marks(frame) == (mark, mark)
+
+    until(is_given_at_once)
+    device.push(marked(1), number=device.number)
     assert camera.read(0.3) is None
 
 
@@ -132,9 +140,10 @@ def test_a_camera_that_only_repeats_itself_is_lost(streaming):
 
 def test_a_frame_left_unread_is_not_given_after_the_camera_has_gone(streaming):
     device, camera = streaming
-    time.sleep(0.2)
+    dropped = camera.dropped
+    until(lambda: camera.dropped > dropped)  # so a frame is waiting
     device.unplug()
-    time.sleep(1)
+    until(lambda: camera._lost_because)
     with pytest.raises(CameraLost):
         camera.read(0)
 
@@ -174,8 +183,7 @@ def test_a_slow_reader_gets_the_newest_frame_and_can_keep_them_all(streaming, ma
     kept = [next_frame(camera) for _ in range(20)]
     device.show(marked(3))
     before = camera.dropped
-    while camera.dropped < before + 5:
-        time.sleep(0.02)
+    until(lambda: camera.dropped >= before + 5)
     assert marks(next_frame(camera)) == (3, 3)
     assert {marks(frame) for frame in kept} == {(1, 1)}
 

@@ -11,7 +11,10 @@ from depthgate.models.errors import InputError
 
 def test_a_recording_gives_every_frame_to_a_slow_reader_and_can_be_read_again(software_camera, marked, tmp_path):
     recording = frames_of(software_camera(marked(0)).record(tmp_path / "belt.db3", map(marked, range(24))))
-    frames = [frame for frame in recording if not time.sleep(0.05)]
+    frames = []
+    for frame in recording:
+        frames.append(frame)
+        time.sleep(0.05)  # the slow reader: a player in real time would drop frames meanwhile
     assert [(frame.colour[0, 0, 0], frame.depth[0, 0] - 3000) for frame in frames] == [(n, n) for n in range(24)]
     assert (frames[0].lens, frames[0].rig.lens, frames[0].depth_unit_mm) == (marked(0).lens, marked(0).rig.lens, 0.1)
     assert [frame.name for frame in recording] == [f"{n:06}" for n in range(24)]

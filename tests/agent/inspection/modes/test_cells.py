@@ -14,6 +14,7 @@ from depthgate.agent.cameras import EndOfFrames
 from depthgate.agent.cli.main import app
 from depthgate.agent.config import read_station_file
 from depthgate.agent.config.camera import SimulatedSettings
+from depthgate.agent.inspection.port import TriggerRequest
 from depthgate.agent.service.doctor import examine
 from depthgate.agent.simulator.lanes import EDGES_MM, Lanes
 from depthgate.agent.simulator.web import Web
@@ -21,6 +22,8 @@ from depthgate.agent.station.station import Station
 from depthgate.calibration.view import fit_view
 from depthgate.models.errors import InputError
 from depthgate.models.verdict import CheckScore, Defect, Finding, Reason
+
+from station_rig import short_training, stand_in_recipe
 
 NAMES = list("ABCDEFGH")
 
@@ -31,9 +34,7 @@ class DarkSpots:
     runtime = "stand-in"
 
     def __init__(self, view):
-        self.recipe = SimpleNamespace(
-            name="spots", sha="00", view=view, checks=["spots"], watches=(), needs_label=False
-        )
+        self.recipe = stand_in_recipe(view)
         self.detect = view.detect
 
     def judge(self, frame, parts):
@@ -41,11 +42,12 @@ class DarkSpots:
 
     def _finding(self, frame, part):
         view, defects = self.recipe.view, []
-        dark = (frame.colour[part.box.slices()][..., 1] < 120) & (view.scene.kind == "surface")
+        dark = (frame.colour[part.box.slices()][..., 1] < 120) & (not view.scene.has_parts)
         _, _, stats, centres = cv2.connectedComponentsWithStats(dark.view(np.uint8))
         for area, (x, y) in zip(stats[1:, 4], centres[1:] + part.box[:2], strict=True):
-            defects += [Defect(x, y, area, *view.locate(x, y)[0], None, 2.0, "colour")] * bool(area > 30)
-        checks = (CheckScore("spots", 2.0 * bool(defects), 1.0),)
+            if area > 30:
+                defects.append(Defect(x, y, area, *view.locate(x, y)[0], None, 2.0, "colour"))
+        checks = (CheckScore("spots", 2.0 if defects else 0.0, 1.0),)
         return Finding(Reason.ANOMALY if defects else Reason.OK, checks=checks, defects=tuple(defects))
 
 
@@ -55,7 +57,7 @@ def frames(cell, folder, count):
 
 def listen(station):
     results = []
-    station.line.events.listen("test", lambda event: results.append(event.result))
+    station.state.events.listen("test", lambda event: results.append(event.result))
     return results
 
 
@@ -74,8 +76,8 @@ def test_each_biscuit_is_judged_once_in_its_lane_through_a_stop_and_a_reversal(b
     shots, taught = list(lanes.run()), {"origin_mm": [50, EDGES_MM[0]], "lanes_mm": [0, 68, 136, 204, 272]}
     numbers = {lane: [] for lane in range(1, 5)}
     for result in played(bare_cell, DarkSpots(view), shots, cell=taught):
-        own = [fact for fact in shots[int(result.frame)].truth if fact.lane == result.lane]
-        fact = min(own, key=lambda fact: abs(fact.x_mm - 50 - result.finding.x_mm))
+        in_lane = [fact for fact in shots[int(result.frame)].truth if fact.lane == result.lane]
+        fact = min(in_lane, key=lambda fact: abs(fact.x_mm - 50 - result.finding.x_mm))
         assert (result.finding.x_mm, result.finding.y_mm) == pytest.approx((fact.x_mm - 50, fact.y_mm + 136), abs=1)
         numbers[result.lane].append(fact.number)
     assert numbers == {lane: list(range(lane - 1, 20, 4)) for lane in range(1, 5)}
@@ -91,8 +93,8 @@ def test_a_web_has_no_gap_and_each_defect_is_reported_once_with_its_place(bare_c
     assert found_mm == pytest.approx(list(across_mm.values()), abs=1)
     assert all((result.reason is Reason.ANOMALY) == bool(result.finding.defects) for result in results)
     moves = [
-        not np.allclose(one.truth[0].x_mm, other.truth[0].x_mm) if one.truth and other.truth else True
-        for one, other in pairwise(shots)
+        not np.allclose(before.truth[0].x_mm, after.truth[0].x_mm) if before.truth and after.truth else True
+        for before, after in pairwise(shots)
     ]
     travel_mm = 15 * np.cumsum([0, *moves])[[int(result.frame) for result in results]]
     assert (results[0].frame, int(results[-1].frame)) == ("0", len(shots) - 1)
@@ -119,14 +121,15 @@ def fixture(tmp_path_factory):
     data = tmp_path_factory.mktemp("fixture") / "data"
     depthgate("simulate", "cell", "fixture", data, "--train", 4, "--good", 0, "--defects", 0, "--parts", 3)
     names, recipe = [f"--nest={name}" for name in NAMES], data.with_name("fixture.recipe")
-    summary = depthgate("calibrate", data, "--out", recipe, "--size", "tiny", "--scene", "fixture", *names)
+    with short_training():
+        summary = depthgate("calibrate", data, "--out", recipe, "--size", "tiny", "--scene", "fixture", *names)
     truth = json.loads((data / "run" / "truth.json").read_text())
     return SimpleNamespace(run=data / "run", recipe=recipe, summary=summary, truth=list(truth.values()))
 
 
 def assert_names_each_nest(results, truth):
     *nests, whole = results
-    assert [(one["lane"], one["nest"]) for one in results] == [*enumerate(NAMES, 1), (0, None)]
+    assert [(result["lane"], result["nest"]) for result in results] == [*enumerate(NAMES, 1), (0, None)]
     seating = {"missing": "part_missing", "tilted": "badly_seated", "raised": "badly_seated"}
     for result, fact in zip(nests, truth, strict=True):
         assert result["reason"] in ([seating[fact["kind"]]] if fact["kind"] in seating else ["ok", "anomaly"])
@@ -145,10 +148,10 @@ def test_one_trigger_gives_each_nest_and_then_the_whole_fixture(cell, fixture):
     camera = {"source": "simulated", "simulated": {"cell": "fixture", "family": "housing"}}
     station = cell.run("plc", camera=camera, recipe=str(fixture.recipe))
     results = listen(station)
-    cell.until(lambda: station.line.state == "ready", 120)
+    cell.until(lambda: station.state.current == "ready", 120)
     for index, truth in enumerate(fixture.truth[:2]):
         results.clear()
-        station.line.handshake.trigger("mqtt", f"tray{index}")
+        station.state.handshake.trigger(TriggerRequest(part_id=f"tray{index}"))
         cell.until(lambda: len(results) == 9, 60)
         assert_names_each_nest([result.to_dict() for result in results], truth)
         assert [result.to_csv().split(",")[1:3] for result in results] == [[f"tray{index}", n] for n in "123456780"]
@@ -161,7 +164,7 @@ def test_a_fixture_cannot_run_free(bare_cell, fixture):
 
 def test_calibration_and_doctor_report_the_optics(bare_cell, fixture):
     path = bare_cell.write("every", mqtt=None, recipe=str(fixture.recipe))
-    [optics] = [one for one in examine(read_station_file(path)) if one.check == "optics"]
+    [optics] = [diagnosis for diagnosis in examine(read_station_file(path)) if diagnosis.check == "optics"]
     for text in (fixture.summary, optics.found):
         assert "A camera pixel is 0.6" in text
         assert "The smallest defect that these allow is 1.9 mm across" in text

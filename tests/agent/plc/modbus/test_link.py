@@ -2,14 +2,15 @@ import re
 import socket
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 
-from depthgate.agent.plc.modbus.link import ModbusLink
+from depthgate.agent.station.station import Station
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.verdict import CheckScore, Finding, Reason
+
+from line_rig import until
 
 # Written out, since PLC programs hold these numbers.
 READY, BUSY, VALID, PASS, REJECT, FAULT, SEEN, ALARM, SIMULATED = (1 << bit for bit in range(9))
@@ -43,29 +44,29 @@ def modbus(port):
 
 
 @pytest.fixture
-def serve(bare_line, modbus, plc, stack, until):
+def serve(bare_station, modbus, plc):
     def start(trigger=PLC):
-        line = bare_line(trigger=trigger, modbus=modbus, recipe_number=7)
-        stack.enter_context(closing(ModbusLink(line)))
+        station = bare_station(trigger=trigger, modbus=modbus, recipe_number=7)
+        station.open_link("modbus")
         until(plc.read)
-        return line
+        return station.state
 
     return start
 
 
-def answer(line, finding):
-    line.handshake.answer(line.handshake.claim(Frame(None)), finding)
+def answer(state, finding):
+    state.handshake.answer(state.handshake.claim(Frame(None)), finding)
 
 
 def test_the_handshake_from_trigger_to_acknowledge(serve, plc):
-    line = serve()
+    state = serve()
     assert plc.read()[100] == READY | SIMULATED
     plc.write(0, 1, 1, 2)
     assert plc.read()[100] == READY | SIMULATED | BUSY | SEEN
     plc.write(0, 0)
-    line.handshake.beat()
-    answer(line, Finding(Reason.ANOMALY, x_mm=-12.34, checks=(CheckScore("m", 3.0, 2.0),)))
-    assert line.handshake.signals().result.part_id == "65538"
+    state.handshake.heartbeat += 1
+    answer(state, Finding(Reason.ANOMALY, x_mm=-12.34, checks=(CheckScore("m", 3.0, 2.0),)))
+    assert state.signals().result.part_id == "65538"
     words = plc.read()
     del words[111]
     assert list(words.values()) == [
@@ -79,9 +80,9 @@ def test_the_handshake_from_trigger_to_acknowledge(serve, plc):
 
 
 def test_only_an_edge_triggers_and_a_repeated_id_never_shows_the_old_pass(serve, plc):
-    line = serve()
+    state = serve()
     plc.write(0, 1, 0, 5)
-    answer(line, Finding(Reason.OK))
+    answer(state, Finding(Reason.OK))
     plc.write(0, 1, 0, 5)
     assert plc.read()[100] & (BUSY | PASS) == PASS
     plc.write(0, 0)
@@ -98,30 +99,30 @@ def test_a_trigger_that_finds_it_busy_gets_a_fault_under_its_own_id(serve, plc):
 
 
 def test_an_acknowledge_spares_a_result_that_was_not_read(serve, plc):
-    line = serve(PLC | {"mode": "free"})
-    line.handshake.owe(None, Finding(Reason.OK))
+    state = serve(PLC | {"mode": "free"})
+    state.handshake.open_ticket(None, Finding(Reason.OK))
     plc.read()
-    line.handshake.owe(None, Finding(Reason.ANOMALY))
+    state.handshake.open_ticket(None, Finding(Reason.ANOMALY))
     plc.write(0, 2)
     assert plc.read()[100] & REJECT
 
 
 def test_it_takes_no_trigger_unless_it_is_the_source(serve, plc):
-    line = serve(PLC | {"mode": "every"})
+    state = serve(PLC | {"mode": "every"})
     assert "Illegal data value" in plc.write(0, 1, 0, 5)
-    assert not line.handshake.signals().busy
+    assert not state.signals().busy
 
 
 def test_nothing_but_the_control_words_can_be_written(serve, plc):
-    line = serve()
+    state = serve()
     for address, words in ((100, [PASS]), (20, [1]), (0, [1] + [0] * 20)):
         assert "Illegal data address" in plc.write(address, *words)
     assert "Illegal function" in plc.ask("-t", 0, "-r", 0, "127.0.0.1", 1).stderr
-    assert not line.handshake.signals().busy
+    assert not state.signals().busy
 
 
 def test_an_unlisted_client_is_hung_up_on_and_garbage_stops_nothing(serve, plc, port):
-    line = serve()
+    state = serve()
     trigger = bytes.fromhex("0001 0000 0006 01 06 0000 0001")
     with socket.create_connection(("127.0.0.1", port), 10, source_address=("127.0.0.2", 0)) as unlisted:
         unlisted.sendall(trigger)
@@ -130,24 +131,24 @@ def test_an_unlisted_client_is_hung_up_on_and_garbage_stops_nothing(serve, plc, 
     with socket.create_connection(("127.0.0.1", port)) as confused:
         confused.sendall(b"GET / HTTP/1.1\r\n\r\n" * 99)
     assert plc.read()[100] == READY | SIMULATED
-    assert not line.handshake.signals().busy
+    assert not state.signals().busy
 
 
-def test_a_simulation_serves_no_other_machine(bare_line, modbus):
+def test_a_simulation_serves_no_other_machine(configure, modbus):
     with pytest.raises(InputError, match="allow_remote_replay"):
-        ModbusLink(bare_line(modbus=modbus | {"clients": ["192.0.2.1"]}))
+        Station(configure(modbus=modbus | {"clients": ["192.0.2.1"]}))
 
 
 @pytest.mark.parametrize(("extra", "package"), [("modbus", "pymodbus"), ("sparkplug", "google.protobuf")])
 def test_a_missing_extra_is_named(extra, package):
-    code = f"import sys; sys.modules['{package}'] = None; import depthgate.agent.links.{extra}"
+    code = f"import sys; sys.modules['{package}'] = None; import depthgate.agent.plc.{extra}.link"
     assert (
         f"pip install '.[{extra}]'"
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
 
 
-def test_a_plc_gets_a_scored_verdict_from_the_real_loop(whole_station, modbus, plc, until):
+def test_a_plc_gets_a_scored_verdict_from_the_real_loop(whole_station, modbus, plc):
     whole_station(trigger=PLC, modbus=modbus)
     before = until(plc.read)
     plc.write(0, 1, 0, 4711)
@@ -157,8 +158,8 @@ def test_a_plc_gets_a_scored_verdict_from_the_real_loop(whole_station, modbus, p
 
 
 def test_a_label_goes_with_the_trigger_or_is_set_for_the_batch(serve, plc):
-    line = serve()
+    state = serve()
     assert not plc.write(0, 4, 0, 0, 0, 0x4158, 0x2D31)
-    assert line.status().label == "AX-1"
+    assert state.status().label == "AX-1"
     assert not plc.write(0, 1, 0, 9, 0, 0x4258, 0x0031)
-    assert (line.handshake.claim(Frame(None)).label, line.status().label) == ("BX", "AX-1")
+    assert (state.handshake.claim(Frame(None)).label, state.status().label) == ("BX", "AX-1")

@@ -6,13 +6,18 @@ import time
 
 import pytest
 
+from depthgate.agent.plc.mqtt import bulk, connection
 from depthgate.models.errors import InputError
 
 SIGNALS = ("verdict", "reject", "result")
 
 
 def answered(station):
-    return sum(station.line.status().counts.values())
+    return sum(station.state.status().counts.values())
+
+
+def mqtt_link(station):
+    return station._links._open["mqtt"].link
 
 
 def ids(plc, topic, count):
@@ -23,8 +28,8 @@ def test_with_no_broker_at_start_or_after_a_restart_commands_work_soon_after_it_
     cell.broker.stop()
     station = cell.run()
     for _ in range(2):
-        cell.until(lambda: "broker" in station.line.status().alarms)
-        assert cell.until(lambda: station.line.state == "ready")
+        cell.until(lambda: "broker" in station.state.status().alarms)
+        assert cell.until(lambda: station.state.current == "ready")
         cell.broker.start()
         back_s, plc = time.monotonic(), cell.plc()
         plc.status("ready")
@@ -34,7 +39,9 @@ def test_with_no_broker_at_start_or_after_a_restart_commands_work_soon_after_it_
         cell.broker.stop()
 
 
-def test_ten_thousand_parts_without_a_broker_reach_history_only_and_memory_stays_flat(cell):
+def test_ten_thousand_parts_without_a_broker_reach_history_only_and_memory_stays_flat(cell, monkeypatch):
+    monkeypatch.setattr(bulk, "RESUBSCRIBE_S", 0)
+    monkeypatch.setattr(bulk, "BATCH_EVERY_S", 0.01)
     cell.broker.stop()
     camera, sizes_mb = cell.Feed(paced=False), []
     station = cell.run("every", camera=camera)
@@ -44,7 +51,9 @@ def test_ten_thousand_parts_without_a_broker_reach_history_only_and_memory_stays
         sizes_mb.append(cell.resident_mb())
     assert sizes_mb[-1] - sizes_mb[1] < 10
     cell.broker.start()
-    time.sleep(5)  # history has to wait for its subscriber
+    sender = mqtt_link(station)._bulk
+    # Its first batch has found no subscriber, so the history has to wait for one.
+    cell.until(lambda: sender._batch_size == 1 and not sender._unconfirmed_history)
     plc = cell.plc()
     assert ids(plc, "history", 10_000) == list(range(1, 10_001))
     assert not any(plc.payloads[topic] for topic in SIGNALS)
@@ -70,17 +79,17 @@ def test_a_frozen_broker_passes_on_nothing_late_when_it_thaws(cell, protocol):
     station = cell.run("every", camera=camera, trigger={"deadline_ms": 400}, mqtt={"protocol": protocol})
     camera.put(cell.picture(1))
     plc.json("result", 1)
-    time.sleep(0.2)
+    cell.until(lambda: not mqtt_link(station)._bulk._held_back)  # the broker has confirmed it
     cell.broker.freeze()
-    for _ in range(20):
+    for count in range(2, 22):
         camera.put(cell.picture(2))
-        time.sleep(0.03)
-    cell.until(lambda: answered(station) == 21 and "broker" in station.line.status().alarms)
-    time.sleep(0.5)
+        cell.until(lambda count=count: answered(station) == count)
+    past_every_deadline_s = time.monotonic() + 0.5
+    cell.until(lambda: "broker" in station.state.status().alarms and time.monotonic() > past_every_deadline_s)
     cell.broker.thaw()
     assert sorted(set(cell.until(lambda: len(got := set(ids(plc, "history", 20))) >= 20 and got))) == list(range(2, 22))
     assert [len(plc.payloads[topic]) for topic in SIGNALS] == [1, 1, 1]
-    cell.until(lambda: not station.line.status().alarms)
+    cell.until(lambda: not station.state.status().alarms)
     camera.put(cell.picture(1))
     assert ids(plc, "result", 2) == [1, 22]
     assert cell.plc().status("ready")
@@ -89,14 +98,15 @@ def test_a_frozen_broker_passes_on_nothing_late_when_it_thaws(cell, protocol):
 def test_two_stations_with_one_name_both_raise_an_alarm_until_one_goes(cell):
     first, second = cell.run(), cell.run(state_dir="other")
     for station in (first, second):
-        cell.until(lambda station=station: "duplicate_station" in station.line.status().alarms)
-        assert station.line.state == "fault"
+        cell.until(lambda station=station: "duplicate_station" in station.state.status().alarms)
+        assert station.state.current == "fault"
     second.end()
-    cell.until(lambda: first.line.state == "ready")
+    cell.until(lambda: first.state.current == "ready")
     assert cell.plc().status("ready")["alarms"] == {}
 
 
-def test_a_broker_that_speaks_only_3_1_1_is_found_out(bare_cell):
+def test_a_broker_that_speaks_only_3_1_1_is_found_out(bare_cell, monkeypatch):
+    monkeypatch.setattr(connection, "CONNECT_S", 1.0)  # for which it waits in vain for an answer in version 5
     import asyncio
     import threading
 
@@ -130,11 +140,11 @@ def test_a_password_works_from_each_place_and_is_never_shown(bare_cell, program,
     login = {"password": {"password": secret}, "wrong": {"password": f"{secret}!"}}.get(kept, {kept: "secret"})
     plc, station = cell.plc(login=("gate", secret)), cell.run(mqtt={"username": "gate", **login})
     if kept == "wrong":
-        assert "refused" in station.line.status().alarms["broker"]
+        assert "refused" in station.state.status().alarms["broker"]
     else:
         plc.status("ready")
         assert plc.ask("a")["verdict"] == "pass"
-    assert "s3cret" not in f"{caplog.text} {station.line.status()} {station.line.config}"
+    assert "s3cret" not in f"{caplog.text} {station.state.status()} {station.state.config}"
 
 
 @pytest.fixture(scope="module")
@@ -166,7 +176,7 @@ def test_tls_checks_the_broker_and_shows_the_client_certificate(bare_cell, keys,
     }
     station = cell.run(camera=cell.Feed(cell.picture(2)), mqtt={"tls": tls} | flaws.get(flaw, {}))
     if flaw:
-        assert "broker" in station.line.status().alarms
+        assert "broker" in station.state.status().alarms
     else:
         plc.status("ready")
         assert plc.ask("a")["verdict"] == "reject"
@@ -192,21 +202,22 @@ def test_what_could_never_connect_is_refused_before_the_start(bare_cell, mqtt, c
 
 def test_a_trigger_that_a_frozen_broker_held_back_gets_no_verdict(cell):
     plc = cell.plc()
-    cell.run(trigger={"deadline_ms": 1000})
+    station = cell.run(trigger={"deadline_ms": 1000})
     plc.status("ready")
     cell.broker.freeze()
     plc.send("cmd/trigger", {"part_id": "old"})
-    time.sleep(1.5)
+    probe = mqtt_link(station)._connection.probe
+    cell.until(lambda: probe.stalled_s() > 1)
     cell.broker.thaw()
     assert "stood still" in plc.json("cmd/reply", 1)[0]["error"]
-    time.sleep(0.3)
+    cell.until(lambda: probe.stalled_s() < 0.1)
     assert plc.ask("new")["part_id"] == "new"
     assert len(plc.payloads["verdict"]) == 1
 
 
 def test_a_namesake_passes_no_part(cell):
     plc, stations = cell.plc(), (cell.run(), cell.run(state_dir="other"))
-    cell.until(lambda: all("duplicate_station" in station.line.status().alarms for station in stations))
+    cell.until(lambda: all("duplicate_station" in station.state.status().alarms for station in stations))
     plc.ask("a")
     assert [result["reason"] for result in plc.json("result", 2)] == ["not_ready"] * 2
 

@@ -13,8 +13,9 @@ import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from depthgate.agent.plc.sparkplug.link import SparkplugLink
 from depthgate.models.verdict import CheckScore, Finding, Reason
+
+from line_rig import until
 
 TAHU = """
 const tahu = require("sparkplug-payload").get("spBv1.0");
@@ -48,8 +49,8 @@ def tahu(program, need):
 class Host:
     """A SCADA host."""
 
-    def __init__(self, port, tahu, until):
-        self._port, self._tahu, self._until, self._heard, self._read = port, tahu, until, [], []
+    def __init__(self, port, tahu):
+        self._tahu, self._heard, self._read = tahu, [], []
         subscribed = threading.Event()
         self.client = Client(CallbackAPIVersion.VERSION2)
         self.client.on_message = lambda _, __, message: self._heard.append(message)
@@ -71,7 +72,7 @@ class Host:
         return self._read
 
     def wait_for(self, kind, count=1):
-        self._until(lambda: sum(message["kind"] == kind for message in self.messages()) >= count)
+        until(lambda: sum(message["kind"] == kind for message in self.messages()) >= count)
         return [message for message in self.messages() if message["kind"] == kind][count - 1]
 
     def tags(self):
@@ -96,9 +97,9 @@ def port(broker):
 
 
 @pytest.fixture
-def host(broker, port, tahu, until, stack):
+def host(broker, port, tahu, stack):
     broker.start()
-    return stack.enter_context(closing(Host(port, tahu, until)))
+    return stack.enter_context(closing(Host(port, tahu)))
 
 
 @pytest.fixture
@@ -107,10 +108,10 @@ def keys(port):
 
 
 @pytest.fixture
-def node(bare_line, keys, stack):
+def node(bare_station, keys):
     def start(**more):
-        line = bare_line(**keys | more)
-        return line, stack.enter_context(closing(SparkplugLink(line)))
+        station = bare_station(**keys | more)
+        return station.state, station.open_link("sparkplug")
 
     return start
 
@@ -130,26 +131,25 @@ def test_birth_and_a_clean_death_follow_the_specification(host, node, port, prot
     assert (death["values"], "seq" in death, death["qos"]) == ({"bdSeq": 0}, False, 1)
 
 
-def test_each_result_is_sent_and_seq_wraps_without_a_gap(host, node, until):
-    line, _ = node()
+def test_each_result_is_sent_and_seq_wraps_without_a_gap(host, node):
+    state, _ = node()
     birth = host.wait_for("NBIRTH")
     finding = Finding(Reason.ANOMALY, x_mm=-1.5, checks=(CheckScore("m", 3.25, 2.0),))
     for _ in range(3):
-        ids = [line.handshake.owe(None, finding).result.id for _ in range(100)]
+        ids = [state.handshake.open_ticket(None, finding).result.id for _ in range(100)]
         until(lambda ids=ids: host.tags()["Result/Id"] == ids[-1])
     messages, tags = host.messages(), host.tags()
     assert [message["seq"] for message in messages] == [number % 256 for number in range(len(messages))]
-    assert [one["values"]["Result/Id"] for one in messages[1:] if "Result/Id" in one["values"]] == [
-        *range(70_000, 70_300)
-    ]
+    changes = [message["values"] for message in messages[1:]]
+    assert [values["Result/Id"] for values in changes if "Result/Id" in values] == list(range(70_000, 70_300))
     assert tags.keys() == birth["values"].keys()
     assert (tags["Result/Verdict"], tags["Result/Score"], tags["Result/X mm"]) == ("reject", 3.25, -1.5)
 
 
 def test_a_rebirth_starts_seq_again_under_the_same_bdseq_with_present_values(host, node):
-    line, _ = node()
+    state, _ = node()
     host.wait_for("NBIRTH")
-    line.handshake.owe(None, Finding(Reason.OK))
+    state.handshake.open_ticket(None, Finding(Reason.OK))
     host.wait_for("NDATA")
     host.write("Node Control/Rebirth", True)
     again = host.wait_for("NBIRTH", 2)
@@ -165,31 +165,31 @@ def test_a_broken_connection_leaves_its_will_and_the_next_has_the_next_bdseq(hos
         assert host.wait_for("NBIRTH", number + 1)["values"]["bdSeq"] == number
 
 
-def test_with_no_broker_it_alarms_spends_no_bdseq_and_never_sends_the_old_pass(node, broker, port, tahu, until, stack):
-    line, _ = node()
-    until(lambda: "sparkplug" in line.status().alarms)
-    line.handshake.owe(None, Finding(Reason.OK))
-    until(lambda: line.status().drops["sparkplug"])
+def test_with_no_broker_it_alarms_spends_no_bdseq_and_never_sends_the_old_pass(node, broker, port, tahu, stack):
+    state, _ = node()
+    until(lambda: "sparkplug" in state.status().alarms)
+    state.handshake.open_ticket(None, Finding(Reason.OK))
+    until(lambda: state.status().drops["sparkplug"])
     broker.start()
-    host = stack.enter_context(closing(Host(port, tahu, until)))
-    until(lambda: not line.status().alarms)
+    host = stack.enter_context(closing(Host(port, tahu)))
+    until(lambda: not state.status().alarms)
     host.write("Node Control/Rebirth", True)
     values = host.wait_for("NBIRTH")["values"]
     assert (values["bdSeq"], values["Result/Verdict"], values["Result/Valid"]) == (0, None, False)
 
 
-def test_retained_garbled_and_unentitled_commands_are_refused_in_words(host, node, until):
+def test_retained_garbled_and_unentitled_commands_are_refused_in_words(host, node):
     host.write("Control/Trigger", "old", retain=True)
-    line, _ = node(trigger=PLC | {"source": "mqtt"})
+    state, _ = node(trigger=PLC | {"source": "mqtt"})
     until(lambda: "retained" in host.tags().get("Control/Refusal", ""))
     host.send(b"\xff\xff\xff")
     until(lambda: "not a Sparkplug" in host.tags()["Control/Refusal"])
     host.write("Control/Trigger", "A1")
     until(lambda: "triggers come by mqtt" in host.tags()["Control/Refusal"])
-    assert not line.handshake.signals().busy
+    assert not state.signals().busy
 
 
-def test_a_host_triggers_and_acknowledges_through_the_real_loop(host, whole_station, keys, until):
+def test_a_host_triggers_and_acknowledges_through_the_real_loop(host, whole_station, keys):
     station = whole_station(trigger=PLC, **keys)
     until(lambda: host.tags().get("Station/Ready"))
     host.write("Control/Trigger", "Ø-007")

@@ -91,7 +91,7 @@ def test_a_station_loses_no_frame_of_a_file_and_keeps_the_event(inspector, clips
     assert event.peak_score > event.threshold
     assert event.ended_at
     assert len(clip_jpegs(event, 5)) == 5
-    assert station.line.events.drops()["watch"] == 0
+    assert station.state.events.drops()["watch"] == 0
 
 
 def test_dropped_frames_cost_one_score_and_raise_nothing(inspector):

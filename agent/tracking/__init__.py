@@ -1,0 +1,1 @@
+"""Following parts from frame to frame, so that each is inspected once."""
