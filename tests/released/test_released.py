@@ -1,7 +1,9 @@
 """What users stored with a released version opens whole. The files here were written by it, and never change."""
 
 import json
+import shutil
 import sqlite3
+import tarfile
 from contextlib import closing
 from pathlib import Path
 
@@ -10,12 +12,24 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
-from depthgate.agent.record import maps, query
+from depthgate.agent.cameras.made_for import read_made_for
+from depthgate.agent.config import read_station_file
+from depthgate.agent.recipes.capture_folders import captures
+from depthgate.agent.recipes.file_edits import FileEdits
+from depthgate.agent.recipes.store import RecipeStore
+from depthgate.agent.record import audit, maps, marks, query
 from depthgate.agent.record.database import open_to_write
-from depthgate.calibration.revision.renew import options_of
+from depthgate.agent.record.process import process_events
+from depthgate.agent.service.client import StationClient
+from depthgate.agent.web.logins import Logins
+from depthgate.calibration.datasets import read_frames
+from depthgate.calibration.revision.renew import options_of, with_threshold
 from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import Recipe
 from depthgate.models.runtimes import prime_cache
+
+from line_rig import until
+from station_rig import Cell, Feed
 
 HERE = Path(__file__).parent
 
@@ -29,6 +43,16 @@ def recipe_1(tmp_path):
         tensors[key] = (np.random.RandomState(sum(shape)).standard_normal(shape) / np.sqrt(shape[-1])).astype("f4")
     save_file(tensors, tmp_path / "housing.recipe", header)
     return Recipe.read(tmp_path / "housing.recipe")
+
+
+@pytest.fixture
+def state_1(recipe_1, tmp_path):
+    """The state folder of a station on which `housing` was activated as `cover`. The archive leaves the recipes out."""
+    with tarfile.open(HERE / "state-1.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    for product in ("housing", "cover"):
+        shutil.copy(recipe_1.path, tmp_path / "state" / "recipes" / recipe_1.sha / f"{product}.recipe")
+    return tmp_path / "state"
 
 
 def test_a_recipe_of_format_1_keeps_its_golden_scores_and_can_be_refitted(recipe_1, photo):
@@ -48,3 +72,40 @@ def test_a_record_of_format_1_keeps_its_results_and_maps(tmp_path):
     assert maps.recorded_map(tmp_path, results[0]["id"]).values.max() == pytest.approx(results[0]["score"], rel=1e-3)
     with (tmp_path / "export.csv").open("w") as file:
         assert query.write_csv(results, file) == 2
+
+
+def test_a_state_folder_of_format_1_keeps_its_marks_frames_users_and_captures(state_1):
+    assert [entry["action"] for entry in audit.entries(state_1)] == ["start", "activate", "mark", "mark", "label"]
+    assert marks.marks(state_1) == {1: "good", 2: "bad"}
+    [good], [bad] = (marks.kept_set(state_1, "housing", truth) for truth in ("good", "bad"))
+    assert (good.place_mm, bad.place_mm) == ((1.5, -2.0), (3.0, 4.0))
+    assert marks.marked_bad(state_1, "housing")[0].mask[5, 5]
+    for result in query.find(state_1 / "record", query.Filter()):
+        assert read_frames(Path(result["picture"]))[0].depth.max() == 3000 + result["id"]
+    assert [event.peak_score for event in process_events(state_1)] == [2.5]
+    assert Logins(state_1).check("ana", "correct horse", "127.0.0.1").may_change
+    [capture] = captures(state_1, "cover")
+    assert (read_made_for(capture).serial, len(read_frames(capture / "train" / "good"))) == ("0123", 1)
+
+
+def test_a_station_goes_on_from_a_state_folder_of_format_1(state_1, recipe_1, photo, request):
+    cell, camera = Cell(state_1.parent), Feed(paced=False)
+    station = cell.run("every", camera=camera, recipe="housing.recipe", mqtt=None)
+    request.addfinalizer(station.end)
+    camera.put(photo(("housing", "good", 0, 0, 30)))
+    until(lambda: len(list(query.find(state_1 / "record", query.Filter()))) == 3, 120)
+    newest = next(query.find(state_1 / "record", query.Filter(), newest_first=True))
+    assert (newest["recipe"], station.state.status().label) == ("cover", "LOT 42")
+    assert newest["id"] > 10_000  # above the ids that the old station had reserved
+    StationClient.of(cell.path).roll_back()
+    assert station.state.status().recipe == "housing"
+
+
+def test_with_a_state_folder_of_format_1_an_unused_recipe_file_is_reported_and_not_taken(state_1, recipe_1):
+    """Such a folder does not say when a file was replaced, so the activation may have been the later."""
+    with_threshold(recipe_1, 1.0).write(recipe_1.path)
+    config = read_station_file(Cell(state_1.parent).write("every", recipe="housing.recipe", mqtt=None))
+    edits = FileEdits(config, RecipeStore(config).choice())
+    assert edits.for_station().path == state_1 / "recipes" / recipe_1.sha / "cover.recipe"
+    [warning] = edits.unused(running=False)
+    assert "housing.recipe has never served here" in warning
