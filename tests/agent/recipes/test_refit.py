@@ -5,9 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from depthgate.agent.cli import calibrate, evaluate
+from depthgate.agent.cli import calibrate
 from depthgate.agent.recipes import recalibration, refit
 from depthgate.calibration import calibrate as fitting
+from depthgate.calibration.methods.table import own_data_tested_by
 from depthgate.calibration.samples import Samples
 from depthgate.models import runtimes
 from depthgate.models.errors import InputError
@@ -27,7 +28,7 @@ def test_a_recipe_is_not_replaced_by_one_that_cannot_serve(depthgate, recipe, tm
         raise InputError("cannot serve it")
 
     old = with_options(recipe, roi=(0, 0, 600, 400)).write(tmp_path / "old.recipe")
-    monkeypatch.setattr(calibrate, "_fit_on", lambda *_: lambda _: SimpleNamespace(recipe=recipe))
+    monkeypatch.setattr(calibrate, "_prepare_fit", lambda *_: lambda _: SimpleNamespace(recipe=recipe))
     monkeypatch.setattr(runtimes, "prime_cache", refuse)
     with pytest.raises(InputError, match="cannot serve it"):  # and its own region may be given again
         depthgate("calibrate", tmp_path, "--add-to", old.path, "--roi", "0,0,600,400", config=False)
@@ -59,4 +60,4 @@ def test_parts_that_taught_an_added_check_set_no_threshold(recipe, monkeypatch):
 
 def test_a_folder_of_good_parts_is_not_taken_for_folders_by_label(recipe, cookie_set, tmp_path):
     both = replace(recipe, checks=(*recipe.checks, like(recipe, "label"))).write(tmp_path / "both.recipe")
-    assert evaluate._evaluate_other(both.path, cookie_set / "test" / "good", "cpu", None) is None
+    assert own_data_tested_by(both, cookie_set / "test" / "good") is None

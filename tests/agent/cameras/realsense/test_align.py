@@ -8,6 +8,7 @@ import pyrealsense2 as rs
 import pytest
 
 from depthgate.agent.cameras import frames_of
+from depthgate.agent.cameras.realsense.recording import _batch_scheduling
 from depthgate.agent.cameras.realsense.sdk import NO_NETWORK
 from depthgate.models.camera.lens import Lens, Window
 from depthgate.models.camera.registration import Rig
@@ -16,11 +17,15 @@ from depthgate.models.frame import Frame
 
 def both_ways(path):
     """A recording's first frameset as our Frame, and its depth in mm after `align`."""
-    pipeline, config = rs.pipeline(rs.context(NO_NETWORK)), rs.config()
-    config.enable_device_from_file(str(path), repeat_playback=True)
-    config.resolve(pipeline).get_device().as_playback().set_real_time(False)
-    pipeline.start(config)
-    frames = pipeline.wait_for_frames(60_000)
+    with _batch_scheduling():
+        pipeline, config = rs.pipeline(rs.context(NO_NETWORK)), rs.config()
+        config.enable_device_from_file(str(path), repeat_playback=False)
+        playback = config.resolve(pipeline).get_device().as_playback()
+        playback.set_real_time(False)
+        playback.pause()  # or a short file may have ended before its second sensor starts
+        pipeline.start(config)
+    playback.resume()
+    frames = pipeline.wait_for_frames(20_000)
     raw = np.array(frames.get_depth_frame().get_data())
     depth = rs.align(rs.stream.color).process(frames).get_depth_frame()
     aligned_mm = np.array(depth.get_data()) * (depth.get_units() * 1000)
@@ -35,9 +40,9 @@ def compare(path, slack_mm):
     lowest, highest = cv2.erode(np.where(theirs > 0, theirs, 1e9), near), cv2.dilate(theirs, near)
     both = (ours > 0) & (theirs > 0)
     assert both.mean() > 0.5
-    return ((ours > 0) == (theirs > 0)).mean(), ((lowest - slack_mm <= ours) & (ours <= highest + slack_mm))[
-        both
-    ].mean()
+    same_holes = (ours > 0) == (theirs > 0)
+    same_values = (lowest - slack_mm <= ours) & (ours <= highest + slack_mm)
+    return same_holes.mean(), same_values[both].mean()
 
 
 def test_a_real_d435_frame_agrees(shared_data):
