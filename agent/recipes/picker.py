@@ -209,8 +209,7 @@ class _Selector:
             return [_in_words(nothing_whole(detections))]
         for part in parts:
             if part.flaw:
-                _, why = part.flaw
-                return [why]
+                return [part.flaw.detail]
         if self._view.scene.fixed_places:  # a fixture or a surface counts once for each frame
             parts = parts[:1]
         return [Sighting(frame, part) for part in parts]

@@ -38,7 +38,7 @@ from line_rig import Mosquitto, Plc, free_port, until
 @contextmanager
 def short_training():
     """The default method trains for only a few steps: for tests that are not about what it detects."""
-    with mock.patch("depthgate.calibration.methods.crossmodal.fit._steps", return_value=10):
+    with mock.patch.multiple("depthgate.calibration.methods.crossmodal.head", LOCAL_STEPS=20, MAPPING_STEPS=20):
         yield
 
 

@@ -13,6 +13,8 @@ export const REASONS = {
   unknown_part: "Unknown part",
   unknown_label: "Unknown label",
   unknown_part_and_label: "Unknown part and label",
+  foreign_object: "Foreign object",
+  wrong_colour: "Wrong colour",
   part_missing: "No part in view",
   part_cut_off: "Part cut off",
   depth_missing: "Depth is missing",
