@@ -1,15 +1,16 @@
 import csv
 import io
 import json
+import os
 import subprocess
 from contextlib import closing
 from datetime import datetime, timezone
 
 import pytest
 
-from depthgate.agent.install import COMMAND
 from depthgate.agent.record import database, query
 from depthgate.agent.record.query import Filter, find, write_csv
+from depthgate.agent.service.install import COMMAND
 from depthgate.models.verdict import Reason
 
 
@@ -28,7 +29,7 @@ def stocked(recording, result):
 
 def depthgate(station, *arguments):
     command = [COMMAND, "record", *arguments, "--config", station.file]
-    return subprocess.run(command, capture_output=True, text=True, env={"TZ": "EST5"})
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"TZ": "EST5"})
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""A station's recipes: storing and activating them, capturing parts, recalibrating, and verifying."""

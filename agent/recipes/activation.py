@@ -1,0 +1,194 @@
+"""One change of recipe, whoever asked and whether or not a station runs: find it, check it, load it, and record it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from depthgate.calibration.revision.renew import with_threshold
+from depthgate.models.errors import InputError
+from depthgate.models.frame import Frame
+from depthgate.models.inspector import Inspector
+from depthgate.models.recipe import Recipe
+from depthgate.models.runtimes.child import call_in_child
+
+from ..cameras.made_for import settings_for
+from ..config import StationFile
+from ..inspection.pipeline import Inspects
+from ..record import audit
+from .checks import check_frame, check_known_bad_parts, check_station_file
+from .choice import Choice, Revision
+from .file_edits import Candidate, FileEdits
+from .requests import ChangeRequest
+from .store import RecipeStore
+
+
+class Running(NamedTuple):
+    """What a running station has in use."""
+
+    config: StationFile
+    inspector: Inspects
+    frame: Frame | None  # the camera's latest
+
+
+class Loaded(NamedTuple):
+    inspector: Inspects
+    choice: Choice  # which holds once it has taken over
+    refused_edit: str = ""  # why this is the last revision, and not the file that was put in its place
+
+
+@dataclass(frozen=True)
+class RecipeActivation:
+    config: StationFile
+    request: ChangeRequest
+    choice: Choice
+    old: Recipe | None  # None at a start, and if the active recipe is damaged
+    running: Running | None = None
+    already_read: Recipe | None = None  # need not be read a second time
+
+    def load(self) -> Loaded:
+        """Slow, and changes nothing that the station uses. Raises InputError if the recipe may not serve."""
+        edits = FileEdits(self.config, self.choice)
+        if self.request.by_station_file:
+            return self._load_file(edits, edits.for_station())
+        if self.request.action == "select":
+            loaded = self._load_selected(edits, self.request.arguments["name"])
+            return loaded._replace(choice=loaded.choice.selected_by_plc(self.request.arguments["name"]))
+        return self._load_requested(edits)
+
+    def record(self, loaded: Loaded) -> None:
+        """Write down that the recipe has taken over. Raises OSError."""
+        try:
+            if loaded.choice != self.choice or not self.request.by_station_file:
+                RecipeStore(self.config).save_choice(loaded.choice)
+        finally:
+            self._audit(loaded)
+
+    # A recipe that a person asked for
+
+    def _load_requested(self, edits: FileEdits) -> Loaded:
+        store, arguments = RecipeStore(self.config), self.request.arguments
+        if self.request.action == "rollback":
+            choice = self.choice.rolled_back()
+            recipe = Recipe.read(store.active_file(choice))
+            inspector = self._checked_inspector(recipe, no_blinder_than=None)
+        else:
+            if self.request.action == "activate":
+                recipe = Recipe.read(store.find(arguments["sha"], arguments["name"]))
+            else:
+                recipe = self._revised(store)
+            store.keep_copy(recipe)
+            inspector = self._checked_inspector(recipe, None if arguments["allow_escapes"] else self.old)
+            choice = self.choice.activated(Revision.of(self.old) if self.old else None, Revision.of(recipe))
+        return Loaded(inspector, edits.recorded_in(choice, recipe.name, by_request=True))
+
+    def _revised(self, store: RecipeStore) -> Recipe:
+        recipe, arguments = self.old, self.request.arguments
+        assert recipe  # only a running station revises
+        if arguments["of"] not in (None, recipe.sha):
+            raise InputError("the recipe in use has changed meanwhile")
+        if arguments["region"] is not None or arguments["ignore"] is not None:
+            from .revision import revised_file
+
+            path = call_in_child(revised_file, self.config, store.keep_copy(recipe) or recipe.path, arguments)
+            recipe = Recipe.read(Path(path.decode()))
+        if arguments["threshold"] is not None:
+            recipe = store.add_new(with_threshold(recipe, arguments["threshold"]), recipe.name)
+        return recipe
+
+    # A recipe that the station file or the PLC asks for
+
+    def _load_selected(self, edits: FileEdits, product: str) -> Loaded:
+        if self.running and self.running.inspector.recipe.name == product:
+            return Loaded(self.running.inspector, self.choice)
+        return self._load_file(edits, edits.for_product(product))
+
+    def _load_file(self, edits: FileEdits, candidate: Candidate) -> Loaded:
+        """If an edit is refused, the revision that it would have replaced stays in force."""
+        try:
+            return self._load_candidate(edits, candidate)
+        except InputError as error:
+            if not candidate.is_edit:
+                raise
+            refusal = str(error) if str(candidate.path) in str(error) else f"{candidate.path}: {error}"
+        previous = candidate.replaces
+        if previous is None or self.request.action == "reload":
+            raise InputError(refusal)
+        if previous.name != candidate.path.stem and self.choice.product is None:  # nobody chose that other product
+            raise InputError(refusal)
+        inspector = self._checked_inspector(self._read(RecipeStore(self.config).file(previous)), no_blinder_than=None)
+        return Loaded(inspector, self.choice.activated(None, previous), refusal)
+
+    def _load_candidate(self, edits: FileEdits, candidate: Candidate) -> Loaded:
+        store, recipe = RecipeStore(self.config), self._read(candidate.path)
+        if inspector := self._serving_inspector_of(recipe):
+            check_station_file(self.config, recipe)
+        else:
+            inspector = self._checked_inspector(recipe, self._baseline(candidate))
+        has_copy = store.keep_copy(recipe) is not None
+        choice = self.choice
+        if candidate.is_edit and choice.product:  # the edit takes the place of an activation, so it becomes one
+            if not has_copy:  # for a restart to load; that will find the edit again
+                return Loaded(inspector, choice)
+            choice = choice.activated(candidate.replaces, Revision.of(recipe))
+        return Loaded(inspector, edits.recorded_in(choice, recipe.name, by_request=not self.request.by_station_file))
+
+    def _serving_inspector_of(self, recipe: Recipe) -> Inspects | None:
+        running = self.running
+        if running is None or running.config.runtime != self.config.runtime:
+            return None
+        return running.inspector if Revision.of(running.inspector.recipe) == Revision.of(recipe) else None
+
+    def _baseline(self, candidate: Candidate) -> Recipe | None:
+        """The recipe whose known bad parts this one must stop too."""
+        if self.request.action == "reload":
+            return self.old
+        if candidate.replaces:
+            with suppress(InputError):  # a damaged recipe is a good reason for a new one
+                return self._read(RecipeStore(self.config).file(candidate.replaces))
+        return None
+
+    # For all of them
+
+    def _read(self, path: Path) -> Recipe:
+        return self.already_read if self.already_read and self.already_read.path == path else Recipe.read(path)
+
+    def _checked_inspector(self, recipe: Recipe, no_blinder_than: Recipe | None) -> Inspector:
+        """The quick checks come first, as loading may have to build an engine."""
+        check_station_file(self.config, recipe)
+        if self.running and self.running.frame:
+            frame_settings = settings_for(self.running.config.camera, self.running.inspector.recipe)
+            check_frame(recipe, settings_for(self.config.camera, recipe), self.running.frame, frame_settings)
+        inspector = Inspector(recipe, self.config.runtime)  # checks the golden scores
+        if no_blinder_than:
+            check_known_bad_parts(self.config, no_blinder_than, inspector)
+        return inspector
+
+    def _audit(self, loaded: Loaded) -> None:
+        state_dir, recipe = self.config.state_dir, loaded.inspector.recipe
+        if loaded.refused_edit:
+            audit.note(state_dir, self.request.who, "replacement refused", detail=loaded.refused_edit)
+        if not self.request.by_station_file:
+            audit_request(state_dir, self.request, self.old, recipe)
+            return
+        before, after = audit.last_recipe(state_dir), audit.identity(recipe)
+        if before != after:
+            audit.note(state_dir, self.request.who, "start", before, after)
+
+
+def audit_request(
+    state_dir: Path, request: ChangeRequest, old: Recipe | None, new: Recipe | None = None, refusal: str = ""
+) -> None:
+    """Note that `new` has taken over, or why no recipe has."""
+    arguments = request.arguments
+    details = [f"{key} {arguments[key]}" for key in ("region", "ignore") if arguments.get(key) is not None]
+    if arguments.get("detail"):
+        details.append(arguments["detail"])
+    if arguments.get("allow_escapes"):
+        details.append("escapes allowed")
+    if refusal:
+        details.append(refusal)
+    action = f"{request.action} refused" if refusal else request.action
+    before = audit.identity(old) if old else None
+    after = audit.identity(new) if new else None
+    audit.note(state_dir, request.who, action, before, after, "; ".join(details))

@@ -1,0 +1,157 @@
+"""The one table of commands that people give, by the control socket or by the page.
+
+A change of recipe returns at once with `{"change": {"id": n, "state": "working"}}`. Ask `change` with that id until
+its state is `done` or `failed`. Every change, made or refused, goes into the audit trail under the asker's name.
+"""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from depthgate.models.errors import InputError
+
+from ..inspection.port import LabelRequest, ProductName, Refused, Request
+from ..inspection.state import StationState
+from ..recipes.requests import ChangeRequests
+from ..recipes.store import RecipeStore
+from ..record import audit, marks
+from .frame_tap import next_frame
+
+log = logging.getLogger(__name__)
+
+Arguments = Mapping[str, Any]
+Reply = dict[str, Any]
+
+Pixel = Annotated[int, Field(ge=0, le=16384)]
+Length = Annotated[int, Field(ge=1, le=16384)]
+Box = tuple[Pixel, Pixel, Length, Length]
+Share = Annotated[float, Field(ge=0, le=1)]
+ResultId = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class _Activate(Request):
+    sha: str = Field(pattern=r"^[0-9a-f]{4,64}$")
+    name: ProductName | None = None
+    allow_escapes: bool = False
+    detail: str = Field("", max_length=200)
+
+
+class _Revise(Request):
+    threshold: float | None = Field(None, gt=0)
+    region: Box | None = None
+    ignore: list[Box] | None = Field(None, max_length=32)
+    drawn_on: ResultId | None = None
+    of: str | None = None  # the sha of the recipe that is meant, in case the product changes meanwhile
+    allow_escapes: bool = False
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> "_Revise":
+        if self.threshold is None and self.region is None and self.ignore is None:
+            raise ValueError("give a threshold, a region, or areas to ignore")
+        if self.ignore and self.drawn_on is None:
+            raise ValueError("ignore needs drawn_on: the id of a passed result whose frame the boxes are in")
+        return self
+
+
+class _Mark(Request):
+    id: ResultId
+    truth: Literal["good", "bad"] | None
+    boxes: list[tuple[Share, Share, Share, Share]] = Field([], max_length=32)
+
+
+class _Change(Request):
+    id: int
+
+
+class _Frame(Request):
+    after: int
+
+
+class _Verify(Request):
+    parts: int | None = Field(None, ge=0, le=1000)
+
+
+class Commands:
+    def __init__(self, state: StationState, requests: ChangeRequests) -> None:
+        self._state = state
+        self._requests = requests
+        self._table: dict[str, Callable[[Arguments, str], Reply]] = {
+            "status": self._status,
+            "label": self._label,
+            "recipes": self._recipes,
+            "activate": self._activate,
+            "rollback": self._rollback,
+            "revise": self._revise,
+            "change": self._change,
+            "mark": self._mark,
+            "verify": self._verify,
+            "frame": self._frame,
+        }
+
+    def run(self, name: str, arguments: Arguments, who: str = "") -> Reply:
+        """`who` is the asker as the audit trail names them, such as `ana (web)`. Raises Refused."""
+        if name not in self._table:
+            raise Refused(f"unknown command; there are {', '.join(self._table)}")
+        try:
+            return self._table[name](arguments, who)
+        except (InputError, OSError) as error:
+            raise Refused(str(error)) from None
+
+    def _status(self, arguments: Arguments, who: str) -> Reply:
+        return {"status": asdict(self._state.status())}
+
+    def _label(self, arguments: Arguments, who: str) -> Reply:
+        """Set the batch's `label`. Null or nothing but spaces takes it away."""
+        before = self._state.label
+        reply = self._state.set_label(LabelRequest.parse(arguments).label)
+        if reply.label != before:
+            try:
+                audit.note(self._state.config.state_dir, who, "label", before, reply.label)
+            except OSError as error:  # the label holds all the same, so this is no refusal
+                log.error("the audit entry of the batch's label cannot be stored: %s", error)
+        return reply._asdict()
+
+    def _recipes(self, arguments: Arguments, who: str) -> Reply:
+        return {"recipes": RecipeStore(self._state.config).listing()}
+
+    def _activate(self, arguments: Arguments, who: str) -> Reply:
+        """A listed recipe, by `sha`. It fails if it newly passes a kept bad part, unless `allow_escapes`."""
+        return {"change": self._requests.submit("activate", who, _Activate.parse(arguments).model_dump()).report()}
+
+    def _rollback(self, arguments: Arguments, who: str) -> Reply:
+        """Back to the recipe that served before the last activation."""
+        return {"change": self._requests.submit("rollback", who, {}).report()}
+
+    def _revise(self, arguments: Arguments, who: str) -> Reply:
+        """Derive a revision of the recipe in use, and activate it as `activate` does.
+
+        `threshold` takes a second. `region` ([x, y, w, h] in pixels) learns the view again from kept good frames, in
+        seconds. `ignore` (all the boxes, in the frame of the passed result `drawn_on`) takes a new fit, of minutes.
+        """
+        return {"change": self._requests.submit("revise", who, _Revise.parse(arguments).model_dump()).report()}
+
+    def _change(self, arguments: Arguments, who: str) -> Reply:
+        """How the change with this `id` stands."""
+        return {"change": self._requests.get(_Change.parse(arguments).id).report()}
+
+    def _mark(self, arguments: Arguments, who: str) -> Reply:
+        """Result `id` was really `truth`: good, bad, or null to take that back. `kept` says whether it had a frame.
+
+        `boxes` ([x, y, w, h] as shares of the part's picture) replace the station's outline of a bad part's defects.
+        """
+        request = _Mark.parse(arguments)
+        return {"kept": marks.mark(self._state.config.state_dir, request.id, request.truth, who, request.boxes)}
+
+    def _verify(self, arguments: Arguments, who: str) -> Reply:
+        """With `parts`, the next so many are known ones. The reply has their `results` so far."""
+        run, parts = self._state.handshake.known_parts, _Verify.parse(arguments).parts
+        if parts is not None:
+            run.begin(parts)
+        return {"results": run.results()}
+
+    def _frame(self, arguments: Arguments, who: str) -> Reply:
+        """The next frame `after` the one with this number, for a `FrameTap`."""
+        return next_frame(self._state, _Frame.parse(arguments).after)

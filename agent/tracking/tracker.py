@@ -1,0 +1,252 @@
+"""Follows parts through the view, so that each gets one verdict."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from depthgate.models.arrays import Array
+from depthgate.models.camera.lens import Window
+from depthgate.models.frame import Frame
+from depthgate.models.geometry.parts import Part
+from depthgate.models.verdict import Finding
+from depthgate.models.view import View
+
+from ..config.camera import DEFAULT_FPS
+from .boxes import box_of, centres, intersection, overlaps, shifted, sides, similarity, union
+from .track import CUT_OFF, MIN_EVIDENCE_FRAMES, MISSED, TOUCHING, Sighting, Streak, Track
+from .travel import Travel
+
+SAME = 0.6  # the similarity of two boxes that are plainly one thing
+INSIDE = 0.4  # the share of a box that lies in another, when things merge or come apart
+STILL = 0.9  # the similarity of a box to itself a frame ago, when it has not moved
+STILL_WEIGHT = 0.1  # in the belt's shift, of what is cut off and still: it may be a piece of the machine
+EDGE_PX = 12  # parts are found on a coarse grid, so a cut-off one ends a little short of the edge
+MAX_DISTANCE = 1.5  # diagonals of the region; a track that is farther from its middle will not creep back
+
+Due = list[Sighting | Finding]  # foremost first: the sighting to inspect, or the fault of a part that has none
+
+
+class Geometry(NamedTuple):
+    """What the tracker needs of a recipe's view."""
+
+    region: Window
+    spot_px: tuple[float, float]  # where parts are inspected
+    min_area: float = 0  # of one good part; anything smaller is a piece of one
+    max_area: float = math.inf  # anything larger is two
+
+    @classmethod
+    def of(cls, view: View) -> "Geometry":
+        return cls(view.region, view.spot_px, *view.limits.area) if view.limits else cls(view.region, view.spot_px)
+
+
+class _Blob(NamedTuple):
+    """One thing that was detected in the latest frame."""
+
+    frame: Frame
+    part: Part
+    box: Array  # as it would be if all of it were in view
+    elapsed_s: float  # since the frame before
+
+    @property
+    def centre(self) -> Array:
+        return np.array([self.part.x_px, self.part.y_px]) if self.part.whole else centres(self.box)
+
+
+class Tracker:
+    def __init__(self, geometry: Geometry, frame_period_s: float = 1 / DEFAULT_FPS) -> None:
+        self.set_geometry(geometry)
+        self._frame_period_s = frame_period_s
+        self._travel = Travel(self._region)
+        self._tracks: list[Track] = []
+        self._unseen_frames = 0.0  # since the tracks were last placed
+        self._was_blind = False
+        self._boxes_before = np.empty((0, 4))
+        self._part_sides: Array | None = None  # of the last whole part
+
+    def set_geometry(self, geometry: Geometry) -> None:
+        """Go on with another recipe's view. The parts in view keep their tracks, so none is lost or judged twice."""
+        self._region = box_of(geometry.region)
+        self._spot = np.array(geometry.spot_px)
+        self._min_area, self._max_area = geometry.min_area, geometry.max_area
+
+    def follow(self, frame: Frame, parts: Sequence[Part], frames: float = 1) -> Due:
+        """Take in one frame's parts. `frames` is more than 1 when the camera dropped some before it."""
+        elapsed_s = frames * self._frame_period_s
+        for track in self._tracks:
+            track.begin_frame()
+            if self._should_be_in_view(track):
+                track.missing = track.missing.extended(elapsed_s)  # until a blob is matched to it
+        if parts:
+            blobs = [_Blob(frame, part, self._unclipped_box(part), elapsed_s) for part in parts]
+            self._update(blobs, self._unseen_frames + frames)
+            self._unseen_frames = 0
+        elif any(map(self._should_be_in_view, self._tracks)):
+            self._unseen_frames += frames
+        self._was_blind = False
+        return self._due() + self._drop_lost_tracks()
+
+    def coast(self, fault: Finding, frames: float = 1) -> Due:
+        """Nothing can be seen. Parts are taken to move on, and get `fault` as they pass the spot."""
+        for track in self._tracks:
+            track.begin_frame(fault)
+        if self._tracks:
+            self._unseen_frames += frames
+        self._was_blind = True
+        return self._due()
+
+    def finish(self) -> Due:
+        """There are no more frames. A part that is whole in the last one is inspected where it is."""
+        left = [track for track in self._pending() if track.current or (track.previous and track.is_a_part)]
+        self._tracks = []
+        return [track.current or track.located(track.problem) for track in left]
+
+    def _update(self, blobs: list[_Blob], frames: float) -> None:
+        shift = self._move_with_belt(blobs, frames)
+        matches = self._match(blobs)
+        tracks_per_blob = matches.sum(0)
+        exact_shifts = []
+        for track, matched in zip(list(self._tracks), matches, strict=True):
+            if not matched.any():
+                continue
+            centre_before = track.centre - shift
+            was_whole = track.confirmed and track.missing.frames <= 1
+            is_shared = bool((tracks_per_blob[matched] > 1).any())
+            self._update_track(track, [blobs[index] for index in np.flatnonzero(matched)], is_shared)
+            if track.current and was_whole:
+                exact_shifts.append(track.centre - centre_before)
+        if exact_shifts:
+            self._travel.advance(np.mean(exact_shifts, 0), frames, exact=True)
+        elif matches.any():
+            self._travel.advance(shift, frames, exact=False)
+        for index in np.flatnonzero(tracks_per_blob == 0):
+            self._start_track(blobs[index])
+
+    def _move_with_belt(self, blobs: list[_Blob], frames: float) -> Array:
+        """Find the belt's shift since the tracks were placed, move them by it, and return it."""
+        boxes = np.array([blob.box for blob in blobs])
+        boxes_before, self._boxes_before = self._boxes_before, boxes
+        if not self._tracks:
+            return np.zeros(2)
+        visible = intersection(boxes, self._region)
+        cut_off = np.array([not blob.part.whole for blob in blobs])
+        still = cut_off & (similarity(intersection(boxes_before, self._region), visible) > STILL).any(0)
+        part_sides = sides(boxes)[~still] if self._part_sides is None else self._part_sides
+        tracked = np.array([track.box for track in self._tracks])
+        before = np.concatenate([tracked, boxes_before])  # merged parts look like neither of their tracks
+        weights = np.where(still, STILL_WEIGHT, 1)
+        shift = self._travel.find_shift(before, boxes, weights, frames, part_sides.max(initial=EDGE_PX))
+
+        stays = similarity(intersection(tracked, self._region), visible[still]).max(1, initial=0) > STILL
+        for track, is_fixed in zip(self._tracks, stays, strict=True):
+            if not is_fixed:
+                track.box, track.centre = shifted(track.box, shift), track.centre + shift
+        return shift
+
+    def _match(self, blobs: list[_Blob]) -> Array:
+        """(tracks, blobs) bool: which belong together. Tracks that turn out to be pieces of one thing become one."""
+        tracked = np.array([track.box for track in self._tracks]).reshape(-1, 4)
+        visible = np.array([box_of(blob.part.box) for blob in blobs])
+        of_larger, of_smaller = overlaps(intersection(tracked, self._region), visible)
+        same, inside = of_larger > SAME, of_smaller > INSIDE
+        # The boxes of neighbours can overlap, so two things that each have their own match are not linked.
+        both_have_a_match = np.outer(same.any(1), same.any(0))
+        matches = same | (inside & ~both_have_a_match)
+
+        may_be_a_piece = np.array([not (track.confirmed or track.done) for track in self._tracks], bool)
+        claims = matches & may_be_a_piece[:, None]
+        is_duplicate = (claims & (claims.cumsum(0) > 1)).any(1)  # an earlier piece has claimed the same blob
+        self._tracks = [track for track, duplicate in zip(self._tracks, is_duplicate, strict=True) if not duplicate]
+        return np.asarray(matches[~is_duplicate])
+
+    def _update_track(self, track: Track, blobs: list[_Blob], is_shared: bool) -> None:
+        """`is_shared` says that another track matches one of these blobs too."""
+        track.frames_seen += 1
+        track.missing = Streak()
+        largest, *others = sorted(blobs, key=lambda blob: -blob.part.area)
+        touches_another = is_shared or (track.confirmed and largest.part.area > self._max_area)
+        in_pieces = largest.part.area < self._min_area and (others or (track.confirmed and largest.part.whole))
+        if touches_another:
+            track.problem = TOUCHING
+            if track.part:
+                track.part = replace(track.part, x_mm=largest.part.x_mm)  # it has travelled on
+        elif in_pieces:
+            if not track.confirmed:
+                box = union(np.array([blob.box for blob in blobs]))
+                track.move_to(box, centres(box), largest.elapsed_s)
+        else:
+            for blob in others:
+                if blob.part.area >= self._min_area:  # parts that touched have come apart
+                    track.previous = None
+                    split_off = replace(track)
+                    self._tracks.append(split_off)
+                    self._place(split_off, blob)
+            self._place(track, largest)
+
+    def _start_track(self, blob: _Blob) -> None:
+        seen_entering = not (blob.part.whole or self._was_blind)
+        track = Track(blob.box, blob.centre, blob.centre if seen_entering else None, frames_seen=1)
+        self._tracks.append(track)
+        self._place(track, blob)
+
+    def _place(self, track: Track, blob: _Blob) -> None:
+        track.move_to(blob.box, blob.centre, blob.elapsed_s)
+        track.part = blob.part
+        if not blob.part.whole:
+            track.current, track.problem = None, CUT_OFF
+            return
+        track.current = Sighting(blob.frame, blob.part)
+        if self._min_area <= blob.part.area <= self._max_area:
+            track.confirmed = True
+            self._part_sides = sides(blob.box)
+
+    def _unclipped_box(self, part: Part) -> Array:
+        """The box that a part would have if all of it were in view."""
+        box = box_of(part.box)
+        if part.whole:
+            return box
+        whole_sides = sides(box).max() if self._part_sides is None else self._part_sides
+        hidden = np.maximum(whole_sides - sides(box), 0)
+        at_edge = np.abs(box - self._region) <= EDGE_PX
+        return np.asarray(box + np.where(at_edge, np.concatenate([-hidden, hidden]), 0))
+
+    def _should_be_in_view(self, track: Track) -> bool:
+        """A judged part that is mostly out of view is not missed, so it is known again if the belt creeps back."""
+        # In plain floats: numpy takes ten times as long over one box.
+        left, top, right, bottom = track.box.tolist()
+        region_left, region_top, region_right, region_bottom = self._region.tolist()
+        x, y = (self._travel.step * self._unseen_frames).tolist()
+        width_in_view = max(min(right + x, region_right) - max(left + x, region_left), 0)
+        height_in_view = max(min(bottom + y, region_bottom) - max(top + y, region_top), 0)
+        min_area = (right - left) * (bottom - top) / 2 if track.done else 0
+        return bool(width_in_view * height_in_view > min_area)
+
+    def _pending(self) -> list[Track]:
+        """The tracks that have had no verdict, foremost first."""
+        pending = [track for track in self._tracks if not track.done]
+        heading = self._travel.heading
+        return pending if heading is None else sorted(pending, key=lambda track: -track.centre @ heading)
+
+    def _due(self) -> Due:
+        due: Due = []
+        for track in self._pending():
+            if decision := track.decide(self._spot, self._travel.heading, self._travel.step, self._unseen_frames):
+                track.done = True
+                due.append(decision)
+        return due
+
+    def _drop_lost_tracks(self) -> Due:
+        """Returns a fault for each part that vanished before its verdict."""
+        vanished = [track for track in self._tracks if track.has_vanished]
+        self._tracks = [track for track in self._tracks if not self._is_lost(track)]
+        if not self._tracks:
+            self._unseen_frames = 0
+        return [track.located(MISSED) for track in vanished if not track.done and track.previous and track.is_a_part]
+
+    def _is_lost(self, track: Track) -> bool:
+        is_far = math.dist(track.centre, centres(self._region)) >= MAX_DISTANCE * self._travel.diagonal_px
+        # What was too small for a part, and is gone, has joined the rest of one.
+        was_a_piece = not track.confirmed and track.previous is not None and track.previous.part.area < self._min_area
+        return is_far or track.has_vanished or (was_a_piece and track.missing.frames >= MIN_EVIDENCE_FRAMES)
