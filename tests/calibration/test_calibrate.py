@@ -1,18 +1,22 @@
 from dataclasses import replace
 from unittest.mock import Mock
 
+import cv2
 import numpy as np
 import pytest
 
-from depthgate.calibration.calibrate import Options, _fit_check, calibrate
+from depthgate.calibration.calibrate import Options, calibrate, cross_fit
 from depthgate.calibration.datasets import read_frames, read_samples
 from depthgate.calibration.gather import Example, gather
 from depthgate.calibration.progress import silent
 from depthgate.calibration.samples import Samples
 from depthgate.models.errors import InputError
+from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
 from depthgate.models.runtimes import prime_cache
 from depthgate.models.verdict import Verdict
+
+from station_rig import short_training
 
 
 def stopped_by(calibration, folder):
@@ -57,22 +61,33 @@ def test_bad_parts_among_the_good_are_named_and_can_be_put_back(cookie_set, phot
 def test_frames_of_a_part_that_travels_or_rests_count_once(cookie_calibration, photo):
     travels = [photo(("cookie", "good", x_mm, 4, 0), seed=1) for x_mm in (-40, -25, -10, -10, 5, 20)]
     others = [photo(("cookie", "good", 0, 0, 0), seed=seed) for seed in (2, 3)]
-    examples, _, empty = gather(cookie_calibration.recipe.view, [*travels, photo(), *others], silent)
-    assert (len({example.same_as for example in examples}), empty) == (3, 1)
+    gathered = gather(cookie_calibration.recipe.view, [*travels, photo(), *others], silent)
+    assert (len({example.same_as for example in gathered.examples}), gathered.without_part) == (3, 1)
 
 
-def test_every_good_part_has_an_unseen_score_under_the_threshold(cookie_calibration):
+def test_every_good_part_has_an_unseen_score_and_nearly_all_lie_under_the_threshold(cookie_calibration):
     [spec] = cookie_calibration.recipe.checks
     assert len(spec.unseen_scores) == 40
-    assert spec.unseen_scores.max() < spec.threshold < spec.golden_scores.max()
+    assert np.sort(spec.unseen_scores)[-2] < spec.threshold < spec.golden_scores.max()
 
 
-def test_two_unseen_scores_far_apart_still_give_a_threshold(cookie_calibration):
+def test_of_two_unseen_scores_far_apart_neither_is_the_odd_one(cookie_calibration):
     examples = [Example(index, f"{index}.png", None, cookie_calibration.crops[0], index) for index in range(5)]
     fit = Mock(**{"unseen_scores.return_value": np.array([0.1, 2, np.nan, np.nan, np.nan])})  # as prn's of five parts
-    _fit_check(fit, examples, Options())
-    _, threshold, unseen, _ = fit.final().spec.call_args.args
-    assert (len(unseen), threshold > 2) == (2, True)
+    unseen = cross_fit(fit, examples, ())
+    assert (unseen.by_part.tolist(), unseen.odd) == ([0.1, 2], [])
+
+
+def test_good_parts_that_hide_gross_marks_are_refused():
+    def patchwork(seed):
+        rng, picture = np.random.default_rng(seed), np.full((84, 84, 3), 150, np.uint8)
+        for _ in range(2 + seed % 9):
+            colour = rng.choice([(75, 75, 75), (195, 150, 105), (38, 38, 38), (97, 75, 52)]).tolist()
+            cv2.circle(picture, rng.integers(84, size=2).tolist(), int(rng.integers(6, 20)), colour, -1, cv2.LINE_AA)
+        return Frame(picture, origin=f"{seed}.png")
+
+    with short_training(), pytest.raises(InputError, match="would pass a spot or a colour shift a third of the part"):
+        calibrate(Samples([patchwork(seed) for seed in range(30)]), Options(size="tiny", resolution=56))
 
 
 def test_too_few_parts_are_refused(cookie_set):

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from depthgate.calibration.threshold import Expectation, far_out, threshold_for, upper_bound
+from depthgate.calibration.threshold import Expectation, far_out, rate_for, threshold_for, upper_bound, with_headroom
 
 SCORES = {
     "normal": lambda rng, size: rng.normal(3, 0.5, size),
@@ -21,13 +21,24 @@ def test_fresh_good_parts_are_stopped_at_about_the_rate_asked_for(shape, parts, 
     thresholds = [threshold_for(SCORES[shape](rng, parts), rate) for _ in range(300)]
     stopped = 1 - np.searchsorted(fresh, thresholds).mean() / len(fresh)
     most_stopped, most_above = (1.4, 1.1) if parts > 100 else (2, 1.35)  # with few parts it is only an estimate
-    assert stopped < most_stopped * rate
+    assert stopped < most_stopped * rate_for(rate, parts)
     assert np.median(thresholds) < most_above * np.quantile(fresh, 1 - rate)  # or defects escape for nothing
 
 
-@given(st.lists(st.floats(0.1, 50), min_size=3, max_size=90))
-def test_with_too_few_parts_the_threshold_stays_above_them_all(scores):
-    assert max(scores) < threshold_for(np.array(scores), 0.01) < np.inf
+@pytest.mark.parametrize("parts", [10, 31, 130])
+def test_one_odd_good_part_does_not_set_the_threshold(parts):
+    scores = SCORES["lognormal"](np.random.default_rng(0), parts)
+    assert threshold_for(np.append(scores, 5 * scores.max()), 0.01) < 1.3 * threshold_for(scores, 0.01)
+
+
+def test_few_parts_err_towards_scrap():
+    assert [rate_for(0.01, parts) for parts in (3, 10, 30, 60, 500)] == pytest.approx([0.08, 0.06, 0.02, 0.01, 0.01])
+
+
+def test_headroom_is_for_few_parts_and_ends_under_small_made_marks():
+    assert with_headroom(2, 100, small_mark_score=9) == 2
+    assert with_headroom(2, 10, small_mark_score=1) == 2
+    assert 2 < with_headroom(2, 10, small_mark_score=3) < 3 < with_headroom(2, 10, small_mark_score=9) < 4
 
 
 @given(st.lists(st.floats(0.1, 50), min_size=3, max_size=200), st.floats(0.001, 0.2))

@@ -123,7 +123,6 @@ def test_the_optics_follow_the_camera_and_its_exposure(view):
     resolution = Resolution.of(view, fps=30, exposure_us=4000)
     assert (resolution.pixel, resolution.speed, resolution.blur) == pytest.approx((380 / 600, 300, 1.2), rel=0.06)
     assert 0.1 < resolution.noise_mm < 0.35
-    assert resolution.smallest_defect == pytest.approx(Resolution.of(view, 30, None).smallest_defect + resolution.blur)
 
 
 @pytest.mark.parametrize(

@@ -76,10 +76,14 @@ def test_good_parts_that_vary_in_size_do_not_meet_the_gross_limits():
 
     def parts(count):
         sizes = np.exp(rng.normal(0, 0.1, count))
-        return [Part(0, 0, 1, Window(0, 0, 1, 1), area=size**2, height_mm=size, volume_mm3=size**3) for size in sizes]
+        box = Window(0, 0, 1, 1)
+        return [
+            (Part(0, 0, 1, box, area=size**2, height_mm=size, volume_mm3=size**3), {"length": size}) for size in sizes
+        ]
 
     fresh = parts(300)
-    stopped = [bool(limits.breach(part)) for limits in map(fit_limits, map(parts, [30] * 30)) for part in fresh]
+    learned = [fit_limits(parts(30)) for _ in range(30)]
+    stopped = [bool(limits.breach(part) or limits.breach_of(size)) for limits in learned for part, size in fresh]
     assert np.mean(stopped) < 0.002
 
 

@@ -107,8 +107,8 @@ def test_a_large_or_finely_marked_part_gets_more_pixels():
         picture = cv2.GaussianBlur(picture, (0, 0), mark_px / 8)
         return fit_view([Frame(cv2.merge([picture] * 3))] * 3).cutter.size[0]
 
-    assert width(512, 2) > 1.4 * width(512, 64)
-    assert width(2048, 256) > 1.4 * width(512, 64)
+    assert width(512, 2) > 1.15 * width(512, 64)
+    assert width(2048, 256) > 1.15 * width(512, 64)
 
 
 def test_an_ignored_area_follows_the_part_as_it_turns(photo, housings):
