@@ -1,7 +1,7 @@
 """Accuracy and time on photographs, with default settings, beside anomalib's models in OpenVINO.
 
-Each SET is a tree with train/good and test/. anomalib is no dependency of depthgate, so the peers need an environment of
-their own:
+Each SET is a tree with train/good and test/. anomalib is no dependency of depthgate, so the peers need an environment
+of their own:
 
     python3 -m venv /tmp/beside
     /tmp/beside/bin/pip install . 'anomalib==2.7.*' openvino

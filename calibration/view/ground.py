@@ -10,7 +10,7 @@ from depthgate.models.arrays import Array
 from depthgate.models.geometry.optics import CoarseGrid, Optics
 from depthgate.models.geometry.parts import Part
 from depthgate.models.scenes.belt import Belt
-from depthgate.models.scenes.ground import PALETTE_BINS, Ground, largest_channel, palette_bins
+from depthgate.models.scenes.ground import PALETTE_BINS, Ground, largest_channel, mark_contrast, palette_bins
 
 from .belt import SIGMAS, find_parts
 from .cleats import find_cleats
@@ -63,6 +63,15 @@ def detail_share(scene_fit: SceneFit, good: Sequence[CoarseGrid]) -> float:
             detail = np.square(picture - cv2.GaussianBlur(picture, (0, 0), 2)).sum(2)
             shares.append(detail[_covered(scene_fit.optics, parts, detail.shape, 3)].sum() / (detail.sum() + 1e-6))
     return float(np.median(shares))
+
+
+def ground_grain(scene_fit: SceneFit, good: Sequence[CoarseGrid]) -> float:
+    """The grey levels by which a usual cell of the ground stands out from those around it."""
+    grains = []
+    for picture, parts in zip(_smoothed(good), scene_fit.parts, strict=True):
+        bare = ~_covered(scene_fit.optics, parts, picture.shape, 3)
+        grains.append(np.median(mark_contrast(picture, bare)[bare]) if bare.any() else 0)
+    return float(np.median(grains))
 
 
 def _smoothed(coarse_grids: Sequence[CoarseGrid]) -> Array:

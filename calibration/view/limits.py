@@ -35,7 +35,9 @@ def fit_limits(measured: Sequence[Measured], vouched_for: Sequence[Measured] = (
         del fine["elongation_px"]  # under an ordinary lens it changes with the part's place in the view
     usual_share = float(np.median([part.depth_share for part in parts]))
     least_share = min([0.65 * usual_share, *(0.9 * part.depth_share for part in vouched)])
-    return Limits(gross("area", 0.3), gross("height_mm", 0.4), gross("volume_mm3", 0.5), least_share, fine)
+    # Soft shadows add to an area that was found by colour, by more at some angles than at others.
+    area_tolerance = 0.3 if any(part.height_mm for part in parts) else 0.6
+    return Limits(gross("area", area_tolerance), gross("height_mm", 0.4), gross("volume_mm3", 0.5), least_share, fine)
 
 
 def _gross_bounds(values: Array, min_tolerance: float) -> tuple[float, float]:

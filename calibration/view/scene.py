@@ -14,7 +14,7 @@ from depthgate.models.scenes.surface import Surface
 from ..options import NestChoice
 from .belt import by_height
 from .fixture import find_fixture
-from .ground import by_colour, detail_share, with_mark_limits
+from .ground import by_colour, detail_share, ground_grain, with_mark_limits
 from .plane import planes
 from .scene_fit import SceneFit, spread
 
@@ -22,6 +22,8 @@ WHOLE_REGION = "region"  # as a kind of scene: one still picture, inspected whol
 CELLS = 160  # along a glance's longer side
 MIN_STILL_SHARE = 0.08  # of the region; a smaller thing that never moves is more likely a logo than a part
 MIN_DETAIL_SHARE = 0.5
+PRODUCE_SPREAD = 0.04  # of their area
+MAX_PLAIN_GRAIN = 4.0  # grey levels
 MAX_PARTS = 24  # in view; more are the pattern of a surface
 TILE_PX, OVERLAP_PX, MAX_TILES_ACROSS = 280, 32, 4
 
@@ -157,7 +159,8 @@ def _wanders(scene_fit: SceneFit) -> bool:
 def _holds_the_material(scene_fit: SceneFit, good: Sequence[CoarseGrid]) -> bool:
     """Whether what was found by colour alone is the part, and not a logo, a bore or the grain of a larger one.
 
-    It has to be in nearly every frame. Then it must hold most of the picture's detail, or else lie loose.
+    It has to be in nearly every frame. Then it must lie loose. Or else it must hold most of the picture's detail, and
+    either vary in size as no print or bore does, or lie on a ground so plain that any mark on it will show.
     """
     areas = np.array([part.area_px for part in scene_fit.largest])
     # The specks of a grain are in nearly every frame too, but they are tiny, and of any size.
@@ -165,4 +168,6 @@ def _holds_the_material(scene_fit: SceneFit, good: Sequence[CoarseGrid]) -> bool
         return False
     if _wanders(scene_fit):
         return True
-    return _share(scene_fit) > MIN_STILL_SHARE and detail_share(scene_fit, good) > MIN_DETAIL_SHARE
+    if _share(scene_fit) < MIN_STILL_SHARE or detail_share(scene_fit, good) < MIN_DETAIL_SHARE:
+        return False
+    return spread(areas) > PRODUCE_SPREAD * scene_fit.part_px or ground_grain(scene_fit, good) < MAX_PLAIN_GRAIN

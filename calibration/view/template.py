@@ -41,7 +41,7 @@ def fit_template(cutter: Cutter, patches: Sequence[Patch], parts: Sequence[Part]
     # What differs among good parts, such as the colour of a variant, must not pull the pose.
     steadiness = 1 / (1 + aligned.var(0).max(2, keepdims=True) / STEADY**2)
     template, aligned = _settled(replace(template, weight=template.weight * steadiness), thumbnails)
-    return _stretching(template, aligned, thumbnails)
+    return _stretching(template, aligned, thumbnails, _size_range(patches, parts))
 
 
 def angle_of(pose: Array) -> float:
@@ -58,13 +58,24 @@ def _long_axis(hull: Array) -> float:
     return float(np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"]) / 2)
 
 
-def _stretching(template: Template, aligned: Array, thumbnails: Sequence[Array]) -> Template:
-    """With as much stretch as good parts needed, if that fits them much closer."""
-    stretched, closer = _settled(replace(template, stretch=MAX_STRETCH), thumbnails)
+def _size_range(patches: Sequence[Patch], parts: Sequence[Part]) -> float:
+    """The share by which nine parts in ten differ from the usual length."""
+    hulls = (in_part(corners(part), patch, np.eye(3)) for part, patch in zip(parts, patches, strict=True))
+    lengths = np.array([cv2.minEnclosingCircle(hull.astype(np.float32))[1] for hull in hulls])
+    return float(np.quantile(np.abs(lengths / np.median(lengths) - 1), 0.9))
+
+
+def _stretching(template: Template, aligned: Array, thumbnails: Sequence[Array], size_range: float) -> Template:
+    """With as much stretch as good parts needed, if that fits them much closer.
+
+    Their outlines bound it, since a darker variant also fits closer when it is made larger.
+    """
+    most = float(np.clip(2.5 * size_range, MIN_STRETCH, MAX_STRETCH))
+    stretched, closer = _settled(replace(template, stretch=most), thumbnails)
     if _misfit(stretched, closer) > 0.8 * _misfit(template, aligned):
         return replace(template, stretch=MIN_STRETCH)
     needed = [np.abs(np.linalg.svd(stretched.pose_of(thumbnail)[:2, :2])[1] - 1).max() for thumbnail in thumbnails]
-    return replace(stretched, stretch=float(np.clip(2 * np.quantile(needed, 0.9), MIN_STRETCH, MAX_STRETCH)))
+    return replace(stretched, stretch=float(np.clip(2 * np.quantile(needed, 0.9), MIN_STRETCH, most)))
 
 
 def _misfit(template: Template, aligned: Array) -> float:

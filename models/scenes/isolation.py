@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..geometry.crop import Colours, Patch
-from .ground import DARK_LEVEL, GAIN_RANGE, line_colours
+from .ground import GAIN_RANGE, line_colours
 
 SPARSE = np.s_[::4, ::4]
 MIN_COLOUR_TOLERANCE = 16  # grey levels within which a pixel is the belt's colour, however even the belt is
@@ -167,6 +167,6 @@ def _light_correction(belt_colour: Array, part_colour: Array, usual: Colours) ->
     """
     if usual.belt is None or usual.part is None:
         return np.ones(3)
-    of_belt = np.clip((np.array(usual.belt) + DARK_LEVEL / 4) / (belt_colour + DARK_LEVEL / 4), *GAIN_RANGE)
+    of_belt = np.clip((np.array(usual.belt) + 0.5) / (belt_colour + 0.5), *GAIN_RANGE)
     of_part = (np.array(usual.part) + 1) / (part_colour + 1)
     return np.asarray(np.clip(of_part, np.minimum(of_belt, 1), np.maximum(of_belt, 1)))
