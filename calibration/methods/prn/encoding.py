@@ -1,4 +1,4 @@
-"""Putting parts through the frozen half of the graph, many at a time."""
+"""Putting parts through the frozen half of the graph, for a fit."""
 
 from dataclasses import dataclass
 
@@ -13,55 +13,60 @@ from depthgate.models.geometry.crop import Crop
 from depthgate.models.methods.layers.encoder import PRETRAINED
 from depthgate.models.methods.prn.check import PrnCheck
 from depthgate.models.methods.prn.features import RESNET, Encoded, Residuals
-from depthgate.models.methods.prn.network import Evidence, Prn
+from depthgate.models.methods.prn.network import Prn, SegmenterInput
 
 from ..training import one_thread_each
-from .real import Marked
-from .train import Sample, best_device, quickly
+from .real import MaskedCrop
+from .training import TrainingSample, best_device, mixed_precision
 
 
 @dataclass(frozen=True, eq=False)
-class Encoding:
+class PartEncoder:
     check: PrnCheck
     graph: Prn
     device: torch.device
 
     @classmethod
-    def pretrained(cls, check: PrnCheck, tokens: Array) -> "Encoding":
+    def pretrained(cls, check: PrnCheck, tokens: Array) -> "PartEncoder":
         torch.manual_seed(0)
         with one_thread_each():
-            graph, device = Prn(check.settings).eval(), best_device()
+            graph = Prn(check.settings).eval()
             try:
                 graph.features.load_pretrained(torch.from_numpy(tokens))
             except (OSError, RuntimeError) as error:
                 needs = f"timm/{PRETRAINED} and timm/{RESNET} from huggingface.co once"
                 raise InputError(f"prn needs {needs}: {first_line(error)}") from None
+        device = best_device()
         return cls(check, graph.to(device), device)
 
-    def encoded(self, part: Crop | Marked, narrow: bool = True) -> Encoded:
-        features, inputs = self.graph.features, self._inputs(part)
-        pictures = features.pictures(*inputs)  # the relief is a small difference of blurs, and needs every bit
-        with quickly(self.device):
+    def encode(self, part: Crop | MaskedCrop, narrow: bool = True) -> Encoded:
+        features = self.graph.features
+        inputs = self._inputs(part)
+        pictures = features.pictures(*inputs)  # the relief is a small difference of blurs, and needs full precision
+        with mixed_precision(self.device):
             maps, tokens = features.encode(pictures)
-        encoded = Encoded([one.float() for one in maps], tokens.float())
+        encoded = Encoded([of_scale.float() for of_scale in maps], tokens.float())
         return features.narrowed(encoded, pictures, inputs[-1]) if narrow else encoded
 
-    def to_remember(self, crop: Crop) -> Encoded:
-        maps, tokens = self.encoded(crop)
-        return Encoded([one.half().cpu() for one in maps], tokens.half().cpu())
+    def encode_to_keep(self, crop: Crop) -> Encoded:
+        """In half precision and on the CPU, as hundreds are held at once."""
+        maps, tokens = self.encode(crop)
+        return Encoded([of_scale.half().cpu() for of_scale in maps], tokens.half().cpu())
 
-    def sample(self, part: Marked, remembered: Residuals) -> Sample:
-        evidence = self.graph.evidence(self.encoded(part), remembered)
-        kept = ([one.to("cpu", torch.bfloat16, memory_format=torch.channels_last) for one in own] for own in evidence)
+    def training_sample(self, part: MaskedCrop, residuals: Residuals) -> TrainingSample:
+        def compact(tensors: list[Tensor]) -> list[Tensor]:
+            return [tensor.to("cpu", torch.bfloat16, memory_format=torch.channels_last) for tensor in tensors]
+
+        inputs = self.graph.segmenter_input(self.encode(part), residuals)
         rows, columns = self.check.settings.grid(0)
         mask = cv2.resize(part.mask, (2 * columns, 2 * rows), interpolation=cv2.INTER_AREA)
-        return Evidence(*kept), torch.from_numpy(mask)[None, None].bfloat16()
+        return SegmenterInput(*map(compact, inputs)), torch.from_numpy(mask)[None, None].bfloat16()
 
-    def outputs(self, crop: Crop, remembered: Residuals) -> tuple[Array, ...]:
-        """The graph's, in full precision, were these its prototypes."""
-        evidence = self.graph.evidence(self.graph.features(*self._inputs(crop)), remembered)
-        return tuple(one[0].cpu().numpy() for one in (self.graph.segmenter(evidence), *evidence.distances))
+    def outputs(self, crop: Crop, residuals: Residuals) -> tuple[Array, ...]:
+        """What the graph would give with these prototypes, in full precision."""
+        inputs = self.graph.segmenter_input(self.graph.features(*self._inputs(crop)), residuals)
+        return tuple(output[0].cpu().numpy() for output in (self.graph.segmenter(inputs), *inputs.distances))
 
-    def _inputs(self, part: Crop | Marked) -> list[Tensor]:
+    def _inputs(self, part: Crop | MaskedCrop) -> list[Tensor]:
         crop = Crop(part.colour, part.shape, np.eye(3))
-        return [torch.from_numpy(one)[None].to(self.device) for one in self.check.prepare(crop)]
+        return [torch.from_numpy(array)[None].to(self.device) for array in self.check.prepare(crop)]

@@ -15,8 +15,11 @@ from ..pictures import TOKEN
 from .check import Settings
 
 RESNET = "resnet18.a1_in1k"
-ENCODED, NARROWED = (64, 128, WIDTH), (20, 48, 128)  # channels of each modality at each scale
-SOFTNESS = 0.02  # prototypes this nearly as close, in mean squares, share in being the nearest
+# Channels of each modality at each scale: as the encoders give them, and their principal components that are kept.
+ENCODED_WIDTHS, NARROWED_WIDTHS = (64, 128, WIDTH), (20, 48, 128)
+# The finest scale also has the pictures and the missing depth, brought to about the spread of the other channels.
+PICTURE_GAIN, MISSING_GAIN = 6, 4
+SOFTNESS = 0.02  # a prototype whose mean square distance is within about this of the nearest is blended with it
 
 
 class Encoded(NamedTuple):
@@ -26,8 +29,10 @@ class Encoded(NamedTuple):
 
 def channels(settings: Settings) -> list[int]:
     """Of the features at each scale. The finest also has the pictures themselves, and the missing depth."""
-    fine, middle, coarse = (width * len(settings.modalities) for width in NARROWED)
-    return [fine + 3 * len(settings.modalities) + settings.depth, middle, coarse]
+    fine, middle, coarse = (width * len(settings.modalities) for width in NARROWED_WIDTHS)
+    of_pictures = 3 * len(settings.modalities)
+    of_missing_depth = 1 if settings.depth else 0
+    return [fine + of_pictures + of_missing_depth, middle, coarse]
 
 
 class ResNet(nn.Module):
@@ -47,7 +52,8 @@ class ResNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.layers = nn.ModuleList(
-            nn.Conv2d(given, made, kernel, stride, kernel // 2) for _, given, made, kernel, stride in self.LAYERS
+            nn.Conv2d(in_width, out_width, kernel, stride, kernel // 2)
+            for _, in_width, out_width, kernel, stride in self.LAYERS
         )
         self.register_buffer("mean", torch.tensor(MEAN)[:, None, None], persistent=False)
         self.register_buffer("std", torch.tensor(STD)[:, None, None], persistent=False)
@@ -56,8 +62,8 @@ class ResNet(nn.Module):
         """(N, 3, H, W) from 0 to 1 -> (N, 64, H/4, W/4) and (N, 128, H/8, W/8)."""
         stem, *first_stage, down, across, shortcut = self.layers
         fine = max_pool2d(stem((pictures - self.mean) / self.std).relu(), 3, 2, 1)
-        for one, two in zip(first_stage[::2], first_stage[1::2], strict=True):
-            fine = (two(one(fine).relu()) + fine).relu()
+        for first, second in zip(first_stage[::2], first_stage[1::2], strict=True):
+            fine = (second(first(fine).relu()) + fine).relu()
         return fine, (across(down(fine).relu()) + shortcut(fine)).relu()
 
     def load_pretrained(self) -> None:
@@ -74,11 +80,14 @@ class Features(nn.Module):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.settings, count = settings, len(settings.modalities)
-        self.resnet, self.encoder = ResNet(), Encoder(settings.blocks, settings.tokens)
+        count = len(settings.modalities)
+        self.settings = settings
+        self.resnet = ResNet()
+        self.encoder = Encoder(settings.blocks, settings.tokens)
         self.relief = Relief(settings.size, settings.noise)
         self.narrow = nn.ModuleList(
-            nn.Conv2d(count * wide, count * narrow, 1) for wide, narrow in zip(ENCODED, NARROWED, strict=True)
+            nn.Conv2d(count * wide, count * narrow, 1)
+            for wide, narrow in zip(ENCODED_WIDTHS, NARROWED_WIDTHS, strict=True)
         )
         # Each square's token, or one past the last for a square that is off the part.
         self.register_buffer("token_at", torch.zeros([side // TOKEN for side in settings.size[::-1]], dtype=torch.long))
@@ -90,39 +99,42 @@ class Features(nn.Module):
 
     def pictures(self, *inputs: Tensor) -> Tensor:
         """(N * modalities, H, W, 3)"""
-        seen = [inputs[0]] * self.settings.colour
+        seen = [inputs[0]] if self.settings.colour else []
         if self.settings.depth:
             seen.append(self.relief(inputs[-1][:, :1]))
         return torch.stack(seen, 1).flatten(0, 1)
 
     def encode(self, pictures: Tensor) -> Encoded:
-        count, (rows, columns) = len(self.settings.modalities), self.settings.grid(0)
-        maps = self.resnet(resized(pictures.permute(0, 3, 1, 2), (4 * rows, 4 * columns)))
+        """At the encoders' full widths, with the modalities side by side in the channels."""
+        count = len(self.settings.modalities)
+        rows, columns = self.settings.grid(0)
+        stages = self.resnet(resized(pictures.permute(0, 3, 1, 2), (4 * rows, 4 * columns)))
         tokens = self.encoder(pictures).reshape(-1, count, self.settings.tokens, WIDTH)
-        joined = [one.reshape(-1, count * one.shape[1], *one.shape[2:]) for one in maps]
-        return Encoded([*joined, self.laid(tokens.transpose(2, 3).flatten(1, 2))], tokens)
+        joined = [stage.reshape(-1, count * stage.shape[1], *stage.shape[2:]) for stage in stages]
+        return Encoded([*joined, self.on_grid(tokens.transpose(2, 3).flatten(1, 2))], tokens)
 
     def narrowed(self, encoded: Encoded, pictures: Tensor, last_input: Tensor) -> Encoded:
-        fine, middle, coarse = (layer(one) for layer, one in zip(self.narrow, encoded.maps, strict=True))
-        plain = [avg_pool2d(pictures.permute(0, 3, 1, 2), 2).reshape(len(fine), -1, *self._half) * 6 - 3]
+        """The principal components of each scale. With depth, `last_input` is the shape."""
+        fine, middle, coarse = (layer(maps) for layer, maps in zip(self.narrow, encoded.maps, strict=True))
+        width, height = self.settings.size
+        halved = avg_pool2d(pictures.permute(0, 3, 1, 2), 2).reshape(len(fine), -1, height // 2, width // 2)
+        raw = [halved * PICTURE_GAIN - PICTURE_GAIN / 2]
         if self.settings.depth:
-            plain.append(last_input[:, 1:] * 4)
-        fine = torch.cat([fine, resized(torch.cat(plain, 1), self.settings.grid(0))], 1)
+            raw.append(last_input[:, 1:] * MISSING_GAIN)
+        fine = torch.cat([fine, resized(torch.cat(raw, 1), self.settings.grid(0))], 1)
         return Encoded([fine, middle, resized(coarse, self.settings.grid(2))], encoded.tokens)
 
-    def laid(self, values: Tensor) -> Tensor:
+    def on_grid(self, values: Tensor) -> Tensor:
         """(N, C, T) -> (N, C, H / TOKEN, W / TOKEN), and 0 off the part."""
-        return torch.unflatten(pad(values, (0, 1)).index_select(2, self.token_at.flatten()), 2, self.token_at.shape)
-
-    @property
-    def _half(self) -> tuple[int, int]:
-        return self.settings.size[1] // 2, self.settings.size[0] // 2
+        by_square = pad(values, (0, 1)).index_select(2, self.token_at.flatten())
+        return torch.unflatten(by_square, 2, self.token_at.shape)
 
     def load_pretrained(self, chosen: Tensor) -> None:
         """`chosen` (rows, columns) marks the tokens."""
         self.resnet.load_pretrained()
         self.encoder.load_pretrained(chosen)
-        self.token_at.fill_(self.settings.tokens)[chosen] = torch.arange(self.settings.tokens)
+        self.token_at.fill_(self.settings.tokens)
+        self.token_at[chosen] = torch.arange(self.settings.tokens)
 
 
 class Prototypes(nn.Module):
@@ -143,10 +155,12 @@ class Prototypes(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """The element-wise distance to the nearest. A near tie is blended, or rounding could make a score jump."""
-        apart, root = ((features - self.usual) * self.gain).flatten(1), self.maps.shape[1] ** 0.5
-        nearness = (apart / root) @ self.maps.T - self.halves
-        nearest = ((nearness * (2 / SOFTNESS)).softmax(1) * root) @ self.maps
-        return torch.log((apart - nearest).abs() + 1).reshape(features.shape)
+        standard = ((features - self.usual) * self.gain).flatten(1)
+        root_length = self.maps.shape[1] ** 0.5
+        nearness = (standard / root_length) @ self.maps.T - self.halves
+        shares = (nearness * (2 / SOFTNESS)).softmax(1)
+        nearest = (shares * root_length) @ self.maps
+        return torch.log((standard - nearest).abs() + 1).reshape(features.shape)
 
 
 class Residuals(nn.Module):

@@ -8,9 +8,9 @@ from PIL import Image
 
 from depthgate.calibration.datasets import Case
 from depthgate.calibration.methods.prn.extended import extend
-from depthgate.calibration.methods.prn.made import Maker, inside_of
 from depthgate.calibration.methods.prn.method import DEFECT_KINDS
-from depthgate.calibration.methods.prn.real import CutOut, Marked, real_defects
+from depthgate.calibration.methods.prn.real import CutOut, MaskedCrop, real_defects
+from depthgate.calibration.methods.prn.synthetic import DefectSynthesiser, inside_of
 from depthgate.calibration.methods.prn.textures import Textures
 from depthgate.models.errors import InputError
 
@@ -21,7 +21,7 @@ def real(fit_input):
 
 
 def test_a_mask_follows_its_part_into_the_crop(fit_input, real):
-    hole = real.wholes[1]
+    hole = real.bad_crops[1]
     area_px = hole.mask.sum() * np.linalg.det(fit_input.crops[0].to_frame)
     assert area_px == pytest.approx(fit_input.bad[1].mask.sum(), rel=0.25)
     assert hole.shape[hole.mask > 0.9, 0].mean() < 0.7 * fit_input.view.cutter.top_mm
@@ -32,16 +32,16 @@ def test_of_several_parts_only_the_marked_one_is_taken(fit_input, photo):
     _, right = fit_input.view.detect(frame).parts
     box = np.zeros(frame.size[::-1], bool)
     box[round(right.y_px) :, round(right.x_px) :][:20, :20] = True
-    [whole] = real_defects(replace(fit_input, bad=[Case(frame, "marked", box)])).wholes
+    [whole] = real_defects(replace(fit_input, bad=[Case(frame, "marked", box)])).bad_crops
     assert_array_equal(whole.colour, fit_input.view.crop(frame, right).colour)
     both = [Case(frame, "marked", one) for one in (box, box[:, ::-1], box)]
-    assert len(real_defects(replace(fit_input, bad=both)).wholes) == 2
+    assert len(real_defects(replace(fit_input, bad=both)).bad_crops) == 2
 
 
 def test_a_part_past_the_gross_limits_gives_its_defect_but_no_sound_material(fit_input):
     view = replace(fit_input.view, limits=replace(fit_input.view.limits, area=(1, 2)))
     real = real_defects(replace(fit_input, view=view))
-    assert (len(real.cut_outs), len(real.wholes)) == (3, 0)
+    assert (len(real.cut_outs), len(real.bad_crops)) == (3, 0)
 
 
 def test_a_frame_without_a_useful_mask_is_named_and_with_no_other_it_is_refused(fit_input):
@@ -65,12 +65,15 @@ def test_earlier_defects_are_kept_and_none_is_doubled(fit_input, real, rejects):
 
 
 @pytest.mark.parametrize("way", DEFECT_KINDS)
-def test_each_way_changes_colour_and_height_inside_the_part_and_marks_it(fit_input, real, way):
-    maker, crop = Maker(fit_input.view, replace(real, wholes=[]), Textures(), [way]), fit_input.crops[0]
+def test_each_way_changes_colour_and_height_inside_the_part_and_marks_it(fit_input, real, kind):
+    synthesiser, crop = (
+        DefectSynthesiser(fit_input.view, replace(real, bad_crops=[]), Textures(), [kind]),
+        fit_input.crops[0],
+    )
     in_colour = in_height = 0
     for seed in range(20):
-        made = maker.make(np.random.default_rng(seed), crop, fit_input.crops[1])
-        plain = replace(maker, ways=[]).make(np.random.default_rng(seed), crop, crop)
+        made = synthesiser.make(np.random.default_rng(seed), crop, fit_input.crops[1])
+        plain = replace(synthesiser, kinds=[]).make(np.random.default_rng(seed), crop, crop)
         marked = made.mask > 0.5
         assert (plain.shape[marked, 0] > 0.5).all()  # mm over the belt
         assert marked.any() or np.array_equal(made.colour, plain.colour)
@@ -83,7 +86,7 @@ def test_a_defect_of_a_rim_goes_to_a_rim_even_in_a_crop_of_another_scale(fit_inp
     def ring(side):
         radius = np.hypot(*np.indices((side, side)) - (side - 1) / 2) / side
         colour = np.select([radius < 0.3, radius < 0.42], [30, 150], 255).astype(np.uint8)
-        return Marked(np.dstack([colour] * 3), None, np.zeros((side, side), np.float32)), radius
+        return MaskedCrop(np.dstack([colour] * 3), None, np.zeros((side, side), np.float32)), radius
 
     chipped, _ = ring(100)
     chipped.colour[46:54, 82:90], chipped.mask[46:54, 82:90] = (255, 0, 0), 1

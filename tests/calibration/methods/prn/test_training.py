@@ -3,11 +3,11 @@ from copy import deepcopy
 import pytest
 import torch
 
-from depthgate.calibration.methods.prn.train import STEPS, Checkpoint, loss_of, train
+from depthgate.calibration.methods.prn.training import EPOCH_STEPS, Checkpoint, loss_of, train
 from depthgate.calibration.progress import silent
 from depthgate.models.methods.prn.check import Settings
 from depthgate.models.methods.prn.features import Prototypes, channels
-from depthgate.models.methods.prn.network import Attention, Evidence, Segmenter
+from depthgate.models.methods.prn.network import Attention, Segmenter, SegmenterInput
 
 SETTINGS = Settings(1, (28, 28), True, False, 1, 1, 4, prototypes=0, memory=0, fusion=False, attention=False)
 
@@ -15,10 +15,10 @@ SETTINGS = Settings(1, (28, 28), True, False, 1, 1, 4, prototypes=0, memory=0, f
 def test_an_interrupted_training_resumes_to_the_same_weights(tmp_path):
     def sample():
         maps = [torch.randn(1, width, *SETTINGS.grid(scale)) for scale, width in enumerate(channels(SETTINGS))]
-        return Evidence(maps, [], []), torch.rand(1, 1, 16, 16).round()
+        return SegmenterInput(maps, [], []), torch.rand(1, 1, 16, 16).round()
 
     def interrupt(stage, done, total):
-        if done == STEPS + 3:
+        if done == EPOCH_STEPS + 3:
             raise KeyboardInterrupt
 
     pool, checkpoint, start = [sample() for _ in range(5)], Checkpoint(tmp_path / "a.training"), Segmenter(SETTINGS)
