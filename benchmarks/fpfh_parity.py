@@ -11,7 +11,7 @@ import time
 import numpy as np
 import open3d
 
-from depthgate.models.methods.bank.features import FOR_HISTOGRAM, FOR_NORMAL
+from depthgate.models.methods.bank.features import HISTOGRAM_NEIGHBOURS, NORMAL_NEIGHBOURS
 from depthgate.models.methods.bank.fpfh import fpfh
 
 MAX_MEAN_ERROR = 0.01  # of a bin; a point's 33 bins sum to 600
@@ -33,9 +33,9 @@ def clouds():
 
 def of_open3d(points):
     cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points))
-    cloud.estimate_normals(open3d.geometry.KDTreeSearchParamKNN(FOR_NORMAL))
+    cloud.estimate_normals(open3d.geometry.KDTreeSearchParamKNN(NORMAL_NEIGHBOURS))
     cloud.orient_normals_to_align_with_direction((0, 0, 1))
-    search = open3d.geometry.KDTreeSearchParamKNN(FOR_HISTOGRAM)
+    search = open3d.geometry.KDTreeSearchParamKNN(HISTOGRAM_NEIGHBOURS)
     return open3d.pipelines.registration.compute_fpfh_feature(cloud, search).data.T
 
 
@@ -49,7 +49,10 @@ def main():
     print("| Cloud | Mean error | Largest | Ours, ms | Open3D, ms |\n|---|---|---|---|---|")
     means = []
     for name, points in clouds():
-        (ours, our_ms), (theirs, their_ms) = timed(fpfh, points, FOR_NORMAL, FOR_HISTOGRAM), timed(of_open3d, points)
+        (ours, our_ms), (theirs, their_ms) = (
+            timed(fpfh, points, NORMAL_NEIGHBOURS, HISTOGRAM_NEIGHBOURS),
+            timed(of_open3d, points),
+        )
         errors = np.abs(ours - theirs)
         means.append(errors.mean())
         print(f"| {name} | {errors.mean():.1e} | {errors.max():.2f} | {our_ms:.0f} | {their_ms:.0f} |")

@@ -25,7 +25,8 @@ def kept_recipe(path: Path, options: dict[str, Any]) -> Recipe | None:
         return None
     recipe = Recipe.read(path)
     for name, wanted in options.items():
-        if (made := recipe.made.options.get(name)) != wanted:
+        made = recipe.made.options.get(name)
+        if made != wanted:
             raise InputError(f"{path}: was made with {name} {made or 'all'}, not {wanted}; use another recipe folder")
     return recipe
 

@@ -1,8 +1,9 @@
 """How well a recipe tells good parts from bad, through the same path that the station takes."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import cv2
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from depthgate.models.inspector import Inspector
     from depthgate.models.recipe import Recipe
 
-EXAMPLES = 6  # of each side, kept for their pictures
+MAX_EXAMPLES = 6  # of the good frames and of the defective ones, kept for their pictures
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Outcome:
     @classmethod
     def of(cls, case: Case, findings: Sequence[Finding]) -> "Outcome":
         worst = max(findings, key=lambda finding: (finding.reason is not Reason.OK, finding.severity))
-        return cls(case.frame.origin, case.kind, worst.reason, worst.detail, max(one.severity for one in findings))
+        rank = max(finding.severity for finding in findings)
+        return cls(case.frame.origin, case.kind, worst.reason, worst.detail, rank)
 
     @property
     def stopped(self) -> bool:
@@ -68,11 +70,20 @@ class Figures:
     @classmethod
     def of(cls, good: Sequence[Outcome], bad: Sequence[Outcome], pixels: PixelCurves | None) -> "Figures":
         escaped = sum(not outcome.stopped for outcome in bad)
-        of_frames = len(bad), escaped, escaped / len(bad) if bad else None, image_auroc(ranks(good), ranks(bad))
+        escape_rate = escaped / len(bad) if bad else None
+        of_frames = cls(len(bad), escaped, escape_rate, image_auroc(ranks(good), ranks(bad)))
         if pixels is None:
-            return cls(*of_frames)
-        aupros = [curve.area(limit) for curve in (pixels.pro, pixels.sampled_pro) for limit in (0.3, 0.01)]
-        return cls(*of_frames, pixels.roc.area(), pixels.average_precision, *aupros)
+            return of_frames
+        pro, sampled_pro = pixels.pro, pixels.sampled_pro
+        return replace(
+            of_frames,
+            pixel_auroc=pixels.roc.area(),
+            pixel_ap=pixels.average_precision,
+            aupro_30=pro.area(0.3),
+            aupro_1=pro.area(0.01),
+            sampled_aupro_30=sampled_pro.area(0.3),
+            sampled_aupro_1=sampled_pro.area(0.01),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +113,7 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """What `evaluate --json` prints."""
+        reasons = Counter(outcome.reason.name.lower() for outcome in self.good if outcome.stopped)
         return {
             "recipe": self.recipe.name,
             "recipe_sha": self.recipe.sha,
@@ -109,7 +121,7 @@ class Evaluation:
             "good_frames": len(self.good),
             "false_rejects": self.false_rejects,
             "false_reject_rate": self.false_reject_rate,
-            "false_reject_reasons": dict(Counter(one.reason.name.lower() for one in self.good if one.stopped)),
+            "false_reject_reasons": dict(reasons),
             **asdict(self.overall),
             "frames_without_mask": self.unmasked,
             "by_kind": {kind: asdict(figures) for kind, figures in self.by_kind.items()},
@@ -118,12 +130,13 @@ class Evaluation:
 
 def evaluate(inspector: "Inspector", cases: Iterable[Case]) -> Evaluation:
     """Inspect every case. `datasets.read_cases` gives them from a folder; a benchmark may make its own."""
-    good, bad = _Side(sign=-1), _Side(sign=1)
+    good, bad = _Results(should_stop=False), _Results(should_stop=True)
     tallies: dict[str, PixelTally] = defaultdict(PixelTally)
     unmasked = 0
     for case in read_ahead(cases):
         example = _inspect(inspector, case)
-        (good if case.kind == GOOD else bad).add(example)
+        results = good if case.kind == GOOD else bad
+        results.add(example)
         if case.kind == GOOD or case.mask is not None:
             _tally(tallies[case.kind], example)
         else:
@@ -151,24 +164,26 @@ def ranks(outcomes: Iterable[Outcome]) -> list[float]:
     return [outcome.rank for outcome in outcomes]
 
 
-class _Side:
+class _Results:
     """The good frames or the defective ones. Only the worst few keep their pixels."""
 
-    def __init__(self, sign: int) -> None:
-        self.sign = sign  # 1 where being stopped is right
+    def __init__(self, should_stop: bool) -> None:
+        self.should_stop = should_stop
         self.outcomes: list[Outcome] = []
         self.worst: list[Example] = []
 
     def add(self, example: Example) -> None:
         self.outcomes.append(example.outcome)
-        self.worst = sorted([*self.worst, example], key=self._merit)[:EXAMPLES]
+        self.worst = sorted([*self.worst, example], key=self._how_right)[:MAX_EXAMPLES]
 
     def by_kind(self) -> dict[str, list[Outcome]]:
         kinds = sorted({outcome.kind for outcome in self.outcomes})
         return {kind: [outcome for outcome in self.outcomes if outcome.kind == kind] for kind in kinds}
 
-    def _merit(self, example: Example) -> tuple[int, float]:
-        return self.sign * example.outcome.stopped, self.sign * example.outcome.rank
+    def _how_right(self, example: Example) -> tuple[bool, float]:
+        """Sorts wrong verdicts before right ones, and then by how far the score is on the right side."""
+        outcome = example.outcome
+        return outcome.stopped == self.should_stop, outcome.rank if self.should_stop else -outcome.rank
 
 
 def _inspect(inspector: "Inspector", case: Case) -> Example:
@@ -181,14 +196,22 @@ def _inspect(inspector: "Inspector", case: Case) -> Example:
 
 def _tally(tally: PixelTally, example: Example) -> None:
     """Only the window around the maps and the mask is drawn. The rest of the frame is sound, and scores 0."""
-    mask, size = example.case.mask, example.case.frame.size
-    corners = [one.map.corners_px for one in example.findings if one.map]
-    if mask is not None:
-        x, y, width, height = cv2.boundingRect(np.asarray(mask, bool).view(np.uint8))
-        corners += [np.array([(x, y), (x + width, y + height)])] * bool(width)
-    points = np.concatenate(corners or [np.zeros((1, 2))])
-    least = np.clip(np.floor(points.min(0)), 0, np.subtract(size, 1)).astype(int)
-    most = np.clip(np.ceil(points.max(0)) + 1, least + 1, size).astype(int)
-    window = Window(*least.tolist(), *(most - least).tolist())
-    scores = frame_map(example.findings, window[2:], window[:2])
-    tally.add(scores, None if mask is None else mask[window.slices()], elsewhere=size[0] * size[1] - scores.size)
+    mask = example.case.mask
+    window = _window_of_interest(example)
+    scores = frame_map(example.findings, (window.width, window.height), (window.x, window.y))
+    elsewhere = math.prod(example.case.frame.size) - scores.size
+    tally.add(scores, None if mask is None else mask[window.slices()], elsewhere)
+
+
+def _window_of_interest(example: Example) -> Window:
+    """The part of the frame that holds the maps and the mask. It has one pixel at least."""
+    corners = [finding.map.corners_px for finding in example.findings if finding.map]
+    if example.case.mask is not None:
+        x, y, width, height = cv2.boundingRect(np.asarray(example.case.mask, bool).view(np.uint8))
+        if width:
+            corners.append(np.array([(x, y), (x + width, y + height)]))
+    points = np.concatenate(corners) if corners else np.zeros((1, 2))
+    size = example.case.frame.size
+    start = np.clip(np.floor(points.min(0)), 0, np.subtract(size, 1)).astype(int)
+    end = np.clip(np.ceil(points.max(0)) + 1, start + 1, size).astype(int)
+    return Window(*start.tolist(), *(end - start).tolist())

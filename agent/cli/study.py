@@ -1,6 +1,5 @@
 """The study command."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,8 +10,8 @@ from depthgate.calibration.progress import Progress
 from depthgate.models.errors import InputError
 
 from .bars import progress_bars
-from .calibrate import BOX, box
-from .evaluate import aligned
+from .calibrate import BOX, box, comma_separated
+from .evaluate import aligned, print_figures
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -44,9 +43,9 @@ def study(
 ) -> None:
     """Run the CFM paper's studies on a data set, and print their tables."""
     from depthgate.calibration.datasets import categories
-    from depthgate.calibration.studies.plan import STUDIES, vet
+    from depthgate.calibration.studies.plan import STUDIES, check_studies
 
-    studies = [name.strip() for text in only or STUDIES for name in text.split(",")]
+    studies = comma_separated(only or STUDIES)
     options = Options(
         size=size,
         method=method,
@@ -57,9 +56,10 @@ def study(
         weights=str(weights) if weights else None,
         epochs=epochs,
     )
-    vet(options, studies)
-    named = {folder.name: folder for folder in categories(data)}
-    sets = {name: _read(folder) for name, folder in (named or {"": data}).items()}
+    check_studies(options, studies)
+    by_category = {folder.name: folder for folder in categories(data)}
+    folders = by_category or {"": data}
+    sets = {name: _read(folder) for name, folder in folders.items()}
     if pictures:
         pictures.mkdir(parents=True, exist_ok=True)
 
@@ -69,10 +69,11 @@ def study(
     each: dict[str, dict[str, Any]] = {}
     with progress_bars() as progress:
         for name, (samples, cases) in sets.items():
-            each[name] = run(samples, cases, options, studies, pictures and pictures / name, _of(name, progress))
-    figures = with_mean(each) if named else each[""]
+            picture_folder = pictures / name if pictures else None
+            each[name] = run(samples, cases, options, studies, picture_folder, _prefixed(progress, name))
+    figures = with_mean(each) if by_category else each[""]
     lines = [line for title, rows in tables(figures) for line in (title, *aligned(rows), "")]
-    typer.echo(json.dumps(figures, allow_nan=False) if as_json else "\n".join(lines[:-1]))
+    print_figures(figures, lines[:-1], as_json)
 
 
 def _read(tree: Path) -> tuple["Samples", "Sequence[Case]"]:
@@ -86,5 +87,7 @@ def _read(tree: Path) -> tuple["Samples", "Sequence[Case]"]:
     return samples, read_cases(tree)
 
 
-def _of(category: str, progress: Progress) -> Progress:
-    return lambda stage, done, total: progress(f"{category}: {stage}".removeprefix(": "), done, total)
+def _prefixed(progress: Progress, category: str) -> Progress:
+    if not category:
+        return progress
+    return lambda stage, done, total: progress(f"{category}: {stage}", done, total)

@@ -18,7 +18,7 @@ from ..methods.copies import turned_copies
 from ..methods.crossmodal.fit import CrossmodalFit, check_for, untaught
 from ..methods.fit import FitInput
 from ..methods.training import each
-from .plan import Trial
+from .plan import Variant
 from .subject import Errors
 
 FOLDS = 3  # whose unseen parts scale the terms
@@ -48,7 +48,7 @@ class Detector:
 
 
 class CrossmodalSubject:
-    def __init__(self, fit_input: FitInput, trials: Mapping[Trial, Array]) -> None:
+    def __init__(self, fit_input: FitInput, trials: Mapping[Variant, Array]) -> None:
         """Each trial learns from the crops with its indices."""
         self._sizes = sorted({trial.size for trial in trials}, key=BLOCKS.__getitem__)
         self._check = check_for(fit_input.view, self._sizes[-1])
@@ -60,14 +60,14 @@ class CrossmodalSubject:
             return {size: full._replace(tokens=full.tokens.half()) for size, full in self._encode(crop).items()}
 
         encoded = each(halved, crops, "Encoding parts", fit_input.progress)
-        self._detectors: dict[Trial, Detector] = {}
+        self._detectors: dict[Variant, Detector] = {}
         for trial, parts in trials.items():
             if trial.crossed:  # fewer parts get other copies, which their fit encodes
                 known = [encoded[index][trial.size] for index in (parts if trial.shots else range(len(crops)))]
                 self._fit(_for_trial(fit_input, trial, parts), known, trial, replace(trial, crossed=False) in trials)
 
     @torch.no_grad()
-    def read(self, crop: Crop) -> dict[Trial, Errors]:
+    def read(self, crop: Crop) -> dict[Variant, Errors]:
         features = self._encode(crop)
         return {trial: detector.errors(features[trial.size]) for trial, detector in self._detectors.items()}
 
@@ -76,7 +76,7 @@ class CrossmodalSubject:
         turn, *pictures = (torch.from_numpy(array)[None] for array in self._check.prepare(crop))
         return dict(zip(self._sizes, self._extractor.at_depths(turn, pictures, self._cuts), strict=True))
 
-    def _fit(self, fit_input: FitInput, known: Sequence[Features], trial: Trial, same_modality: bool) -> None:
+    def _fit(self, fit_input: FitInput, known: Sequence[Features], trial: Variant, same_modality: bool) -> None:
         fit, parts = CrossmodalFit(fit_input, known), np.arange(len(fit_input.crops))
         fit.unseen_scores([parts[fold::FOLDS] for fold in range(FOLDS)])
         head = cast(Crossmodal, fit.final(parts).graph).head
@@ -88,7 +88,7 @@ class CrossmodalSubject:
 subject_for = CrossmodalSubject
 
 
-def _for_trial(fit_input: FitInput, trial: Trial, parts: Array) -> FitInput:
+def _for_trial(fit_input: FitInput, trial: Variant, parts: Array) -> FitInput:
     def progress(stage: str, done: int, total: int) -> None:
         fit_input.progress(f"{trial.size}, {trial.shots or 'all'} parts: {stage}", done, total)
 

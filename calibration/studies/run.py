@@ -30,7 +30,7 @@ from ..report.table import AREAS
 from ..samples import GOOD, Case, Samples
 from ..view import view_for
 from .pictures import features_picture
-from .plan import FUSIONS, STUDIES, WHOLE, Row, Trial, rows_of, vet
+from .plan import ALL_TERMS, FUSIONS, STUDIES, Row, Variant, check_studies, rows_of
 from .subject import Errors, Subject
 
 
@@ -43,24 +43,24 @@ def study(
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """What `study --json` prints. `pictures` is a folder that gets one of the first test part of each kind."""
-    vet(options, studies)
+    check_studies(options, studies)
     fit_input, part_of = fit_input_of(samples, options, progress)
     parts = int(part_of.max()) + 1
-    tables = {name: list(rows_of(name, options, parts)) for name in STUDIES if name in studies}
+    tables = {name: rows_of(name, options, parts) for name in STUDIES if name in studies}
     rows = [row for table in tables.values() for row in table]
-    trials = {row.trial: np.flatnonzero(part_of < (row.trial.shots or parts)) for row in rows}
-    subject = import_module(f".{options.method}", __package__).subject_for(fit_input, trials)
-    bench = _Bench(fit_input.view, subject, cases, rows)
-    side_by_side([partial(bench.score, index) for index in range(len(cases))], "Scoring test frames", progress)
+    variants = {row.variant: np.flatnonzero(part_of < (row.variant.shots or parts)) for row in rows}
+    subject = import_module(f".{options.method}", __package__).subject_for(fit_input, variants)
+    scorer = _Scorer(fit_input.view, subject, cases, rows)
+    side_by_side([partial(scorer.score, index) for index in range(len(cases))], "Scoring test frames", progress)
     if pictures:
-        bench.draw(Trial(options.size), pictures)
+        scorer.draw(Variant(options.size), pictures)
     return {
         "method": options.method,
         "size": options.size,
         "good_parts": parts,
         "test_frames": len(cases),
-        "frames_without_part": len(cases) - len(bench.shown),
-        "studies": {name: {row.name: bench.figures(row) for row in table} for name, table in tables.items()},
+        "frames_without_part": len(cases) - len(scorer.kinds_with_part),
+        "studies": {name: {row.name: scorer.figures(row) for row in table} for name, table in tables.items()},
     }
 
 
@@ -77,52 +77,56 @@ def fit_input_of(samples: Samples, options: Options, progress: Progress = silent
 
 
 @dataclass
-class _Sheet:
-    """What one map has made of the frames so far."""
+class _MapResults:
+    """The scores of one variant's map on the test frames so far."""
 
     outcomes: list[Outcome] = field(default_factory=list)
     pixels: PixelTally = field(default_factory=PixelTally)
 
     def add(self, case: Case, maps: Sequence[AnomalyMap]) -> None:
         """The line stops a frame with no part, or no finite score, so that ranks above all."""
-        peaks = [float(one.values.max()) for one in maps]
+        peaks = [float(part_map.values.max()) for part_map in maps]
         rank = max(peaks) if peaks and all(map(math.isfinite, peaks)) else math.inf
         self.outcomes.append(Outcome(case.frame.origin, case.kind, Reason.OK, "", rank))
         if case.kind == GOOD or case.mask is not None:
             blank = np.zeros(case.frame.size[::-1], np.float32)
-            self.pixels.add(np.max([blank, *(one.on_frame(case.frame.size) for one in maps)], axis=0), case.mask)
+            on_frame = [part_map.on_frame(case.frame.size) for part_map in maps]
+            self.pixels.add(np.max([blank, *on_frame], axis=0), case.mask)
 
 
-class _Bench:
-    """Rows that share a trial and a map share a sheet."""
+class _Scorer:
+    """Scores test frames from several threads. Rows of one variant and one map share their results."""
 
     def __init__(self, view: View, subject: Subject, cases: Sequence[Case], rows: Iterable[Row]) -> None:
-        self._view, self._subject, self._cases, self._lock = view, subject, cases, threading.Lock()
-        self._sheets = {(row.trial, row.map): _Sheet() for row in rows}
-        self.shown: dict[int, str] = {}  # the kind of each case that shows a part
+        self._view, self._subject, self._cases = view, subject, cases
+        self._lock = threading.Lock()
+        self._results = {(row.variant, row.map): _MapResults() for row in rows}
+        self.kinds_with_part: dict[int, str] = {}  # by index, the kind of each case that shows a part
 
     def score(self, index: int) -> None:
         case = self._cases[index]
         read = [(crop, self._subject.read(crop)) for crop in self._crops(case)]
-        for (trial, name), sheet in self._sheets.items():
-            maps = [_map(crop, errors[trial], name) for crop, errors in read]
+        for (variant, name), results in self._results.items():
+            maps = [_map(crop, errors[variant], name) for crop, errors in read]
             with self._lock:
-                sheet.add(case, maps)
+                results.add(case, maps)
         if read:
-            self.shown[index] = case.kind
+            self.kinds_with_part[index] = case.kind
 
     def figures(self, row: Row) -> dict[str, float | None]:
-        sheet = self._sheets[row.trial, row.map]
-        good, bad = ([one for one in sheet.outcomes if (one.kind == GOOD) is sound] for sound in (True, False))
-        figures = asdict(Figures.of(good, bad, PixelCurves.of([sheet.pixels])))
+        results = self._results[row.variant, row.map]
+        good = [outcome for outcome in results.outcomes if outcome.kind == GOOD]
+        bad = [outcome for outcome in results.outcomes if outcome.kind != GOOD]
+        figures = asdict(Figures.of(good, bad, PixelCurves.of([results.pixels])))
         return {name: figures[name] for name in AREAS}
 
-    def draw(self, trial: Trial, folder: Path) -> None:
-        firsts = {kind: index for index, kind in sorted(self.shown.items(), reverse=True)}
+    def draw(self, variant: Variant, folder: Path) -> None:
+        """A picture for each kind: of its first case, and there of the part with the largest error."""
+        first_of_kind = {kind: index for index, kind in sorted(self.kinds_with_part.items(), reverse=True)}
         folder.mkdir(parents=True, exist_ok=True)
-        for kind, index in firsts.items():
-            read = [(crop, self._subject.read(crop)[trial]) for crop in self._crops(self._cases[index])]
-            crop, errors = max(read, key=lambda own: (own[1].colour * own[1].shape).max(initial=0))
+        for kind, index in first_of_kind.items():
+            read = [(crop, self._subject.read(crop)[variant]) for crop in self._crops(self._cases[index])]
+            crop, errors = max(read, key=lambda pair: _largest_product(pair[1]))
             if len(errors.places):
                 (folder / f"{kind}.png").write_bytes(encoded(features_picture(crop, errors), ".png"))
 
@@ -132,6 +136,10 @@ class _Bench:
         return [self._view.crop(case.frame, part) for part in self._view.detect(case.frame).parts if part.whole]
 
 
+def _largest_product(errors: Errors) -> float:
+    return float((errors.colour * errors.shape).max(initial=0))
+
+
 def _map(crop: Crop, errors: Errors, name: str) -> AnomalyMap:
-    values = errors.whole if name == WHOLE else errors.drawn(FUSIONS[name](errors.colour, errors.shape))
+    values = errors.whole if name == ALL_TERMS else errors.drawn(FUSIONS[name](errors.colour, errors.shape))
     return AnomalyMap(np.asarray(values, np.float32), crop.cells_to_frame(errors.cell_px))

@@ -1,4 +1,4 @@
-"""What a study needs of a method. Each studied method's module has a `subject_for(lesson, trials)`."""
+"""What a study needs of a method. Each studied method's module has a `subject_for(fit_input, variants)`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ from typing import Protocol
 from depthgate.models.arrays import Array
 from depthgate.models.geometry.crop import Crop
 
-from .plan import Trial
+from .plan import Variant
 
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """What one trial's mappings make of one crop. A place is a token or a pixel, as the method has it."""
+    """The errors of one variant's mappings on one crop. A place is a token or a pixel, as the method has it."""
 
     colour: Array  # (places,) between the colour features and their prediction: the paper's Ψ2D
     shape: Array  # and Ψ3D
@@ -25,5 +25,5 @@ class Errors:
 
 
 class Subject(Protocol):
-    def read(self, crop: Crop) -> dict[Trial, Errors]:
-        """By every trial, from one pass through the encoders."""
+    def read(self, crop: Crop) -> dict[Variant, Errors]:
+        """By every variant, from one pass through the encoders."""

@@ -10,6 +10,7 @@ from ..recipe import CheckSpec
 
 def graph_of(spec: CheckSpec) -> nn.Module:
     """The check's graph with its weights, loaded strictly."""
-    graph: nn.Module = import_module(f".{spec.method}.network", __package__).graph_for(spec.settings)
+    network = import_module(f".{spec.method}.network", __package__)
+    graph: nn.Module = network.graph_for(spec.settings)
     graph.load_state_dict({name: torch.tensor(weight) for name, weight in spec.weights.items()})
     return graph.eval().requires_grad_(False)

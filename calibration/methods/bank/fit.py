@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import asdict, replace
-from functools import partial
 
 import cv2
 import numpy as np
@@ -14,66 +13,84 @@ from torch import Tensor
 from depthgate.models.arrays import Array
 from depthgate.models.errors import InputError, first_line
 from depthgate.models.methods.bank.check import BankCheck, Settings
-from depthgate.models.methods.bank.features import PATCH, features_for
+from depthgate.models.methods.bank.features import PATCH_PX, features_for
 from depthgate.models.methods.bank.network import PRETRAINED, SUPPORT, Bank, BankGraph
 
 from ...view import evenly
 from ..fit import FitInput, Fitted
-from ..training import farthest_first, one_thread_each, seeded, side_by_side
+from ..training import each, farthest_first, one_thread_each, seeded
 
-SIDE, MAX_SHRINK = 224, 0.8  # the paper's pixels; a crop that is far larger has fine marks to show
-SHARE, MAX_ENTRIES = 0.1, 16_384  # of the patches; the limit bounds the time of an inspection
+SIDE_PX = 224  # of the paper's pictures
+MIN_SCALE = 0.8  # a crop that is far larger than that has fine marks to show, so it shrinks no further
+SIZE_MULTIPLE_PX = 16  # the stride of the backbone's third stage
+MIN_PATCH_SHARE = 0.1  # of a patch that lies on the part, for it to be described
+CORESET_SHARE, MAX_ENTRIES = 0.1, 16_384  # of the patches; the limit bounds the time of an inspection
 MIN_ENTRIES = 16 * SUPPORT
 POOL_PATCHES, POOL_BYTES = 1 << 18, 640 << 20  # what a fit holds, however many parts there are
-SKETCH = 64  # the width of the random projection in which the coreset is picked
-SAMPLE_PARTS, SAMPLE_PATCHES = 12, 4096  # that set the features' scales
-MIN_MISSING = 0.2  # of a patch, as its unit where good parts miss less than that
+PROJECTION_WIDTH = 64  # of the random projection in which the coreset is picked
+
+# The scales of the features.
+SAMPLE_PARTS, SAMPLE_PATCHES = 12, 4096  # that they are taken from
+MIN_UNIT, MIN_MISSING_UNIT = 1e-3, 0.2  # the second is a share of a patch, for good parts that miss no depth
+MIN_UNIT_SHARE = 0.1  # of a feature's whole spread: repeated frames have no gap, and half precision cannot tell less
+HEIGHT_QUANTILES = 0.002, 0.998  # of a good part, which leave out specks
+HEIGHT_ROOM_SHARE, HEIGHT_ROOM_NOISES = 0.25, 10  # above and below them: of their range, or in the depth's noise
+
+# The scale of the scores.
 USUAL_SCORE = 1.5
-MIN_PEAK = 0.1  # in those units, as repeated frames have no distance to scale by
-MAX_LEVEL = 0.8  # of the usual peak
+MIN_PEAK = 0.1  # in the features' units, as repeated frames have no distance to scale by
+MAX_LEVEL_SHARE = 0.8  # of the usual peak
 
 
 class BankFit:
+    """The pool holds the standardised patches of every part, or of each a coreset. Banks are picked from the pool."""
+
     def __init__(self, fit_input: FitInput) -> None:
-        self._crops, self._progress = fit_input.crops, fit_input.progress
+        self._crops = fit_input.crops
+        self._progress = fit_input.progress
         self.check = _check_for(fit_input)
-        settings, count = self.check.settings, len(fit_input.crops)
+        settings = self.check.settings
         self._graph = _pretrained(settings, self.check.patches)
+
+        parts = len(self._crops)
         width = sum(settings.widths.values())
-        each = max(min(settings.patches, min(POOL_PATCHES, POOL_BYTES // (2 * width)) // count), 1)
-        self._pool = torch.empty(count, each, width, dtype=torch.half)
-        self._sketches = torch.empty(count, each, min(width, SKETCH))
-        sampled = evenly(list(range(count)), SAMPLE_PARTS)
-        jobs = [partial(self._described, index) for index in sampled]
-        self._sample = dict(zip(sampled, side_by_side(jobs, "Scaling features", self._progress), strict=True))
+        key_width = min(width, PROJECTION_WIDTH)
+        pool_patches = min(POOL_PATCHES, POOL_BYTES // (2 * width))
+        self._per_part = max(min(settings.patches, pool_patches // parts), 1)
+        self._pool = torch.empty(parts, self._per_part, width, dtype=torch.half)
+        self._projected = torch.empty(parts, self._per_part, key_width)
+
+        sampled = evenly(range(parts), SAMPLE_PARTS)
+        described = each(self._describe, sampled, "Scaling features", self._progress)
         with one_thread_each():
-            _scale(self._graph.bank, settings, torch.stack([self._sample[index] for index in sampled]))
-            self._projection = torch.linalg.qr(torch.randn(width, min(width, SKETCH), generator=seeded())).Q
-        side_by_side([partial(self._keep, index) for index in range(count)], "Encoding parts", self._progress)
+            _fit_scales(self._graph.bank, settings, torch.stack(described))
+            self._projection = torch.linalg.qr(torch.randn(width, key_width, generator=seeded())).Q
+        self._described_already = dict(zip(sampled, described, strict=True))
+        del described  # so that each is freed as it goes into the pool
+        each(self._add_to_pool, range(parts), "Encoding parts", self._progress)
 
     def unseen_scores(self, folds: Sequence[Array]) -> Array:
         """Each fold is scored by a coreset of the others. Dropping its entries from one coreset would leave gaps."""
-        picks = self._coresets([np.setdiff1d(np.arange(len(self._crops)), fold) for fold in folds], "Fitting")
-        outputs: dict[int, tuple[Array, ...]] = {}
+        others = [np.setdiff1d(np.arange(len(self._crops)), fold) for fold in folds]
+        coresets = each(self._coreset, others, "Fitting", self._progress)
         bank = deepcopy(self._graph.bank)
+        pool_holds_all = self._per_part == self.check.settings.patches
 
-        def score(index: int) -> None:
-            whole = self._pool.shape[1] == self.check.settings.patches
-            patches = self._pool[index].float() if whole else bank.standard(self._described(index))
-            outputs[index] = tuple(output[0].numpy() for output in bank(patches[None]))
+        def outputs_of(index: int) -> tuple[Array, ...]:
+            patches = self._pool[index].float() if pool_holds_all else bank.standard(self._describe(index))
+            return tuple(output[0].numpy() for output in bank(patches[None]))
 
-        for number, (fold, picked) in enumerate(zip(folds, picks, strict=True), 1):
-            with one_thread_each():
-                bank.hold(self._pool.flatten(0, 1)[picked])
+        outputs: dict[int, tuple[Array, ...]] = {}
+        for number, (fold, coreset) in enumerate(zip(folds, coresets, strict=True), 1):
+            self._fill(bank, coreset)
             stage = f"Scoring unseen parts, {number} of {len(folds)}"
-            side_by_side([partial(score, int(index)) for index in fold], stage, self._progress)
+            outputs.update(zip(fold.tolist(), each(outputs_of, fold.tolist(), stage, self._progress), strict=True))
         self._set_scale(list(outputs.values()))
         return np.array([self.check.finish(outputs[index]).score for index in range(len(outputs))])
 
     def final(self, kept: Array) -> Fitted:
-        [picked] = self._coresets([kept], "Final fit")
-        with one_thread_each():
-            self._graph.bank.hold(self._pool.flatten(0, 1)[picked])
+        [coreset] = each(self._coreset, [kept], "Final fit", self._progress)
+        self._fill(self._graph.bank, coreset)
         settings = self.check.settings
         note = (
             f"The bank holds {settings.entries} of {len(kept) * settings.patches} patches, described by "
@@ -81,35 +98,37 @@ class BankFit:
         )
         return Fitted(self.check, asdict(settings), self._graph, notes=[note])
 
-    def _described(self, index: int) -> Tensor:
-        inputs = (torch.from_numpy(one)[None] for one in self.check.prepare(self._crops[index]))
+    def _describe(self, index: int) -> Tensor:
+        """(patches, columns), not yet standardised."""
+        inputs = (torch.from_numpy(array)[None] for array in self.check.prepare(self._crops[index]))
         return self._graph.extractor.forward(*inputs)[0]
 
-    def _keep(self, index: int) -> None:
+    def _add_to_pool(self, index: int) -> None:
         """Where the pool cannot hold every patch, each part gives a coreset of its own."""
-        patches = self._sample.pop(index) if index in self._sample else self._described(index)
+        patches = self._described_already.pop(index) if index in self._described_already else self._describe(index)
         patches = self._graph.bank.standard(patches)
-        sketches, each = patches @ self._projection, self._pool.shape[1]
-        picked = farthest_first(sketches, each) if each < len(patches) else slice(None)
-        self._pool[index], self._sketches[index] = patches[picked], sketches[picked]
+        projected = patches @ self._projection
+        picked = farthest_first(projected, self._per_part) if self._per_part < len(patches) else slice(None)
+        self._pool[index] = patches[picked]
+        self._projected[index] = projected[picked]
 
-    def _coresets(self, sets: Sequence[Array], stage: str) -> list[Tensor]:
-        """For each set of parts, its entries' places in the pool. All are of one size, so that they score alike."""
+    def _coreset(self, indices: Array) -> Tensor:
+        """The places in the pool of a bank's entries. Every bank is of one size, so that all score alike."""
+        parts = torch.from_numpy(indices)
+        picked = farthest_first(self._projected[parts].flatten(0, 1), self.check.settings.entries)
+        return parts[picked // self._per_part] * self._per_part + picked % self._per_part
 
-        def pick(parts: Tensor) -> Tensor:
-            each = self._pool.shape[1]
-            picked = farthest_first(self._sketches[parts].flatten(0, 1), self.check.settings.entries)
-            return parts[picked // each] * each + picked % each
-
-        return side_by_side([partial(pick, torch.from_numpy(parts)) for parts in sets], stage, self._progress)
+    def _fill(self, bank: Bank, coreset: Tensor) -> None:
+        with one_thread_each():
+            bank.set_entries(self._pool.flatten(0, 1)[coreset])
 
     def _set_scale(self, unseen: Sequence[tuple[Array, ...]]) -> None:
         """Count distances from their usual level, which gives the scores the tail that the threshold expects."""
-        plain = replace(self.check, settings=replace(self.check.settings, level=0.0, gain=1.0))
-        peak = max(float(np.median([plain.finish(own).score for own in unseen])), MIN_PEAK)
+        unscaled = replace(self.check, settings=replace(self.check.settings, level=0.0, gain=1.0))
+        peak = max(float(np.median([unscaled.finish(outputs).score for outputs in unseen])), MIN_PEAK)
         usual = float(np.median([np.median(distances) * weight[0] for distances, _, weight in unseen]))
-        level = min(usual, MAX_LEVEL * peak)
-        settings = replace(plain.settings, level=level, gain=USUAL_SCORE / (peak - level))
+        level = min(usual, MAX_LEVEL_SHARE * peak)
+        settings = replace(unscaled.settings, level=level, gain=USUAL_SCORE / (peak - level))
         self.check = replace(self.check, settings=settings)
 
 
@@ -119,23 +138,33 @@ fit_for = BankFit
 def _check_for(fit_input: FitInput) -> BankCheck:
     view, cutter = fit_input.view, fit_input.view.cutter
     features = features_for(fit_input.options.features, view.uses_colour, view.uses_depth)
-    scale = 1 if fit_input.options.resolution else np.clip(SIDE / math.sqrt(math.prod(cutter.size)), MAX_SHRINK, 1)
-    width, height = (16 * max(round(side * scale / 16), 2) for side in cutter.size)
-    grid = width // PATCH, height // PATCH
-    patches = np.flatnonzero(cv2.resize(cutter.outline.astype(np.float32), grid, interpolation=cv2.INTER_AREA) > 0.1)
-    entries = min(max(round(SHARE * len(patches) * len(fit_input.crops)), MIN_ENTRIES), MAX_ENTRIES)
-    pixel_mm = cutter.pixel * math.sqrt(math.prod(cutter.size) / (width * height))
-    low_mm, high_mm = _height_range(fit_input) if view.uses_depth else (0.0, 1.0)
-    settings = Settings(features, cutter.size, (width, height), pixel_mm, low_mm, high_mm, len(patches), entries)
+    crop_px = math.prod(cutter.size)
+    scale = 1 if fit_input.options.resolution else np.clip(SIDE_PX / math.sqrt(crop_px), MIN_SCALE, 1)
+    width, height = (SIZE_MULTIPLE_PX * max(round(side * scale / SIZE_MULTIPLE_PX), 2) for side in cutter.size)
+    grid = width // PATCH_PX, height // PATCH_PX
+    shares_on_part = cv2.resize(cutter.outline.astype(np.float32), grid, interpolation=cv2.INTER_AREA)
+    patches = np.flatnonzero(shares_on_part > MIN_PATCH_SHARE)
+    entries = round(CORESET_SHARE * len(patches) * len(fit_input.crops))
+    low_mm, high_mm = _height_range_mm(fit_input) if view.uses_depth else (0.0, 1.0)
+    settings = Settings(
+        features=features,
+        crop=cutter.size,
+        size=(width, height),
+        pixel_mm=cutter.pixel * math.sqrt(crop_px / (width * height)),
+        low_mm=low_mm,
+        high_mm=high_mm,
+        patches=len(patches),
+        entries=min(max(entries, MIN_ENTRIES), MAX_ENTRIES),
+    )
     return BankCheck(settings, patches)
 
 
-def _height_range(fit_input: FitInput) -> tuple[float, float]:
+def _height_range_mm(fit_input: FitInput) -> tuple[float, float]:
     """That of good parts, with room for a bump above and a dent below."""
     cutter = fit_input.view.cutter
-    heights = (np.asarray(crop.shape)[cutter.outline, 0] for crop in evenly(list(fit_input.crops), SAMPLE_PARTS))
-    low, high = np.median([np.quantile(own, [0.002, 0.998]) for own in heights], axis=0).tolist()
-    room = max((high - low) / 4, 10 * cutter.noise_mm)
+    by_part = (np.asarray(crop.shape)[cutter.outline, 0] for crop in evenly(fit_input.crops, SAMPLE_PARTS))
+    low, high = np.median([np.quantile(heights, HEIGHT_QUANTILES) for heights in by_part], axis=0).tolist()
+    room = max(HEIGHT_ROOM_SHARE * (high - low), HEIGHT_ROOM_NOISES * cutter.noise_mm)
     return low - room, high + room
 
 
@@ -152,22 +181,25 @@ def _pretrained(settings: Settings, patches: Array) -> BankGraph:
     return graph
 
 
-def _scale(bank: Bank, settings: Settings, sample: Tensor) -> None:
-    """From (parts, patches, columns): give each feature the same say, and find the directions to search along."""
-    sample = sample[:, torch.randperm(sample.shape[1], generator=seeded())[: SAMPLE_PATCHES // len(sample)]]
+def _fit_scales(bank: Bank, settings: Settings, sample: Tensor) -> None:
+    """From (parts, patches, columns): give each feature the same weight, and find the directions to search along."""
+    picked = torch.randperm(sample.shape[1], generator=seeded())[: SAMPLE_PATCHES // len(sample)]
+    sample = sample[:, picked]
     bank.middle.copy_(sample.mean((0, 1)))
     widths = list(settings.widths.values())
-    columns, units = torch.split(sample, widths, 2), torch.split(bank.unit, widths)
-    for name, own, unit in zip(settings.widths, columns, units, strict=True):
-        unit.fill_(max(_usual_gap(own), MIN_MISSING if name == "missing" else 1e-3))
+    by_feature = zip(settings.widths, torch.split(sample, widths, 2), torch.split(bank.unit, widths), strict=True)
+    for name, columns, unit in by_feature:
+        unit.fill_(max(_usual_gap(columns), MIN_MISSING_UNIT if name == "missing" else MIN_UNIT))
     patches = bank.standard(sample).flatten(0, 1)
-    bank.directions.copy_(torch.linalg.eigh(patches.T @ patches).eigenvectors[:, -bank.directions.shape[1] :])
+    principal_axes = torch.linalg.eigh(patches.T @ patches).eigenvectors  # in rising order
+    bank.directions.copy_(principal_axes[:, -bank.directions.shape[1] :])
 
 
 def _usual_gap(sample: Tensor) -> float:
     """How far a usual part's oddest patch lies from other parts. In this unit a noisy feature drowns no other."""
     centred = sample - sample.mean((0, 1))
     half = len(sample) // 2
-    gaps = torch.cdist(centred[:half].flatten(0, 1), centred[half:].flatten(0, 1)).amin(1).reshape(half, -1)
-    # Repeated frames have no gap, and half precision cannot tell one that is a small part of the whole spread.
-    return max(float(gaps.amax(1).median()), 0.1 * float(centred.square().sum(2).mean().sqrt()))
+    gaps = torch.cdist(centred[:half].flatten(0, 1), centred[half:].flatten(0, 1)).amin(1)
+    widest_by_part = gaps.reshape(half, -1).amax(1)
+    spread = centred.square().sum(2).mean().sqrt()
+    return max(float(widest_by_part.median()), MIN_UNIT_SHARE * float(spread))

@@ -1,4 +1,4 @@
-"""CFM's two pretrained encoders: finding them, and refusing whatever is not what it claims to be."""
+"""CFM's two pretrained encoders: finding their weights, and checking them."""
 
 import hashlib
 import warnings
@@ -21,52 +21,58 @@ from depthgate.models.recipe import CheckSpec, write_whole
 DINO = "vit_base_patch8_224.dino"
 RELEASE = "https://github.com/Pang-Yatian/Point-MAE/releases/download/main/pretrain.pth"
 RELEASE_SHA256 = "27ded932bb0a2625d5a8eb006df199b2578598c774aee6d86b985300b6a5fd20"
-PATIENCE_S = 15  # for each read; a plant's firewall drops packets without a word
-MIN_PATCH = 6  # smaller ones give over 2,048 tokens, which half precision cannot count
+TIMEOUT_S = 15  # for each read; a plant's firewall drops packets without a word
+MIN_PATCH_PX = 6  # smaller ones give over 2,048 tokens, which half precision cannot count
 
 
 def pretrained(settings: Settings, weights: str | None, earlier: CheckSpec | None = None) -> Extractor:
     """Both encoders, frozen. Point-MAE comes from `weights`, its release, or the check that this one replaces."""
-    same = earlier and (earlier.options["weights"], earlier.settings["blocks"]) == (weights, settings.blocks)
-    published = {} if same else read_point_mae(Path(weights) if weights else released())
+    reused = _point_mae_of(earlier, weights, settings.blocks) if earlier else {}
+    published = {} if reused else read_point_mae(Path(weights) if weights else download_point_mae())
     try:
         extractor = Extractor(settings, pretrained=True)
     except (OSError, RuntimeError) as error:
         needs = f"cfm needs timm/{settings.encoder} from huggingface.co once, or another --encoder"
         raise InputError(f"{needs}: {first_line(error)}") from None
-    if earlier and same:
-        names = extractor.shape.state_dict()
-        extractor.shape.load_state_dict(
-            {name: torch.tensor(earlier.weights[f"extractor.shape.{name}"]) for name in names}
-        )
+    if reused:
+        extractor.shape.load_state_dict(reused)
     else:
         extractor.shape.load_published(published)
     return extractor.eval().requires_grad_(False)
 
 
+def _point_mae_of(earlier: CheckSpec, weights: str | None, blocks: int) -> dict[str, Tensor]:
+    """The earlier check's point encoder, if it came from the same file and has as many blocks. Otherwise empty."""
+    if earlier.options["weights"] != weights or earlier.settings["blocks"] != blocks:
+        return {}
+    prefix = "extractor.shape."
+    names = [name for name in earlier.weights if name.startswith(prefix)]
+    return {name.removeprefix(prefix): torch.tensor(earlier.weights[name]) for name in names}
+
+
 def patch_of(encoder: str, blocks: int) -> int:
     """The side of a timm ViT's patches. Nothing is downloaded."""
-    elsewhere = set(encoder) & set(":/\\")  # a repository or a folder
+    is_repository_or_folder = any(character in encoder for character in ":/\\")
     try:
         with torch.device("meta"):
-            vit = None if elsewhere else timm.create_model(encoder, pretrained=False)
+            vit = None if is_repository_or_folder else timm.create_model(encoder, pretrained=False)
     except RuntimeError as error:
         raise InputError(f"--encoder {encoder}: timm does not know it: {first_line(error)}") from None
     if not (isinstance(vit, VisionTransformer) and isinstance(vit.patch_embed, PatchEmbed)):
         raise InputError(f"--encoder {encoder}: cfm needs the name of a plain ViT in timm, such as {DINO}")
-    if len(vit.blocks) < blocks or vit.patch_embed.patch_size[0] < MIN_PATCH:
-        raise InputError(f"--encoder {encoder}: this size needs {blocks} blocks, and patches of {MIN_PATCH} or more")
+    if len(vit.blocks) < blocks or vit.patch_embed.patch_size[0] < MIN_PATCH_PX:
+        raise InputError(f"--encoder {encoder}: this size needs {blocks} blocks, and patches of {MIN_PATCH_PX} or more")
     return int(vit.patch_embed.patch_size[0])
 
 
-def released() -> Path:
-    """Downloaded once, beside torch's own checkpoints."""
+def download_point_mae() -> Path:
+    """The file of the release, downloaded once, beside torch's own checkpoints."""
     path = Path(torch.hub.get_dir(), "checkpoints", "point-mae-pretrain.pth")
     if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == RELEASE_SHA256:
         return path
     advice = f"cfm needs Point-MAE's weights: download {RELEASE} and give it with --weights"
     try:
-        with urlopen(RELEASE, timeout=PATIENCE_S) as answer:
+        with urlopen(RELEASE, timeout=TIMEOUT_S) as answer:
             content = answer.read()
     except (OSError, HTTPException) as error:
         raise InputError(f"{advice} (it cannot be fetched from here: {first_line(error)})") from None

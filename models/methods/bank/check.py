@@ -1,4 +1,4 @@
-"""The memory bank (Horwitz and Hoshen), either side of its graph: crops to features, and distances to a map."""
+"""The memory bank (Horwitz and Hoshen), without its graph: crops to features, and distances to a map."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,10 +10,11 @@ from ...arrays import Array
 from ...geometry.crop import Crop
 from ...recipe import CheckSpec
 from ..check import Reading
-from .features import FEATURES, PATCH, Heights, usable
+from .features import FEATURES, PATCH_PX, Heights, require_available
 
-CELL = 2  # crop pixels to a cell of the map
-BLUR = 4  # pixels of the resized crop
+CELL_PX = 2  # crop pixels along a cell of the map
+BLUR_PX = 4  # the sigma of the map's blur, in the resized crop, as in PatchCore
+UNDER_LEVEL_DIVISOR = 100  # a distance under the usual level counts this many times less, but still ranks
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Settings:
 
     @property
     def deep(self) -> tuple[str, ...]:
+        """The features that the graph computes."""
         return tuple(name for name in self.features if not FEATURES[name].describe)
 
     @property
@@ -40,12 +42,13 @@ class Settings:
     @property
     def widths(self) -> dict[str, int]:
         """A patch's columns. The depth features see holes filled, so the share that was missing goes with them."""
-        return {name: FEATURES[name].width for name in self.features} | ({"missing": 1} if self.depth else {})
+        widths = {name: FEATURES[name].width for name in self.features}
+        return widths | {"missing": 1} if self.depth else widths
 
     @property
     def grid(self) -> tuple[int, int]:
         """Rows and columns of patches."""
-        return self.size[1] // PATCH, self.size[0] // PATCH
+        return self.size[1] // PATCH_PX, self.size[0] // PATCH_PX
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,44 +58,49 @@ class BankCheck:
 
     def prepare(self, crop: Crop) -> tuple[Array, ...]:
         """A picture (H, W, 3) from 0 to 1 for each deep feature, and then the other columns of every patch."""
-        settings, inputs = self.settings, []
-        if "inet" in settings.features:
+        inputs = []
+        if "inet" in self.settings.features:
             inputs.append(np.multiply(self._resized(crop.colour), 1 / 255, dtype=np.float32))
-        if settings.depth:
-            shape, span_mm = self._resized(crop.shape), settings.high_mm - settings.low_mm
-            level = np.clip((shape[..., 0] - settings.low_mm) / span_mm, -1, 2)
-            if "inet-depth" in settings.features:
-                inputs.append(np.dstack([level] * 3))
-            heights = Heights(level, span_mm / settings.pixel_mm, self.patches)
-            classic = filter(None, (FEATURES[name].describe for name in settings.features))
-            missing = heights.squares(shape[..., 1:]).mean(1)
-            inputs.append(np.hstack([*(describe(heights) for describe in classic), missing], dtype=np.float32))
+        if self.settings.depth:
+            inputs += self._depth_inputs(self._resized(crop.shape))
         return tuple(inputs)
 
     def finish(self, outputs: tuple[Array, ...]) -> Reading:
         """The worst patch's weight is put on the whole map, as a score is a map's peak."""
-        distances, of_colour, weight = outputs
-        weighted = self._spread(distances) * weight[0]
-        # Under the level the order is kept, so that a score is never 0 and faint defects still rank.
-        total = np.maximum(weighted - self.settings.level, weighted / 100) * self.settings.gain
-        colour = total * self._spread(of_colour)
-        return Reading(total, CELL, colour, total - colour)
+        distances, colour_shares, weight = outputs
+        weighted = self._as_map(distances) * weight[0]
+        total = np.maximum(weighted - self.settings.level, weighted / UNDER_LEVEL_DIVISOR) * self.settings.gain
+        colour = total * self._as_map(colour_shares)
+        return Reading(total, CELL_PX, colour, total - colour)
+
+    def _depth_inputs(self, shape: Array) -> list[Array]:
+        settings = self.settings
+        span_mm = settings.high_mm - settings.low_mm
+        level = np.clip((shape[..., 0] - settings.low_mm) / span_mm, -1, 2)
+        heights = Heights(level, span_mm / settings.pixel_mm, self.patches)
+        describers = (FEATURES[name].describe for name in settings.features)
+        classic = [describe(heights) for describe in describers if describe]
+        missing = heights.by_patch(shape[..., 1:]).mean(1)
+        columns = np.hstack([*classic, missing], dtype=np.float32)
+        return [np.dstack([level] * 3), columns] if "inet-depth" in settings.features else [columns]
 
     def _resized(self, picture: Array | None) -> Array:
         return cv2.resize(np.asarray(picture), self.settings.size, interpolation=cv2.INTER_AREA)
 
-    def _spread(self, values: Array) -> Array:
-        """From one value a patch to the cells of the map, 0 off the part."""
-        (width, height), laid = self.settings.crop, np.zeros(self.settings.grid, np.float32)
-        laid.ravel()[self.patches] = values
-        sigma = BLUR * width / self.settings.size[0] / CELL
-        return cv2.GaussianBlur(cv2.resize(laid, (width // CELL, height // CELL)), (0, 0), sigma)
+    def _as_map(self, values: Array) -> Array:
+        """From one value a patch to the cells of the map, blurred, and 0 off the part."""
+        width, height = self.settings.crop
+        on_grid = np.zeros(self.settings.grid, np.float32)
+        on_grid.ravel()[self.patches] = values
+        in_cells = cv2.resize(on_grid, (width // CELL_PX, height // CELL_PX))
+        return cv2.GaussianBlur(in_cells, (0, 0), BLUR_PX * width / self.settings.size[0] / CELL_PX)
 
 
 def check_of(spec: CheckSpec) -> BankCheck:
     settings = Settings(**spec.settings)
-    blank = Heights(np.zeros((PATCH, PATCH), np.float32), 1, np.arange(1))
-    for name in usable(tuple(settings.features)):
+    blank = Heights(np.zeros((PATCH_PX, PATCH_PX), np.float32), 1, np.arange(1))
+    require_available(settings.features)
+    for name in settings.features:
         if describe := FEATURES[name].describe:
             describe(blank)  # its library loads now, or the first part would miss its deadline
     return BankCheck(settings, spec.weights["extractor.picked"])

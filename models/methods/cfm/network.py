@@ -28,8 +28,9 @@ class ColourEncoder(nn.Module):
         vit = timm.create_model(settings.encoder, pretrained=pretrained, img_size=settings.size[::-1], num_classes=0)
         self.vit = cast(VisionTransformer, vit)
         self.vit.prune_intermediate_layers([settings.blocks - 1])
-        for name, key in (("mean", "mean"), ("spread", "std")):
-            self.register_buffer(name, torch.tensor(cast(Any, vit).pretrained_cfg[key]).reshape(3, 1, 1))
+        config = cast(Any, vit).pretrained_cfg
+        self.register_buffer("mean", torch.tensor(config["mean"]).reshape(3, 1, 1))
+        self.register_buffer("spread", torch.tensor(config["std"]).reshape(3, 1, 1))
 
     def forward(self, pictures: Tensor, cuts: Collection[int]) -> dict[int, Tensor]:
         """(N, 3, H, W) from 0 to 1 -> for each number of blocks in `cuts`, (N, tokens, width)."""
@@ -48,7 +49,8 @@ class Extractor(nn.Module):
 
     def __init__(self, settings: Settings, pretrained: bool = False) -> None:
         super().__init__()
-        self.colour, self.shape = ColourEncoder(settings, pretrained), PointEncoder(settings.blocks)
+        self.colour = ColourEncoder(settings, pretrained)
+        self.shape = PointEncoder(settings.blocks)
 
     def widths(self, blocks: int) -> tuple[int, int]:
         return self.colour.vit.embed_dim, WIDTH * len(JOINED[blocks])
@@ -63,7 +65,7 @@ class Head(nn.Module):
 
     def __init__(self, widths: tuple[int, int], crossed: bool = True) -> None:
         super().__init__()
-        self.sources = (1, 0) if crossed else (0, 1)
+        self.sources = (1, 0) if crossed else (0, 1)  # the modality that each mapping is given: 0 is colour
         self.to_colour, self.to_shape = (
             Mapping(widths[source], (widths[source] + width) // 2, width)
             for source, width in zip(self.sources, widths, strict=True)
@@ -75,8 +77,11 @@ class Head(nn.Module):
 
     def forward(self, tokens: Pair, *blends: Tensor) -> Tensor:
         """(N, 2, pixels): the distance between what is seen and what is predicted, for colour and for shape."""
-        errors = [[_distance(*pair) for pair in self.features(tokens, blends, *one)] for one in self.directions()]
-        return torch.stack([torch.cat(pieces, 1) for pieces in errors], 1)
+        errors = []
+        for direction in self.directions():
+            pieces = [_distance(seen, predicted) for seen, predicted in self.features(tokens, blends, *direction)]
+            errors.append(torch.cat(pieces, 1))
+        return torch.stack(errors, 1)
 
     def features(
         self, tokens: Pair, blends: tuple[Tensor, ...], mapping: Mapping, given: int, predicted: int
@@ -86,24 +91,27 @@ class Head(nn.Module):
         The first layer is linear, so it is applied to the few tokens before they are blended into the many pixels.
         """
         first, rest = cast(nn.Linear, mapping.layers[0]), mapping.layers[1:]
-        hidden = _blended(nn.functional.linear(tokens[given], first.weight), *blends[2 * given : 2 * given + 2])
-        seen = _blended(tokens[predicted], *blends[2 * predicted : 2 * predicted + 2])
-        return ((own, rest(other + first.bias)) for own, other in zip(seen, hidden, strict=True))
+        blend_of = blends[:2], blends[2:]
+        hidden_pieces = _blended(nn.functional.linear(tokens[given], first.weight), *blend_of[given])
+        seen_pieces = _blended(tokens[predicted], *blend_of[predicted])
+        for seen, hidden in zip(seen_pieces, hidden_pieces, strict=True):
+            yield seen, rest(hidden + first.bias)
 
 
 def _blended(tokens: Tensor, picked: Tensor, weights: Tensor) -> Iterator[Tensor]:
     """`picked` is (N, runs, k), in floats like every input, and `weights` (N, runs, pixels, k)."""
-    count, each, width = tokens.shape
-    rows, table = picked.long() + torch.arange(count, device=tokens.device)[:, None, None] * each, tokens.flatten(0, 1)
+    count, per_part, width = tokens.shape
+    table = tokens.flatten(0, 1)
+    rows = picked.long() + torch.arange(count, device=tokens.device)[:, None, None] * per_part
     for start in range(0, picked.shape[1], RUNS_AT_ONCE):
-        some = slice(start, start + RUNS_AT_ONCE)
-        yield (weights[:, some] @ nn.functional.embedding(rows[:, some], table)).reshape(count, -1, width)
+        runs = slice(start, start + RUNS_AT_ONCE)
+        yield (weights[:, runs] @ nn.functional.embedding(rows[:, runs], table)).reshape(count, -1, width)
 
 
 def _distance(seen: Tensor, predicted: Tensor) -> Tensor:
     # From the difference, and never in half precision: a cosine near 1 has no digits left for a small distance.
-    apart = unit(seen.float()) - unit(predicted.float())
-    return (apart * apart).sum(-1).sqrt()
+    difference = unit(seen.float()) - unit(predicted.float())
+    return (difference * difference).sum(-1).sqrt()
 
 
 class Cfm(nn.Module):

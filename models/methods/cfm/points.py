@@ -13,9 +13,10 @@ try:
 except ImportError:
     raise InputError("cfm needs its extra; in the checkout, run: pip install '.[cfm]'") from None
 
-RUN = 32  # pixels that are blended in one matrix product
-BAND = 8  # rows; pixels are taken along such bands, so that those of a run lie together and share their tokens
-AROUND = np.mgrid[:3, :3].reshape(2, 9)
+RUN_PX = 32  # pixels that are blended in one matrix product
+BAND_ROWS = 8  # pixels are taken along such bands, so that those of a run lie together and share their tokens
+NEAREST_CENTRES = 3  # that a point's features are interpolated from
+WINDOW = np.mgrid[:3, :3].reshape(2, 9)  # the rows and columns of the 3x3 mean that follows
 
 
 class Blend(NamedTuple):
@@ -24,26 +25,30 @@ class Blend(NamedTuple):
     tokens: Array  # (pixels, k) indices
     weights: Array  # (pixels, k) float32
 
-    def most_shared(self) -> int:
-        """How many tokens the run that draws on most of them needs."""
-        used = np.sort(np.where(self.weights > 0, self.tokens, -1).reshape(len(self.tokens) // RUN, -1))
-        return int(np.count_nonzero(np.diff(used, prepend=-1), axis=1).max())
+    def max_tokens_per_run(self) -> int:
+        """How many different tokens the run that draws on most of them needs."""
+        by_run = np.where(self.weights > 0, self.tokens, -1).reshape(len(self.tokens) // RUN_PX, -1)
+        changes = np.diff(np.sort(by_run), prepend=-1)
+        return int(np.count_nonzero(changes, axis=1).max())
 
     def in_runs(self, count: int, shared: int) -> tuple[Array, Array]:
-        """The same sums over `count` tokens as small dense matrices: indices (runs, shared), (runs, RUN, shared).
+        """The same sums over `count` tokens as small dense matrices: indices (runs, shared), (runs, RUN_PX, shared).
 
-        A run that would need more tokens than that loses its faintest.
+        A run that would need more tokens than `shared` loses its faintest.
         """
-        pixel = np.arange(len(self.tokens))[:, None]
-        runs, cell = len(pixel) // RUN, pixel // RUN * count + self.tokens
-        mass = np.bincount(cell.ravel(), self.weights.ravel(), runs * count).reshape(runs, count)
+        pixels = len(self.tokens)
+        runs = pixels // RUN_PX
         shared = min(shared, count)
-        picked = np.argsort(-mass.astype(np.float32), axis=1)[:, :shared]
-        slots = np.full((runs, count), shared)  # one spare slot takes whatever was not picked
-        np.put_along_axis(slots, picked, np.arange(shared), 1)
-        slot = pixel * (shared + 1) + slots.ravel()[cell]
-        weights = np.bincount(slot.ravel(), self.weights.ravel(), len(pixel) * (shared + 1))
-        return picked.astype(np.float32), weights.reshape(runs, RUN, -1)[..., :shared].astype(np.float32)
+        pixel = np.arange(pixels)[:, None]
+        run_and_token = pixel // RUN_PX * count + self.tokens
+        totals = np.bincount(run_and_token.ravel(), self.weights.ravel(), runs * count).reshape(runs, count)
+        picked = np.argsort(-totals.astype(np.float32), axis=1)[:, :shared]
+
+        slot_of = np.full((runs, count), shared)  # one spare slot takes whatever was not picked
+        np.put_along_axis(slot_of, picked, np.arange(shared), 1)
+        pixel_and_slot = pixel * (shared + 1) + slot_of.ravel()[run_and_token]
+        weights = np.bincount(pixel_and_slot.ravel(), self.weights.ravel(), pixels * (shared + 1))
+        return picked.astype(np.float32), weights.reshape(runs, RUN_PX, -1)[..., :shared].astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,36 +65,44 @@ class Cloud:
     def of(cls, xyz: Array, present: Array, centres: int, neighbours: int) -> "Cloud":
         """`xyz` is (H, W, 3). `present` marks at least `neighbours` pixels, or none."""
         rows, columns = np.nonzero(present)
-        nearest = np.zeros((present.shape[0] + 2, present.shape[1] + 2, 3), np.int16)
-        weights, groups = np.zeros(nearest.shape, np.float32), np.zeros((centres, neighbours, 3), np.float32)
-        picked = groups[:, 0]
-        if len(rows):
-            points = xyz[rows, columns]
-            picked = points[farthest_points(points, centres)]
-            groups = points[KDTree(points, balanced_tree=False).query(picked, neighbours)[1]] - picked[:, None]
-            apart, nearest[rows + 1, columns + 1] = KDTree(picked).query(points, 3)
-            closeness = 1 / (apart**2 + 1e-8)
-            weights[rows + 1, columns + 1] = closeness / closeness.sum(1, keepdims=True)
-        order = np.lexsort((rows, columns, rows // BAND))
-        return cls(np.column_stack([rows, columns])[order].astype(np.int16), picked, groups, nearest, weights)
+        order = np.lexsort((rows, columns, rows // BAND_ROWS))
+        pixels = np.column_stack([rows, columns])[order].astype(np.int16)
+        nearest = np.zeros((present.shape[0] + 2, present.shape[1] + 2, NEAREST_CENTRES), np.int16)
+        weights = np.zeros(nearest.shape, np.float32)
+        if not len(pixels):
+            groups = np.zeros((centres, neighbours, 3), np.float32)
+            return cls(pixels, groups[:, 0], groups, nearest, weights)
+
+        points = xyz[rows, columns]
+        picked = points[farthest_points(points, centres)]
+        _, members = KDTree(points, balanced_tree=False).query(picked, neighbours)
+        distances, nearest[rows + 1, columns + 1] = KDTree(picked).query(points, NEAREST_CENTRES)
+        closeness = 1 / (distances**2 + 1e-8)
+        weights[rows + 1, columns + 1] = closeness / closeness.sum(1, keepdims=True)
+        return cls(pixels, picked, points[members] - picked[:, None], nearest, weights)
 
     def blend(self, pixels: Array) -> Blend:
-        """Three-centre interpolation and the 3x3 mean after it, as one sum."""
-        around = (pixels[:, :1] + AROUND[0]) * self.nearest.shape[1] + pixels[:, 1:] + AROUND[1]
-        nearest, weights = (
-            one.reshape(-1, 3).take(around, 0).reshape(len(pixels), 27) for one in (self.nearest, self.weights)
-        )
-        return Blend(nearest, weights / 9)
+        """The interpolation from the nearest centres and the 3x3 mean after it, as one sum."""
+        window = (pixels[:, :1] + WINDOW[0]) * self.nearest.shape[1] + pixels[:, 1:] + WINDOW[1]
+        window_px = WINDOW.shape[1]
+
+        def in_window(by_pixel: Array) -> Array:
+            taken = by_pixel.reshape(-1, NEAREST_CENTRES).take(window, 0)
+            return np.reshape(taken, (len(pixels), window_px * NEAREST_CENTRES))
+
+        return Blend(in_window(self.nearest), in_window(self.weights) / window_px)
 
 
 def farthest_points(points: Array, count: int) -> Array:
     """Indices of `count` points, from the first on, each the farthest from those before it."""
     axes = np.ascontiguousarray(points.T)
-    offsets, nearest, picked = np.empty_like(axes), np.full(len(points), np.inf, axes.dtype), [0]
+    offsets = np.empty_like(axes)
+    squared_gaps = np.full(len(points), np.inf, axes.dtype)
+    picked = [0]
     while len(picked) < count:
         np.subtract(axes, axes[:, picked[-1], None], out=offsets)
-        np.minimum(nearest, np.einsum("ij,ij->j", offsets, offsets), out=nearest)
-        picked.append(int(nearest.argmax()))
+        np.minimum(squared_gaps, np.einsum("ij,ij->j", offsets, offsets), out=squared_gaps)
+        picked.append(int(squared_gaps.argmax()))
     return np.array(picked)
 
 
@@ -98,7 +111,8 @@ def bilinear(pixels: Array, patch: int, grid: tuple[int, int]) -> Blend:
     last = np.subtract(grid, 1)
     place = np.clip((pixels + 0.5) / patch - 0.5, 0, last)
     low = place.astype(int)
-    ends, shares = np.stack([low, np.minimum(low + 1, last)], 2), np.stack([1 - place + low, place - low], 2)
+    ends = np.stack([low, np.minimum(low + 1, last)], 2)  # (pixels, row or column, low or high)
+    shares = np.stack([1 - place + low, place - low], 2)
     tokens = ends[:, 0, :, None] * grid[1] + ends[:, 1, None]
     weights = shares[:, 0, :, None] * shares[:, 1, None]
     return Blend(tokens.reshape(-1, 4), weights.reshape(-1, 4).astype(np.float32))

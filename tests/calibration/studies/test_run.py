@@ -14,7 +14,7 @@ from depthgate.calibration.methods.crossmodal import fit as crossmodal
 from depthgate.calibration.options import Options
 from depthgate.calibration.samples import Samples
 from depthgate.calibration.studies.crossmodal import CrossmodalSubject
-from depthgate.calibration.studies.plan import STUDIES, Trial, rows_of
+from depthgate.calibration.studies.plan import STUDIES, Variant, rows_of
 from depthgate.calibration.studies.run import fit_input_of, study
 from depthgate.calibration.studies.tables import tables, with_mean
 from depthgate.models.errors import InputError
@@ -81,7 +81,7 @@ def test_a_size_cut_from_a_deeper_pass_gives_the_map_of_its_own_recipe(root):
     samples, parts = read_samples(root / "cookie"), np.arange(3)
     fit_input, _ = fit_input_of(replace(samples, good=samples.good[:3]), Options(size="tiny", resolution=70))
     subject, fit = (
-        CrossmodalSubject(fit_input, {Trial("tiny"): parts, Trial("small"): parts}),
+        CrossmodalSubject(fit_input, {Variant("tiny"): parts, Variant("small"): parts}),
         crossmodal.fit_for(fit_input),
     )
     fit.unseen_scores(parts[:, None])

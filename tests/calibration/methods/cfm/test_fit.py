@@ -95,7 +95,7 @@ def options(saved, tmp_path_factory):
 @pytest.fixture(scope="module", autouse=True)
 def _small_and_offline():
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in {"SIDE": 56, "CENTRES": 64, "NEIGHBOURS": 16}.items():
+        for name, value in {"SIDE_PX": 56, "CENTRES": 64, "NEIGHBOURS": 16}.items():
             patch.setattr(cfm, name, value)
         patch.setattr(cfm_weights, "RELEASE", "file:///no/release/pretrain.pth")
         yield
@@ -294,13 +294,13 @@ def test_the_release_is_kept_only_with_the_right_checksum(tmp_path, monkeypatch)
         monkeypatch.setattr(cfm_weights, "RELEASE_SHA256", hashlib.sha256(b"right").hexdigest())
         (tmp_path / "pretrain.pth").write_bytes(b"wrong")
         with pytest.raises(InputError, match="wrong checksum"):
-            cfm_weights.released()
+            cfm_weights.download_point_mae()
         assert not (tmp_path / "home").exists()
         (tmp_path / "pretrain.pth").write_bytes(b"right")
-        cfm_weights.released().write_bytes(b"damaged since")
-        assert cfm_weights.released().read_bytes() == b"right"
+        cfm_weights.download_point_mae().write_bytes(b"damaged since")
+        assert cfm_weights.download_point_mae().read_bytes() == b"right"
         server.shutdown()
-    assert cfm_weights.released().read_bytes() == b"right"
+    assert cfm_weights.download_point_mae().read_bytes() == b"right"
 
 
 def test_its_study_measures_each_fit_and_draws_the_features(tree, options, tmp_path):

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from depthgate.models.methods.cfm.points import RUN, Blend, Cloud, bilinear, farthest_points
+from depthgate.models.methods.cfm.points import RUN_PX, Blend, Cloud, bilinear, farthest_points
 
 rng = np.random.default_rng(0)
 
@@ -52,14 +52,14 @@ def test_colour_tokens_are_upsampled_bilinearly():
 
 def test_runs_hold_the_same_sums(scene):
     cloud, tokens = scene[2], rng.normal(size=(80, 3))
-    blend = cloud.blend(cloud.pixels[: 50 * RUN])
-    picked, weights = blend.in_runs(80, blend.most_shared())
+    blend = cloud.blend(cloud.pixels[: 50 * RUN_PX])
+    picked, weights = blend.in_runs(80, blend.max_tokens_per_run())
     assert (weights.sum(1) > 0).all(1).any()  # one run has no token to spare
     np.testing.assert_allclose((weights @ tokens[picked.astype(int)]).reshape(-1, 3), applied(blend, tokens), atol=1e-5)
 
 
 def test_a_run_that_needs_too_many_tokens_loses_the_faintest():
-    tokens = np.arange(2 * RUN).reshape(RUN, 2)
-    picked, weights = Blend(tokens, tokens.astype(np.float32)).in_runs(2 * RUN, 48)
-    assert sorted(picked[0]) == list(range(2 * RUN - 48, 2 * RUN))
+    tokens = np.arange(2 * RUN_PX).reshape(RUN_PX, 2)
+    picked, weights = Blend(tokens, tokens.astype(np.float32)).in_runs(2 * RUN_PX, 48)
+    assert sorted(picked[0]) == list(range(2 * RUN_PX - 48, 2 * RUN_PX))
     np.testing.assert_array_equal(weights[0].sum(0), picked[0])
