@@ -5,11 +5,17 @@
     python benchmarks/labels.py cifar10 ZIP      {train,test}/<label>/ pictures
     python benchmarks/labels.py belt [--seed 7] [--parts 30] [--tests 60] [--strangers AX-10403 ...]
 
+With --classes, only those classes of a public set are used, under look-alike part numbers from AX-10400 up:
+
+    python benchmarks/labels.py cifar10 ZIP --shots 100 --classes airplane automobile bird cat deer
+
+`--encoder resnet18.a1_in1k --without discriminant` measures the fast encoder and the two branches alone.
 Seed 0, and splits of the training sets, were used to develop the check.
 """
 
 import argparse
 import gzip
+import shutil
 import tempfile
 import time
 import zipfile
@@ -63,6 +69,15 @@ def write_belt(out, arguments):
                 save(out / split / label, replace(frame, name=f"{index:03}"), None, CAMERA, False)
 
 
+def as_part_numbers(out, classes):
+    for split in ("train", "test"):
+        for number, name in enumerate(classes, 10400):
+            (out / split / name).rename(out / split / f"AX-{number}")
+        for folder in (out / split).iterdir():
+            if not folder.name.startswith("AX-"):
+                shutil.rmtree(folder)
+
+
 def write_data(out, arguments):
     if arguments.data == "belt":
         write_belt(out, arguments)
@@ -75,6 +90,8 @@ def write_data(out, arguments):
         train = np.load(arguments.path / "train.npz")
         write_pictures(out / "train", DIGITS, train["images"], train["labels"])
         write_pictures(out / "test", DIGITS, *idx(arguments.path, "t10k"))
+    if arguments.classes:
+        as_part_numbers(out, arguments.classes)
 
 
 def measure(data, options, folder):
@@ -85,7 +102,7 @@ def measure(data, options, folder):
     inspector = Inspector(recipe, "cpu", folder)
     print(*recipe.made.summary, *evaluate_labels(inspector, data).in_words(), sep="\n")
     label, frames = next(iter(read_labelled(data, "test").items()))
-    timing = bench.bench(inspector, [replace(frame, label=label) for frame in frames[:20]], 200)
+    timing = bench.bench(inspector, [replace(frame, label=label) for frame in frames[:20]], 100)
     print(f"Frame to verdict: p50 {timing.p50_ms:.1f} ms, p99 {timing.p99_ms:.1f} ms.")
 
 
@@ -93,6 +110,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", choices=["mnist", "fashion", "cifar10", "belt"])
     parser.add_argument("path", type=Path, nargs="?")
+    parser.add_argument("--classes", nargs="*", default=[], help="of a public set, to rename as part numbers")
+    parser.add_argument("--shots", type=int, help="pictures of each label, to calibrate on")
+    parser.add_argument("--encoder")
     parser.add_argument("--words")
     parser.add_argument("--without", nargs="*", default=[])
     parser.add_argument("--false-reject", type=float, default=0.01)
@@ -103,7 +123,12 @@ def main():
     parser.add_argument("--keep", type=Path, help="a folder that keeps the written data for the next run")
     arguments = parser.parse_args()
     options = Options(
-        method="label", words=arguments.words, without=tuple(arguments.without), false_reject=arguments.false_reject
+        method="label",
+        shots=arguments.shots,
+        encoder=arguments.encoder,
+        words=arguments.words,
+        without=tuple(arguments.without),
+        false_reject=arguments.false_reject,
     )
     with tempfile.TemporaryDirectory() as folder:
         data = arguments.keep or Path(folder) / "data"

@@ -7,130 +7,107 @@ import numpy as np
 
 from depthgate.models.arrays import Array
 from depthgate.models.frame import Frame
-from depthgate.models.methods.label.check import LabelCheck, Settings, pictures_of
+from depthgate.models.methods.label.check import LabelCheck, pictures_of
 from depthgate.models.methods.label.network import LabelNetwork
 from depthgate.models.methods.label.text import Vocabulary
-from depthgate.models.recipe import Recipe
+from depthgate.models.recipe import CheckSpec, Recipe
 from depthgate.models.view import View
 
 from ...datasets.listing import Lazy
-from ...gather import LeftOut
 from ...join import made_now, recipe_with
-from ...options import MIN_PARTS, Options
+from ...options import Options
 from ...outcome import Calibration
 from ...progress import Progress
 from ...threshold import Expectation, threshold_for
 from ..fit import Fitted
-from .features import Filed, Shelf, shelved
+from .features import LabelledPart
 from .parts import joint_view, with_limits
-from .training import LabelFit, pretrained
-from .unseen import Unseen, cross_fitted
+from .selection import Candidate, select_model
 from .words import Meanings
 
-ENCODER = "resnet18.a1_in1k"
-SIDES = {"tiny": 64, "small": 96, "medium": 128, "full": 192}
-MAX_ROUNDS = 3  # of leaving out misfiled parts
-MAX_NAMED = 12  # labels, in the summary
+MAX_NAMED = 12  # labels that the summary names
+MAX_SHOWN = 8  # labels that the report shows a part of
 
 
 def fit_labels(
-    frames: Mapping[str, Lazy[Frame]],
+    frames_by_label: Mapping[str, Lazy[Frame]],
     empty: Sequence[Frame],
     meanings: Meanings,
     options: Options,
     progress: Progress,
     base: Recipe | None,
 ) -> Calibration:
-    labels = list(frames)
-    vocabulary, keeps_view = Vocabulary(labels, meanings.vectors), base is not None and bool(base.checks)
-    view = base.view if base and keeps_view else joint_view(frames, empty, options)
-    extractor = pretrained(_settings(view, labels, vocabulary, options))
-    shelf, groups = shelved(view, frames, extractor, options.keep, progress)
-    fit = LabelFit(extractor.settings, groups, shelf.rows.labels, vocabulary.vectors, options)
-    unseen, kept, misfiled = _sorted_out(fit, shelf, view, progress)
-    [head] = fit.heads([np.flatnonzero(kept)], "Final fit", progress)
+    labels = list(frames_by_label)
+    vocabulary = Vocabulary(labels, meanings.vectors)
+    base_checks = base.checks if base else ()
+    view = base.view if base and base_checks else joint_view(frames_by_label, empty, options)
+    other_checks = [check for check in base_checks if check.method != options.method]
+    share_of_rate = options.false_reject / (1 + len(other_checks))
 
-    threshold, scores = threshold_for(unseen.by_part, options.false_reject), unseen.by_part
-    check = LabelCheck(fit.settings, vocabulary, unseen.scales, threshold)
-    tables = {"meanings": meanings.vectors, **check.scales.tables()}
-    fitted = Fitted(check, asdict(fit.settings), LabelNetwork(extractor, head).eval(), tables)
-    spec = fitted.spec(options, threshold, scores, _golden(check, view, shelf, unseen))
-    by_label = [[shelf.filed[row] for row in unseen.rows[unseen.labels == own]] for own in range(len(labels))]
-    view = view if keeps_view else with_limits(view, [[one.part for one in own] for own in by_label])
+    model, why_this_model = select_model(view, frames_by_label, vocabulary, options, share_of_rate, progress)
+    spec = _final_fit(model, view, vocabulary, meanings, options, progress)
+    rows, unseen = model.trainer.rows, model.unseen
+    by_label = [[rows.sources[row] for row in unseen.rows[unseen.labels == label]] for label in range(len(labels))]
+    if not base_checks:
+        view = with_limits(view, [[source.part for source in sources] for sources in by_label])
 
-    others = [one for one in (base.checks if base else ()) if one.method != "label"]  # which share the rate
-    left_out = (*shelf.left_out, *misfiled)
-    summary = (
-        *_found(labels, len(scores), shelf.frames, sum(map(len, frames.values()))),
+    parts = len(unseen.by_part)
+    left_out = (*rows.left_out, *model.misfiled)
+    summary = [
+        *_what_was_read(labels, parts, rows.frames_read, sum(map(len, frames_by_label.values()))),
         *view.scene.in_words(),
         meanings.note,
         *_beyond_limits(view, labels, by_label),
-        *(f"Left out {one.origin}: {one.why}." for one in left_out),
-        *["If one of those is rightly filed, put it back with --keep NAME."] * bool(misfiled),
-        *Expectation(options.false_reject, len(scores), int(np.sum(scores > threshold))).in_words(),
-        *unseen.in_words(labels, threshold_for(scores, options.false_reject / (1 + len(others)))),
-    )
-    made = made_now(options, shelf.frames, len(scores), summary, [one.origin for one in left_out])
-    crops = tuple(own[0].crop(view) for own in by_label[:8])
-    return Calibration(recipe_with(spec, view, made, base), by_label[0][0].read(), crops, left_out)
+        *(f"Left out {part.origin}: {part.why}." for part in left_out),
+    ]
+    if model.misfiled:
+        summary.append("If one of those is rightly filed, put it back with --keep NAME.")
+    summary += Expectation(options.false_reject, parts, int(np.sum(unseen.by_part > spec.threshold))).in_words()
+    summary += [*why_this_model, *unseen.in_words(labels, share_of_rate)]
+    made = made_now(options, rows.frames_read, parts, summary, [part.origin for part in left_out])
+    crops = tuple(sources[0].crop(view) for sources in by_label[:MAX_SHOWN])
+    return Calibration(recipe_with(spec, view, made, base), by_label[0][0].read_frame(), crops, left_out)
 
 
-def _settings(view: View, labels: Sequence[str], vocabulary: Vocabulary, options: Options) -> Settings:
-    """A small picture is enlarged about twice, and no more."""
-    return Settings(
-        labels=tuple(labels),
-        encoder=(options.encoder or ENCODER).removeprefix("timm/"),
-        side=min(SIDES[options.size], 32 * max(round(max(view.region[2:]) / 16), 2)),
-        colour=view.uses_colour,
-        depth=view.uses_depth,
-        top_mm=view.cutter.top_mm,
-        noise=view.cutter.noise_mm / view.cutter.top_mm,
-        text_width=vocabulary.vectors.shape[1],
-        nearest="neighbours" not in options.without,
-    )
+def _final_fit(
+    model: Candidate, view: View, vocabulary: Vocabulary, meanings: Meanings, options: Options, progress: Progress
+) -> CheckSpec:
+    """A head on all the rows that were kept, with the scales and the threshold of the unseen scores."""
+    unseen = model.unseen
+    [head] = model.trainer.fit([np.flatnonzero(model.kept)], unseen.discriminant_weight, "Final fit", progress)
+    threshold = threshold_for(unseen.by_part, options.false_reject)
+    check = LabelCheck(head.settings, vocabulary, unseen.scales, threshold)
+    tables = {"meanings": meanings.vectors, **unseen.scales.tables()}
+    fitted = Fitted(check, asdict(head.settings), LabelNetwork(model.extractor, head).eval(), tables)
+    return fitted.spec(options, threshold, unseen.by_part, _golden_inputs(check, view, model))
 
 
-def _sorted_out(fit: LabelFit, shelf: Shelf, view: View, progress: Progress) -> tuple[Unseen, Array, list[LeftOut]]:
-    """One part in the wrong folder would lift the threshold over every mix-up. Also gives the rows that are kept."""
-    rows, left_out = shelf.rows, []
-    kept, vouched = np.ones(len(rows.labels), bool), rows.parts[[one.vouched for one in shelf.filed]]
-    unseen = cross_fitted(fit, rows, kept, progress)
-    for _ in range(MAX_ROUNDS):  # the worst first, as they also raise the scores of sound parts
-        odd = np.isin(rows.parts, np.setdiff1d(unseen.misfiled(), vouched))
-        for label in np.unique(rows.labels[odd]):  # a label is not given up, however poorly it is told from another
-            own = rows.labels == label
-            odd[own] &= len(np.unique(rows.parts[own & kept & ~odd])) >= MIN_PARTS
-        if not odd.any():
-            break
-        doubts = (
-            (shelf.filed[row], unseen.doubt(at, fit.settings.labels)) for at, row in enumerate(unseen.rows) if odd[row]
-        )
-        left_out += [LeftOut(one.origin, why, one.crop(view)) for one, why in doubts]
-        kept &= ~odd
-        unseen = cross_fitted(fit, rows, kept, progress)
-    return unseen, kept, left_out
-
-
-def _golden(check: LabelCheck, view: View, shelf: Shelf, unseen: Unseen) -> list[tuple[Array, ...]]:
+def _golden_inputs(check: LabelCheck, view: View, model: Candidate) -> list[tuple[Array, ...]]:
     """The best part, the worst, and the best under the next label."""
-    best, worst = (int(unseen.rows[at]) for at in np.argsort(unseen.scores)[[0, -1]])
-    texts, labels = check.vocabulary.vectors, shelf.rows.labels
-    return [
-        (texts[(labels[row] + step) % len(texts)], *pictures_of(shelf.filed[row].crop(view), check.settings))
-        for row, step in ((best, 0), (worst, 0), (best, 1))
-    ]
+    rows, texts = model.trainer.rows, check.vocabulary.vectors
+    best, *_, worst = model.unseen.rows[np.argsort(model.unseen.scores)]
+
+    def inputs(row: int, label: int) -> tuple[Array, ...]:
+        return texts[label], *pictures_of(rows.sources[row].crop(view), check.settings)
+
+    next_label = (rows.labels[best] + 1) % len(texts)
+    return [inputs(best, rows.labels[best]), inputs(worst, rows.labels[worst]), inputs(best, next_label)]
 
 
-def _found(labels: Sequence[str], parts: int, read: int, frames: int) -> list[str]:
-    named = ", ".join(labels[:MAX_NAMED]) + f" and {len(labels) - MAX_NAMED} more" * (len(labels) > MAX_NAMED)
-    chosen = f", chosen evenly from {frames}" * (read < frames)
-    return [f"Learned from {parts} different parts in {read} frames{chosen}.", f"The labels are: {named}."]
+def _what_was_read(labels: Sequence[str], parts: int, frames_read: int, frames: int) -> list[str]:
+    named = ", ".join(labels[:MAX_NAMED])
+    if len(labels) > MAX_NAMED:
+        named += f" and {len(labels) - MAX_NAMED} more"
+    chosen = f", chosen evenly from {frames}" if frames_read < frames else ""
+    return [f"Learned from {parts} different parts in {frames_read} frames{chosen}.", f"The labels are: {named}."]
 
 
-def _beyond_limits(view: View, labels: Sequence[str], by_label: Sequence[Sequence[Filed]]) -> list[str]:
-    """A view that was made for one product keeps its limits, which may stop another whatever its label."""
-    return [
-        f"Parts of {label} are outside this recipe's limits of size, and will be stopped under any label."
-        for label, own in zip(labels, by_label, strict=True)
-        if view.limits and np.mean([view.limits.breach(one.part) is not None for one in own]) > 0.5
-    ]
+def _beyond_limits(view: View, labels: Sequence[str], by_label: Sequence[Sequence[LabelledPart]]) -> list[str]:
+    """A view that was made for one product keeps its limits, which may stop most parts of another."""
+    lines = []
+    for label, sources in zip(labels, by_label, strict=True):
+        outside = [source for source in sources if view.limits and view.limits.breach(source.part)]
+        if len(outside) > len(sources) / 2:
+            fate = "and will be stopped under any label"
+            lines.append(f"Parts of {label} are outside this recipe's limits of size, {fate}.")
+    return lines

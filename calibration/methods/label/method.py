@@ -5,13 +5,13 @@ from depthgate.models.errors import InputError
 from ...options import Options
 from ..method import Method, OwnData
 
-ABLATIONS = ("within", "neighbours")
+ABLATIONS = ("within", "neighbours", "discriminant")
 
 
 def _check_options(options: Options) -> None:
     for name in options.without:
         if name not in ABLATIONS:
-            raise InputError(f"--without {name}: label can go without {' or '.join(ABLATIONS)}")
+            raise InputError(f"--without {name}: label can do without {', '.join(ABLATIONS)}")
 
 
 def _own_data() -> OwnData:

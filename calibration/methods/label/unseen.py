@@ -10,46 +10,63 @@ from depthgate.models.arrays import Array
 from depthgate.models.methods.label.check import Scales, mismatch_of
 
 from ...progress import Progress
-from ...threshold import far_out
-from .features import Rows
-from .training import LabelFit
+from ...threshold import far_out, threshold_for
+from .training import DISCRIMINANT_WEIGHT, HeadTrainer
 
-FEW_PARTS = 25  # of a label, under which a fit on two thirds of them would be much worse than the final one
-REACH = 3.0  # a part is unknown at this many times the excess distance that one good part in twenty has
-MIN_LIMIT = 1.3
+FOLDS = 3
+# With so few parts of a label, a fit on two thirds of them would be much worse than the final one.
+FEW_PARTS, FEW_PARTS_FOLDS = 25, 5
+TRANSFORMER_FOLDS = 8  # its encoding takes far longer than the fits, so these may as well be nearly the final one
+
+# A part is unknown at this many times the excess distance that this quantile of the good parts has.
+LIMIT_FACTOR, LIMIT_QUANTILE = 3.0, 0.95
+MIN_LIMIT = 1.3  # times the usual distance
+MISMATCH_QUANTILE = 0.99
 MIN_MISMATCH = 0.55  # about where the threshold falls when every part clearly matches
-GAP, MIN_MISFILED = 2.0, 4.0  # a misfiled part scores this many times as much as the others, and like a mix-up
+# A misfiled part scores this many times as much as the next part, and at least this much, as a mix-up does.
+MISFILED_RATIO, MIN_MISFILED_SCORE = 2.0, 4.0
+MIN_NAMED_CONFUSION = 0.01  # the share of one label's parts that pass as another, for the summary to name the pair
 
 
 @dataclass(frozen=True, eq=False)
-class Unseen:
-    rows: Array  # of the real crops that were scored
+class UnseenScores:
+    rows: Array  # those of the crops that were scored; copies are not
     labels: Array
     parts: Array
     cosines: Array  # (rows, labels)
+    surprises: Array
     distances: Array
+    discriminant_weight: float = 0.0
+
+    @cached_property
+    def similarities(self) -> Array:
+        return self.cosines - self.discriminant_weight * self.surprises
 
     @cached_property
     def scales(self) -> Scales:
         """By medians and quantiles, so that a misfiled part moves them little."""
-        own = self._own(self.distances)
-        if not own.any():  # there is no nearest-neighbour layer
-            return Scales(np.ones(self.distances.shape[1]), 2.0, MIN_MISMATCH)
-        usual = np.array([np.median(own[self.labels == label]) for label in range(self.distances.shape[1])])
-        limit = max(1 + REACH * (np.quantile(own / usual[self.labels], 0.95, method="lower") - 1), MIN_LIMIT)
-        mismatch = np.quantile(mismatch_of(self._own(self.cosines)), 0.99, method="lower")
-        return Scales(usual, float(limit), max(float(mismatch), MIN_MISMATCH))
+        count = self.distances.shape[1]
+        distances = self._under_own_label(self.distances)
+        if not distances.any():  # there is no nearest-neighbour layer, so the limit is never reached
+            return Scales(np.ones(count), 2.0, MIN_MISMATCH)
+        usual = np.array([np.median(distances[self.labels == label]) for label in range(count)])
+        excess = np.quantile(distances / usual[self.labels], LIMIT_QUANTILE, method="lower") - 1
+        limit = max(float(1 + LIMIT_FACTOR * excess), MIN_LIMIT)
+        mismatches = mismatch_of(self._under_own_label(self.similarities))
+        mismatch = float(np.quantile(mismatches, MISMATCH_QUANTILE, method="lower"))
+        return Scales(usual, limit, max(mismatch, MIN_MISMATCH))
 
     @cached_property
-    def every_score(self) -> Array:
-        """(rows, labels): under each label."""
-        return self.scales.score(self.cosines, self.distances[:, None])
+    def under_each_label(self) -> Array:
+        """(rows, labels) scores."""
+        return self.scales.score(self.similarities, self.distances[:, None])
 
     @cached_property
     def scores(self) -> Array:
-        return self._own(self.every_score)
+        """(rows,) under their own labels."""
+        return self._under_own_label(self.under_each_label)
 
-    @property
+    @cached_property
     def by_part(self) -> Array:
         """The worst score of each part, in the order of their numbers."""
         _, part_of = np.unique(self.parts, return_inverse=True)
@@ -58,45 +75,68 @@ class Unseen:
         return worst
 
     def misfiled(self) -> Array:
-        """The numbers of parts that stand apart from the rest. Where labels shade into each other, none does."""
-        scores = self.by_part
-        ranked = np.sort(scores)[-1 - int(far_out(scores).sum()) :]
-        beyond = ranked[1:][ranked[1:] > np.maximum(GAP * ranked[:-1], MIN_MISFILED)]
-        return np.asarray(np.unique(self.parts)[scores >= (beyond[-1] if len(beyond) else np.inf)])
+        """The numbers of the parts above the highest wide gap in the scores. Where labels overlap, there is none."""
+        highest = np.sort(self.by_part)[-1 - int(far_out(self.by_part).sum()) :]
+        below, above = highest[:-1], highest[1:]
+        above_a_gap = above[above > np.maximum(MISFILED_RATIO * below, MIN_MISFILED_SCORE)]
+        least = above_a_gap[-1] if len(above_a_gap) else np.inf
+        return np.asarray(np.unique(self.parts)[self.by_part >= least])
 
-    def doubt(self, at: int, names: Sequence[str]) -> str:
-        """What is wrong with a part that scored far from the rest."""
-        like = int(self.cosines[at].argmax())
-        if like == self.labels[at] or self.scales.strangeness(self.distances[at]) > 1:
-            return f"it is unlike the other parts of {names[self.labels[at]]}"
-        return f"it looks like {names[like]}"
+    def why_odd(self, index: int, names: Sequence[str]) -> str:
+        """What is wrong with a crop that scored far from the rest."""
+        looks_like = int(self.similarities[index].argmax())
+        if looks_like == self.labels[index] or self.scales.strangeness(self.distances[index]) > 1:
+            return f"it is unlike the other parts of {names[self.labels[index]]}"
+        return f"it looks like {names[looks_like]}"
 
-    def in_words(self, names: Sequence[str], threshold: float) -> list[str]:
+    def confusions(self, false_reject: float) -> Array:
+        """(labels, labels): the share of one label's parts that would pass under another. The diagonal is 0."""
+        passes = self.under_each_label <= threshold_for(self.by_part, false_reject)
+        shares = np.array([passes[self.labels == label].mean(0) for label in range(passes.shape[1])])
+        np.fill_diagonal(shares, 0)
+        return shares
+
+    def mix_ups_stopped(self, false_reject: float) -> float:
+        """The share, over every pair of labels. With one label there is no mix-up to miss."""
+        confusions = self.confusions(false_reject)
+        pairs = len(confusions) * (len(confusions) - 1)
+        return float(1 - confusions.sum() / pairs) if pairs else 1.0
+
+    def in_words(self, names: Sequence[str], false_reject: float) -> list[str]:
         """How well the labels are told apart."""
         if len(names) == 1:
             parts = "and any unlike part is stopped" if self.distances.any() else "is stopped, but no part"
             return [f"With one label, any other label {parts}."]
-        passed = np.array([(self.every_score[self.labels == own] <= threshold).mean(0) for own in range(len(names))])
-        np.fill_diagonal(passed, 0)
-        stopped = 1 - passed.sum() / (len(names) * (len(names) - 1))
+        stopped = self.mix_ups_stopped(false_reject)
         lines = [f"Under each other label in turn, the calibration's parts were stopped {stopped:.1%} of the time."]
-        part, label = divmod(int(passed.argmax()), len(names))
-        if passed.max() > 0.01:
-            lines.append(f"Most often confused: {passed.max():.0%} of {names[part]} would pass as {names[label]}.")
+        confusions = self.confusions(false_reject)
+        if confusions.max() > MIN_NAMED_CONFUSION:
+            part, label = divmod(int(confusions.argmax()), len(names))
+            lines.append(f"Most often confused: {confusions.max():.0%} of {names[part]} would pass as {names[label]}.")
         return lines
 
-    def _own(self, by_label: Array) -> Array:
+    def _under_own_label(self, by_label: Array) -> Array:
         return np.asarray(by_label[np.arange(len(self.labels)), self.labels])
 
 
-def cross_fitted(fit: LabelFit, rows: Rows, kept: Array, progress: Progress) -> Unseen:
-    """Of the `kept` (bool) rows. Each fold holds a share of every label."""
-    parts, first, numbers = np.unique(rows.parts[kept], return_index=True, return_inverse=True)
-    folds = range(min(len(parts), 5 if np.bincount(rows.labels[kept][first]).min() < FEW_PARTS else 3))
+def cross_fit(trainer: HeadTrainer, kept: Array, progress: Progress) -> UnseenScores:
+    """Of the `kept` (bool) rows. Each fold holds a share of every label, and all the rows of one part."""
+    rows = trainer.rows
+    parts, first_rows, part_of = np.unique(rows.parts[kept], return_index=True, return_inverse=True)
+    fewest_parts = np.bincount(rows.labels[kept][first_rows]).min()
+    count = min(_fold_count(fewest_parts, trainer.settings.transformer), len(parts))
     fold_of = np.zeros(len(kept), int)
-    fold_of[kept] = numbers % len(folds)
-    heads = fit.heads([np.flatnonzero(kept & (fold_of != fold)) for fold in folds], "Fitting", progress)
-    held = [np.flatnonzero(kept & rows.real & (fold_of == fold)) for fold in folds]
-    cosines, distances = map(np.concatenate, zip(*map(fit.read, heads, held), strict=True))
-    scored = np.concatenate(held)
-    return Unseen(scored, rows.labels[scored], rows.parts[scored], cosines, distances)
+    fold_of[kept] = part_of % count
+
+    training = [np.flatnonzero(kept & (fold_of != fold)) for fold in range(count)]
+    held_out = [np.flatnonzero(kept & ~rows.is_copy & (fold_of == fold)) for fold in range(count)]
+    heads = trainer.fit(training, DISCRIMINANT_WEIGHT, "Fitting", progress)
+    cosines, surprises, distances = np.concatenate(list(map(trainer.compare, heads, held_out)), 1)
+    scored = np.concatenate(held_out)
+    return UnseenScores(scored, rows.labels[scored], rows.parts[scored], cosines, surprises, distances)
+
+
+def _fold_count(fewest_parts: int, transformer: bool) -> int:
+    if transformer:
+        return TRANSFORMER_FOLDS
+    return FEW_PARTS_FOLDS if fewest_parts < FEW_PARTS else FOLDS

@@ -16,7 +16,7 @@ from depthgate.models.methods.label.text import key_of
 
 FILE_SUFFIXES = (".txt", ".vec", ".glove", ".zip", ".gz", ".bin")
 HUB_NAME = r"\w[\w.-]*/\w[\w.-]*"
-LONGEST_LINE = 100_000
+MAX_LINE_CHARS = 100_000  # so that a file with no line ends is not read whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +39,18 @@ def meanings_of(labels: Sequence[str], source: str | None) -> Meanings:
 
 def _by_words(labels: Sequence[str], path: Path) -> Meanings:
     """The mean of a label's words. One that the file lacks, such as ankle-boot, is tried in pieces."""
-    words = [re.findall(r"[^\W_]+(?:[-'.][^\W_]+)*", key_of(label)) for label in labels]
-    pieces = {word: re.split(r"[-'.]", word) for word in chain(*words)}
-    table, width = _read_vectors(path, {*pieces, *chain(*pieces.values())})
+    words_by_label = [re.findall(r"[^\W_]+(?:[-'.][^\W_]+)*", key_of(label)) for label in labels]
+    pieces_of = {word: re.split(r"[-'.]", word) for word in chain(*words_by_label)}
+    table, width = _read_vectors(path, {*pieces_of, *chain(*pieces_of.values())})
     vectors = np.zeros((len(labels), width), np.float32)
-    for vector, own in zip(vectors, words, strict=True):
-        tried = chain(*([word] if word in table else pieces[word] for word in own))
-        vector[:] = np.mean([table[word] for word in tried if word in table] or [vector], axis=0)
+    for index, words in enumerate(words_by_label):
+        tried = chain.from_iterable([word] if word in table else pieces_of[word] for word in words)
+        known = [table[word] for word in tried if word in table]
+        if known:
+            vectors[index] = np.mean(known, axis=0)
     found = int(vectors.any(1).sum())
-    rest = "; the others are read by their spelling alone" * (found < len(labels))
-    return Meanings(vectors, f"{path.name} has words of {found} of the {len(labels)} labels{rest}.")
+    others = "; the others are read by their spelling alone" if found < len(labels) else ""
+    return Meanings(vectors, f"{path.name} has words of {found} of the {len(labels)} labels{others}.")
 
 
 def _read_vectors(path: Path, wanted: set[str]) -> tuple[dict[str, Array], int]:
@@ -58,15 +60,15 @@ def _read_vectors(path: Path, wanted: set[str]) -> tuple[dict[str, Array], int]:
     with path.open("rb") as raw:
         encoding = "utf-16" if raw.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
         text = io.TextIOWrapper(raw, encoding, errors="replace")
-        for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE), ""), 1):
-            word, *rest = line.split(None, 1) or [""]
-            if not word or (not width and re.fullmatch(r"\s*\d+\s+\d+\s*", line)):  # word2vec's header
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARS), ""), 1):
+            is_word2vec_header = not width and re.fullmatch(r"\s*\d+\s+\d+\s*", line)
+            if line.isspace() or is_word2vec_header:
                 continue
-            width = width or len(_numbers(rest, f"{path}: line {number}"))
+            word = line.split(None, 1)[0]
+            width = width or len(_numbers(line, f"{path}: line {number}"))
             key = word.lower() if word.isascii() else key_of(word)
-            # Some of GloVe's own words hold spaces ("at name@domain.com"), and are longer than a line of `word`.
-            if key in wanted and key not in table and not _goes_on(line, width):
-                table[key] = _numbers(rest, f"{path}: line {number}", width)
+            if key in wanted and key not in table and not _is_phrase(line, width):
+                table[key] = _numbers(line, f"{path}: line {number}", width)
                 if len(table) == len(wanted):
                     break
     if not width:
@@ -74,17 +76,20 @@ def _read_vectors(path: Path, wanted: set[str]) -> tuple[dict[str, Array], int]:
     return table, width
 
 
-def _goes_on(line: str, width: int) -> bool:
+def _is_phrase(line: str, width: int) -> bool:
+    """Some of GloVe's own entries hold spaces, as "at name@domain.com" does. That is not the vector of "at"."""
     fields = line.split()
     return len(fields) > width + 1 and not re.fullmatch(r"[-+.\de]*\d", fields[1])
 
 
-def _numbers(rest: list[str], where: str, width: int = 0) -> Array:
+def _numbers(line: str, where: str, width: int = 0) -> Array:
+    """Those after the line's word: `width` of them, or if that is not known yet, two or more."""
     try:
-        numbers = np.array("".join(rest).split(), np.float32)
+        numbers = np.array(line.split()[1:], np.float32)
     except ValueError:
         numbers = np.zeros(0, np.float32)
-    if len(numbers) != (width or max(len(numbers), 2)) or not np.isfinite(numbers).all():
+    has_right_count = len(numbers) == width if width else len(numbers) >= 2
+    if not has_right_count or not np.isfinite(numbers).all():
         raise InputError(f"{where}: is not a word and {width or 'its'} numbers, as in GloVe's unzipped text files")
     return numbers
 
@@ -104,7 +109,7 @@ def _by_sentences(labels: Sequence[str], source: str) -> Array:
         tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
         model = AutoModel.from_pretrained(source, trust_remote_code=False, use_safetensors=True)
         with torch.no_grad(), one_thread_each():
-            tokens = (tokenizer(key_of(label), return_tensors="pt", truncation=True) for label in labels)
-            return np.array([model(**own).last_hidden_state[0].mean(0).float().numpy() for own in tokens])
+            by_label = (tokenizer(key_of(label), return_tensors="pt", truncation=True) for label in labels)
+            return np.array([model(**tokens).last_hidden_state[0].mean(0).float().numpy() for tokens in by_label])
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"--words {source}: cannot be loaded as a sentence encoder: {first_line(error)}") from None

@@ -25,7 +25,7 @@ def test_both_layers_list_the_same_methods():
         ({"method": "cfm", "textures": "dtd"}, "--textures is for prn"),
         ({"method": "bank", "features": "inet+surf"}, "'surf' is not a feature"),
         ({"method": "prn", "without": ("decoder",)}, "--without decoder: prn can do without prototypes, fusion"),
-        ({"method": "label", "without": ("triplet",)}, "within or neighbours"),
+        ({"method": "label", "without": ("triplet",)}, "label can do without within, neighbours"),
         ({"method": "stead", "features": "flow"}, "--features must be"),
         ({"method": "stead", "features": "x3d"}, "needs --weights"),
         ({"method": "stead", "features": "files", "window": 8}, "feature files take no --window"),
