@@ -132,7 +132,9 @@ def main():
     print("| | Image AUROC | Pixel AUROC | AUPRO 30% | Calibration, s | Its processor time, s | A picture, ms |")
     print("|---" * 7 + "|")
     for name, row in rows.items():
-        print("|", " | ".join([name, *(f"{one:.4f}" for one in row[:3]), *(f"{one:.0f}" for one in row[3:])]), "|")
+        print(
+            "|", " | ".join([name, *(f"{value:.4f}" for value in row[:3]), *(f"{value:.0f}" for value in row[3:])]), "|"
+        )
     print(f"depthgate calibrates {rows['anomalib'][3] / rows['depthgate'][3]:.1f} times as fast")
 
 

@@ -125,7 +125,7 @@ def parity(folder):
     for name, direction, theirs in zip(("2D", "3D"), graph.head.directions(), at_pixels, strict=True):
         ours = torch.cat([seen for seen, _ in graph.head.features(tokens, blends, *direction)], 1)
         apart[f"{name} features at each point"] = ours[0, used] - theirs[0, :, rows, columns].T
-    errors = open_engine(recipe, 0, "cpu", folder / "engines").run(tuple(one[None] for one in inputs))[0][0]
+    errors = open_engine(recipe, 0, "cpu", folder / "engines").run(tuple(array[None] for array in inputs))[0][0]
     for name, ours, theirs in zip(("2D", "3D"), errors, their_errors(model, graph.head, *at_pixels), strict=True):
         apart[f"{name} error at each point, by the engine"] = torch.tensor(ours)[used] - theirs[rows, columns]
     return {name: float(difference.abs().max()) for name, difference in apart.items()}
@@ -176,8 +176,8 @@ def main():
         apart("make", options.folder)
     if options.only != "parity":
         ours, theirs = apart("depthgate", options.folder), apart("anomalib", options.folder)
-        for name, own, other in zip(ours, ours.values(), theirs.values(), strict=True):
-            print(f"{name:12} depthgate {own:8.2f}   anomalib {other:8.2f}   {other / own:.2f} times")
+        for name, mine, other in zip(ours, ours.values(), theirs.values(), strict=True):
+            print(f"{name:12} depthgate {mine:8.2f}   anomalib {other:8.2f}   {other / mine:.2f} times")
     if options.only != "cost":
         differences = apart("parity", options.folder)
         print(*(f"{name:40}{most:.1e}" for name, most in differences.items()), sep="\n")

@@ -40,7 +40,7 @@ BY_FAMILY, COSTS = "Image AUROC by family", ("Frame to verdict, ms", "Peak MB")
 def arguments():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--work", type=Path, help="a folder to keep everything but the timings in")
-    parser.add_argument("--only", nargs="+", choices=sorted({*ROWS, *(one.method for one in ROWS.values())}))
+    parser.add_argument("--only", nargs="+", choices=sorted({*ROWS, *(row.method for row in ROWS.values())}))
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     parser.add_argument("--seed", type=int, default=7)
     parser.add_argument("--train", type=int, default=40, help="good parts to calibrate on")

@@ -45,7 +45,7 @@ def rendered(family, seed):
         pairs = (sample(family, f"{split}/{kind}".rstrip("/"), index, seed) for index in range(count))
         return [Case(frame, kind, mask > 0 if kind in DEFECTS else None) for frame, mask in pairs]
 
-    good, empty = ([case.frame for case in own] for own in (cases("train", "good", 130), cases("empty", "", 5)))
+    good, empty = ([case.frame for case in split] for split in (cases("train", "good", 130), cases("empty", "", 5)))
     tests = cases("test", "good", 100) + [case for kind in DEFECTS for case in cases("test", kind, 15)]
     return Samples(good, empty, [case for kind in DEFECTS for case in cases("train", kind, 1)]), tests
 
@@ -89,7 +89,7 @@ def main():
                 options = RUNS[run] if run == "default" else replace(RUNS[run], epochs=arguments.epochs)
                 given = replace(samples, bad=()) if run == "no-real" else samples
                 figures = measure(given, options, cases, (arguments.keep or Path(folder)) / f"{name}-{run}.recipe")
-                print(f"| {name} | {run} | {' | '.join(f'{one:.4g}' for one in figures)} |", flush=True)
+                print(f"| {name} | {run} | {' | '.join(f'{value:.4g}' for value in figures)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -67,8 +67,8 @@ def line(inspector, options):
         already = np.array([trace.alarm[first - 1] for _, first, _ in events])
         delays, kinds = np.where(already, np.inf, trace.delays_s()), np.array([kind for kind, _, _ in events])
         for kind in (*KINDS, "all"):
-            own = delays[(kinds == kind) | (kind == "all")]
-            print(f"{kind}: {np.sum(own <= 2)} of {len(own)} within 2 s; median {np.median(own):.2f} s")
+            of_kind = delays[(kinds == kind) | (kind == "all")]
+            print(f"{kind}: {np.sum(of_kind <= 2)} of {len(of_kind)} within 2 s; median {np.median(of_kind):.2f} s")
         print(f"{already.sum()} began under an alarm and count as missed; {trace.false_alarms()} false alarms between")
     if options.minutes:
         shots = belt(events=("stop",), event_every=300, **same).with_events()

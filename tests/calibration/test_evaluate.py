@@ -44,7 +44,7 @@ def test_rates_and_auroc_come_by_kind():
     figures = evaluated(*good, ("hole", scored(5)), ("dent", scored(1.4)), ("dent", scored(3))).to_dict()
     assert (figures["false_reject_rate"], figures["false_reject_reasons"]) == (1 / 4, {"anomaly": 1})
     assert (figures["escape_rate"], figures["image_auroc"]) == pytest.approx((1 / 3, 10 / 12))
-    by_kind = {kind: (one["escape_rate"], one["image_auroc"]) for kind, one in figures["by_kind"].items()}
+    by_kind = {kind: (row["escape_rate"], row["image_auroc"]) for kind, row in figures["by_kind"].items()}
     assert by_kind == {"dent": (0.5, 0.75), "hole": (0, 1)}
     assert figures["pixel_auroc"] == pytest.approx(1 - (2 * 16 / 3) / (7 * 600 - 3 * 16))
     assert figures["by_kind"]["hole"]["aupro_1"] == pytest.approx(1)
@@ -76,7 +76,7 @@ def test_what_is_undefined_is_null_and_so_is_its_mean():
     unmasked = evaluated(("good", scored(3)), ("dent", scored(4)), mask=None)
     figures = json.loads(json.dumps(with_mean({"a": only_good, "b": only_bad, "c": unmasked}), allow_nan=False))
     keys = "false_reject_rate", "escape_rate", "image_auroc", "aupro_30", "frames_without_mask"
-    assert [[one[key] for key in keys] for one in figures["categories"].values()] == [
+    assert [[row[key] for key in keys] for row in figures["categories"].values()] == [
         [0, None, None, None, 0],
         [None, 0, None, 1, 0],
         [1, 0, 1, None, 1],

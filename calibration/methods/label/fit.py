@@ -18,7 +18,7 @@ from ...join import made_now, recipe_with
 from ...options import Options
 from ...outcome import Calibration
 from ...progress import Progress
-from ...threshold import Expectation, threshold_for
+from ...threshold import Expectation
 from ..fit import Fitted
 from .features import LabelledPart
 from .parts import joint_view, with_limits
@@ -75,7 +75,7 @@ def _final_fit(
     """A head on all the rows that were kept, with the scales and the threshold of the unseen scores."""
     unseen = model.unseen
     [head] = model.trainer.fit([np.flatnonzero(model.kept)], unseen.discriminant_weight, "Final fit", progress)
-    threshold = threshold_for(unseen.by_part, options.false_reject)
+    threshold = unseen.threshold(options.false_reject)
     check = LabelCheck(head.settings, vocabulary, unseen.scales, threshold)
     tables = {"meanings": meanings.vectors, **unseen.scales.tables()}
     fitted = Fitted(check, asdict(head.settings), LabelNetwork(model.extractor, head).eval(), tables)

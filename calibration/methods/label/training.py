@@ -42,11 +42,13 @@ class HeadTrainer:
         self._within_weight = 0 if "within" in options.without else WITHIN_WEIGHT
         steps = math.ceil((options.epochs or EPOCHS) * len(rows.labels) / BATCH)
         self._steps = steps if options.epochs else max(steps, MIN_STEPS)
+        axes = min(MAX_AXES, len(rows.labels) // ROWS_PER_AXIS) + len(texts)
+        width = sum(rows.group_widths)
         most_rows = int(np.bincount(rows.labels).max())
         self.settings = replace(
             settings,
-            width=sum(rows.group_widths),
-            axes=min(MAX_AXES, len(rows.labels) // ROWS_PER_AXIS) + len(texts),
+            width=width,
+            axes=min(axes, width - GRAIN_BANDS),
             prototypes=max(min(MAX_PROTOTYPES // len(texts), most_rows), MIN_PROTOTYPES),
         )
 

@@ -23,6 +23,7 @@ LIMIT_FACTOR, LIMIT_QUANTILE = 3.0, 0.95
 MIN_LIMIT = 1.3  # times the usual distance
 MISMATCH_QUANTILE = 0.99
 MIN_MISMATCH = 0.55  # about where the threshold falls when every part clearly matches
+MIN_EXPECTED_OVER = 3  # parts; a quantile with fewer above it would be set by one odd part
 # A misfiled part scores this many times as much as the next part, and at least this much, as a mix-up does.
 MISFILED_RATIO, MIN_MISFILED_SCORE = 2.0, 4.0
 MIN_NAMED_CONFUSION = 0.01  # the share of one label's parts that pass as another, for the summary to name the pair
@@ -74,6 +75,17 @@ class UnseenScores:
         np.maximum.at(worst, part_of, self.scores)
         return worst
 
+    def threshold(self, false_reject: float) -> float:
+        """By the rule that all checks share, but never under what the parts themselves show, where they are many.
+
+        Most scores are flat and a few are far out, and a tail that is fitted to both can fall short.
+        """
+        fitted = threshold_for(self.by_part, false_reject)
+        expected_over = int((len(self.by_part) + 1) * false_reject)
+        if expected_over < MIN_EXPECTED_OVER:
+            return fitted
+        return max(fitted, float(np.sort(self.by_part)[-expected_over]))
+
     def misfiled(self) -> Array:
         """The numbers of the parts above the highest wide gap in the scores. Where labels overlap, there is none."""
         highest = np.sort(self.by_part)[-1 - int(far_out(self.by_part).sum()) :]
@@ -91,7 +103,7 @@ class UnseenScores:
 
     def confusions(self, false_reject: float) -> Array:
         """(labels, labels): the share of one label's parts that would pass under another. The diagonal is 0."""
-        passes = self.under_each_label <= threshold_for(self.by_part, false_reject)
+        passes = self.under_each_label <= self.threshold(false_reject)
         shares = np.array([passes[self.labels == label].mean(0) for label in range(passes.shape[1])])
         np.fill_diagonal(shares, 0)
         return shares

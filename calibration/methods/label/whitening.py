@@ -53,7 +53,7 @@ def _feature_scales(deviations: Tensor, group_widths: Sequence[int]) -> Tensor:
 
 def _fit_axes(layer: Neighbours, deviations: Tensor, means: Tensor) -> None:
     """The axes span the labels' means and the directions in which parts vary most. `deviations` is overwritten."""
-    varying = _principal_axes(deviations, layer.axes.shape[1] - len(means))
+    varying = _principal_axes(deviations, max(layer.axes.shape[1] - len(means), 0))
     layer.axes.copy_(torch.linalg.qr(torch.cat([varying, means.T], 1)).Q)
     along_axes = deviations @ layer.axes
     off_axes = deviations.addmm_(along_axes, layer.axes.T, alpha=-1)

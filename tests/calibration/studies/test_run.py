@@ -68,10 +68,10 @@ def test_a_picture_is_drawn_of_each_kind(figures, root):
 
 
 def test_categories_count_alike_and_the_tables_print_every_row(figures):
-    one = figures["categories"]["cookie"]
-    other = one | {"studies": one["studies"] | {"shots": {"all: product": one["studies"]["fusion"]["sum"]}}}
-    (told, _), *_, (title, [headings, row]) = tables(with_mean({"one": one, "other": other}))
-    mean = sum(one["studies"]["fusion"][name]["aupro_1"] for name in ("sum", "product")) / 2
+    first = figures["categories"]["cookie"]
+    other = first | {"studies": first["studies"] | {"shots": {"all: product": first["studies"]["fusion"]["sum"]}}}
+    (told, _), *_, (title, [headings, row]) = tables(with_mean({"first": first, "other": other}))
+    mean = sum(first["studies"]["fusion"][name]["aupro_1"] for name in ("sum", "product")) / 2
     assert (title, row[0], row[headings.index("AUPRO 1%")]) == ("Good parts", "all: product", f"{mean:.4f}")
     assert "means of 2 categories" in told
 
@@ -86,8 +86,8 @@ def test_a_size_cut_from_a_deeper_pass_gives_the_map_of_its_own_recipe(root):
     )
     fit.unseen_scores(parts[:, None])
     fitted, crop = fit.final(parts), fit_input.crops[0]
-    outputs = fitted.graph(*(torch.tensor(one)[None] for one in fitted.check.prepare(crop)))
-    outputs, (tiny, small) = tuple(one[0].numpy() for one in outputs), subject.read(crop).values()
+    outputs = fitted.graph(*(torch.tensor(array)[None] for array in fitted.check.prepare(crop)))
+    outputs, (tiny, small) = tuple(array[0].numpy() for array in outputs), subject.read(crop).values()
     np.testing.assert_allclose(tiny.whole, fitted.check.finish(outputs).map, atol=1e-3)
     np.testing.assert_allclose(
         tiny.drawn(tiny.colour * tiny.shape), fitted.check.term_maps(outputs)["product"], atol=1e-4

@@ -56,7 +56,7 @@ def thirds(fit_input):
 
 
 def outputs_of(graph, check, crop):
-    return tuple(one[0].numpy() for one in graph(*(torch.from_numpy(one)[None] for one in check.prepare(crop))))
+    return tuple(array[0].numpy() for array in graph(*(torch.from_numpy(array)[None] for array in check.prepare(crop))))
 
 
 def test_good_parts_pass_at_a_usual_score(inspector, good):
@@ -82,8 +82,8 @@ def test_the_search_and_the_weight_are_those_of_a_search_of_the_whole_bank(recip
     graph = graph_of(spec)
     patches = graph.bank.standard(graph.extractor(*map(torch.tensor, spec.golden_inputs)))
     entries = graph.bank.entries.float()
-    for own, distances, _, weight in zip(patches, *graph.bank(patches), strict=True):
-        apart = torch.cdist(own, entries)
+    for of_part, distances, _, weight in zip(patches, *graph.bank(patches), strict=True):
+        apart = torch.cdist(of_part, entries)
         assert torch.allclose(distances, apart.amin(1), atol=0.02)
         worst = apart[apart.amin(1).argmax()]
         support = (entries - entries[worst.argmin()]).norm(dim=1).argsort()[:SUPPORT]

@@ -53,11 +53,11 @@ def as_published(model, groups, centres):
     points = model.encoder.first_conv(groups.mT)
     tokens = model.encoder.second_conv(torch.cat([points.amax(2, True).expand_as(points), points], 1)).amax(2)
     after = []
-    for own in model.blocks.blocks:
+    for layer in model.blocks.blocks:
         tokens = tokens + model.pos_embed(centres)
-        query, key, value = own.attn.qkv(own.norm1(tokens)).reshape(-1, 3, 6, 64).permute(1, 2, 0, 3)
-        tokens = tokens + own.attn.proj(((query @ key.mT / 8).softmax(2) @ value).transpose(0, 1).flatten(1))
-        tokens = tokens + own.mlp.fc2(nn.functional.gelu(own.mlp.fc1(own.norm2(tokens))))
+        query, key, value = layer.attn.qkv(layer.norm1(tokens)).reshape(-1, 3, 6, 64).permute(1, 2, 0, 3)
+        tokens = tokens + layer.attn.proj(((query @ key.mT / 8).softmax(2) @ value).transpose(0, 1).flatten(1))
+        tokens = tokens + layer.mlp.fc2(nn.functional.gelu(layer.mlp.fc1(layer.norm2(tokens))))
         after.append(model.norm(tokens))
     return after
 
@@ -125,7 +125,7 @@ def recipe(calibration, tmp_path_factory):
 def read(recipe):
     check, engine = open_check(recipe.checks[0]), open_engine(recipe, 0)
     return lambda crop: check.finish(
-        tuple(one[0] for one in engine.run(tuple(one[None] for one in check.prepare(crop))))
+        tuple(array[0] for array in engine.run(tuple(array[None] for array in check.prepare(crop))))
     )
 
 
@@ -211,8 +211,8 @@ def test_it_keeps_its_scores_in_half_precision_and_converts_whole(recipe, dry_ru
 
 
 def test_parts_that_go_through_together_score_as_they_do_alone(recipe):
-    graph, inputs = graph_of(recipe.checks[0]), [torch.tensor(one[:2]) for one in recipe.checks[0].golden_inputs]
-    torch.testing.assert_close(graph(*inputs)[0][1], graph(*(one[1:] for one in inputs))[0][0], atol=1e-4, rtol=0)
+    graph, inputs = graph_of(recipe.checks[0]), [torch.tensor(array[:2]) for array in recipe.checks[0].golden_inputs]
+    torch.testing.assert_close(graph(*inputs)[0][1], graph(*(array[1:] for array in inputs))[0][0], atol=1e-4, rtol=0)
 
 
 def test_low_parts_and_surfaces_keep_their_points(calibration, options):
@@ -220,9 +220,9 @@ def test_low_parts_and_surfaces_keep_their_points(calibration, options):
     low = replace(view, cutter=replace(view.cutter, top_mm=view.cutter.top_mm / 5))
     flat = replace(view, scene=Surface(((0, 0, 64, 64),)))
     usual = open_check(calibration.recipe.checks[0]).points(crops[0])[1]
-    for own, factor in ((low, 0.2), (flat, 0)):
+    for scaled_view, factor in ((low, 0.2), (flat, 0)):
         squashed = [replace(crop, shape=crop.shape * np.float32([factor, 1])) for crop in crops]
-        check = cfm.check_for(FitInput(own, squashed, options), 1)
+        check = cfm.check_for(FitInput(scaled_view, squashed, options), 1)
         assert check.points(squashed[0])[1][usual].mean() > 0.99
 
 
@@ -263,10 +263,10 @@ def test_an_encoder_that_is_no_vit_of_timm_is_refused(encoder):
     ],
 )
 def test_weights_load_strictly(saved, tmp_path, name, tensor, cause):
-    hollow = {key: torch.ones(()).expand(own.shape) for key, own in saved.items()} | {
+    hollow = {key: torch.ones(()).expand(real.shape) for key, real in saved.items()} | {
         f"module.MAE_encoder.{name}": tensor
     }
-    torch.save({"base_model": {key: own for key, own in hollow.items() if own is not None}}, tmp_path / "wrong.pth")
+    torch.save({"base_model": {key: kept for key, kept in hollow.items() if kept is not None}}, tmp_path / "wrong.pth")
     with pytest.raises(InputError, match=f"wrong.pth: MAE_encoder.{name} {cause}"):
         cfm_weights.read_point_mae(tmp_path / "wrong.pth")
 
@@ -315,4 +315,4 @@ def test_its_study_measures_each_fit_and_draws_the_features(tree, options, tmp_p
 def test_a_refit_takes_point_mae_from_the_recipe_where_its_file_is_absent(recipe):
     spec = replace(recipe.checks[0], options=recipe.checks[0].options | {"weights": "/absent/pretrain.pth"})
     again = cfm_weights.pretrained(open_check(spec).settings, spec.options["weights"], spec).shape.state_dict()
-    assert all(np.array_equal(own, spec.weights[f"extractor.shape.{name}"]) for name, own in again.items())
+    assert all(np.array_equal(weight, spec.weights[f"extractor.shape.{name}"]) for name, weight in again.items())

@@ -4,9 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import timm
 
-from depthgate.calibration.datasets import write_frame
+from depthgate.calibration.datasets import read_frames, write_frame
+from depthgate.calibration.methods.label import selection
 from depthgate.calibration.methods.label.calibrate import calibrate_labels
+from depthgate.calibration.methods.label.encoders import STRONG_ENCODER
 from depthgate.calibration.methods.label.evaluate import evaluate_labels
 from depthgate.calibration.options import Options
 from depthgate.calibration.revision.renew import renew_view
@@ -54,8 +57,8 @@ def test_no_threshold_lets_an_unknown_label_pass(belt, shot):
     frame, spec = replace(shot("AX-10401", 100), label="AX-10403"), belt.recipe.checks[0]
     check = open_check(replace(spec, threshold=1e6))
     crop = belt.recipe.view.crop(frame, belt.detect(frame).parts[0])
-    outputs = belt._engines[0].run(tuple(one[None] for one in check.prepare(crop)))
-    assert check.finish(tuple(one[0] for one in outputs)).score > 1e6
+    outputs = belt._engines[0].run(tuple(array[None] for array in check.prepare(crop)))
+    assert check.finish(tuple(array[0] for array in outputs)).score > 1e6
 
 
 def test_a_misfiled_part_is_named_and_left_out(belt, belt_data):
@@ -94,6 +97,28 @@ def test_evaluate_reports_each_kind_at_each_proportion_on_real_digits(digits, di
         assert [row["outliers"] for row in figures["by_kind"][kind].values()] == [2, 6, 12, 24]
         assert min(figures["by_kind"][kind]["0.2"][name] for name in ("accuracy", "tpr", "auc", "reason_right")) > 0.9
     assert len(evaluation.in_words()) == 21
+
+
+def test_a_transformer_with_a_discriminant_judges_digits_and_converts(digit_data, opened, dry_run, monkeypatch):
+    def two_blocks(*arguments, create_model=timm.create_model, **options):  # of the real twelve, for time
+        model = create_model(*arguments, **options)
+        model.blocks = model.blocks[:2]
+        return model
+
+    monkeypatch.setattr(timm, "create_model", two_blocks)
+    monkeypatch.setattr(selection, "MIN_DISCRIMINANT_GAIN", -1)
+    options = Options(method="label", size="tiny", encoder=STRONG_ENCODER, shots=24, epochs=10)
+    inspector = opened(calibrate_labels(digit_data, options).recipe)
+    [spec] = inspector.recipe.checks
+    assert (spec.settings["transformer"], spec.settings["side"], spec.settings["discriminant_weight"]) == (
+        True,
+        128,
+        0.1,
+    )
+    zeros = read_frames(digit_data / "test/zero")[:10]
+    assert sum(judged(inspector, frame, "zero").reason is Reason.OK for frame in zeros) >= 9
+    assert sum(judged(inspector, frame, "one").reason is Reason.WRONG_LABEL for frame in zeros) >= 9
+    dry_run(spec)
 
 
 @pytest.mark.parametrize("level", [0, 128, 255])

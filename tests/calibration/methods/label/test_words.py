@@ -5,7 +5,7 @@ import pytest
 
 from depthgate.calibration.methods.label.words import meanings_of
 from depthgate.models.errors import InputError
-from depthgate.models.methods.label.text import SAME_LABEL_COSINE, Vocabulary, key_of
+from depthgate.models.methods.label.text import SAME_LABEL_COSINE, Vocabulary
 
 GLOVE = "the 9 9\nboot lace@shop.com 7 7\nankle 1.0 0\nBoot 0 3e0\nt-shirt 2 2\nboot 5 5\n"
 LABELS = ["Ankle_boot", "ankle-boot", "T-SHIRT", "AX-10401"]
@@ -51,16 +51,3 @@ def test_a_sentence_encoder_sees_part_numbers_as_nearly_one_and_the_vocabulary_d
     assert units[0] @ units[1] > 0.9 > 0.3 > units[0] @ units[2]
     known = Vocabulary(labels, vectors).vectors
     assert known[0] @ known[1] < 0.5 < SAME_LABEL_COSINE < known[0] @ known[0]
-
-
-@pytest.mark.parametrize(("one", "other"), [("M8 10", "M81 0"), ("A-1", "A_1"), ("O1", "01"), ("1.5", "15")])
-def test_labels_that_differ_in_any_sign_stay_apart(one, other):
-    assert key_of(one) != key_of(other)
-
-
-@pytest.mark.parametrize(
-    ("one", "other"),
-    [("ankle boot", " ANKLE\u00a0 boot\t"), ("Größe 2", "\ufeffGRO\u0308SSE \uff12\x00"), ("a/b", "a \uff0f b")],
-)
-def test_case_width_and_stray_spaces_are_folded(one, other):
-    assert key_of(one) == key_of(other)

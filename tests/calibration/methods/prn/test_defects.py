@@ -34,7 +34,7 @@ def test_of_several_parts_only_the_marked_one_is_taken(fit_input, photo):
     box[round(right.y_px) :, round(right.x_px) :][:20, :20] = True
     [whole] = real_defects(replace(fit_input, bad=[Case(frame, "marked", box)])).bad_crops
     assert_array_equal(whole.colour, fit_input.view.crop(frame, right).colour)
-    both = [Case(frame, "marked", one) for one in (box, box[:, ::-1], box)]
+    both = [Case(frame, "marked", mask) for mask in (box, box[:, ::-1], box)]
     assert len(real_defects(replace(fit_input, bad=both)).bad_crops) == 2
 
 
@@ -60,12 +60,12 @@ def test_a_frame_without_a_useful_mask_is_named_and_with_no_other_it_is_refused(
 def test_earlier_defects_are_kept_and_none_is_doubled(fit_input, real, rejects):
     bad = [fit_input.bad[0], fit_input.bad[0], *rejects("later", "dent")]
     again = real_defects(replace(fit_input, bad=bad, earlier=SimpleNamespace(tables=real.tables())))
-    assert len(again.cut_outs) == len({one.source for one in again.cut_outs}) == 4
+    assert len(again.cut_outs) == len({cut_out.source for cut_out in again.cut_outs}) == 4
     assert_array_equal(again.cut_outs[-1].piece.shape, real.cut_outs[-1].piece.shape)
 
 
-@pytest.mark.parametrize("way", DEFECT_KINDS)
-def test_each_way_changes_colour_and_height_inside_the_part_and_marks_it(fit_input, real, kind):
+@pytest.mark.parametrize("kind", DEFECT_KINDS)
+def test_each_kind_changes_colour_and_height_inside_the_part_and_marks_it(fit_input, real, kind):
     synthesiser, crop = (
         DefectSynthesiser(fit_input.view, replace(real, bad_crops=[]), Textures(), [kind]),
         fit_input.crops[0],

@@ -48,7 +48,7 @@ def test_the_graph_converts_for_tensorrt_and_holds_in_half_precision(recipe, dry
 
 
 def test_it_trains_on_depth_alone_with_no_real_defect_and_no_module(samples, fit_input):
-    good, empty = ([replace(frame, colour=None) for frame in own[:6]] for own in (samples.good, samples.empty))
+    good, empty = ([replace(frame, colour=None) for frame in frames[:6]] for frames in (samples.good, samples.empty))
     options = replace(
         fit_input.options, resolution=56, epochs=1, without=("prototypes", "fusion", "attention", "memory")
     )

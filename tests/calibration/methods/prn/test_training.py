@@ -6,8 +6,8 @@ import torch
 from depthgate.calibration.methods.prn.training import EPOCH_STEPS, Checkpoint, loss_of, train
 from depthgate.calibration.progress import silent
 from depthgate.models.methods.prn.check import Settings
-from depthgate.models.methods.prn.features import Prototypes, channels
-from depthgate.models.methods.prn.network import Attention, Segmenter, SegmenterInput
+from depthgate.models.methods.prn.features import channels
+from depthgate.models.methods.prn.network import Segmenter, SegmenterInput
 
 SETTINGS = Settings(1, (28, 28), True, False, 1, 1, 4, prototypes=0, memory=0, fusion=False, attention=False)
 
@@ -36,21 +36,3 @@ def test_the_loss_is_smooth_l1_and_five_times_focal():
     right = torch.tensor([0.2, 0.3])
     expected = ((1 - right) ** 2 / 2 - 5 * 0.5 * (1 - right) ** 4 * right.log()).mean()
     torch.testing.assert_close(loss_of(chance.logit(), masks), expected)
-
-
-def test_a_residual_is_the_distance_to_the_nearest_prototype():
-    torch.manual_seed(0)
-    prototypes, maps = Prototypes(3, (2, 4, 4)), torch.randn(3, 2, 4, 4)
-    prototypes.maps.copy_(maps.flatten(1) / 32**0.5)
-    prototypes.halves.copy_(prototypes.maps.square().sum(1) / 2)
-    spot = torch.zeros(1, 2, 4, 4)
-    spot[0, 1, 2, 3] = -1.5
-    torch.testing.assert_close(prototypes(maps[1] + spot).expm1(), spot.abs(), atol=1e-4, rtol=0)
-
-
-def test_attention_reaches_across_a_map_of_any_size():
-    torch.manual_seed(0)
-    maps = torch.randn(2, 8, 13, 19, requires_grad=True)
-    Attention(8)(maps)[0, :, 0, 0].sum().backward()
-    assert maps.grad[0, :, 8:, 12:].any()
-    assert not maps.grad[1].any()

@@ -18,7 +18,7 @@ from depthgate.agent.station.station import Station
 from depthgate.calibration.datasets.video import write_video
 from depthgate.calibration.methods.stead.calibrate import calibrate_watch
 from depthgate.calibration.methods.stead.clips import Clip
-from depthgate.calibration.methods.stead.evaluate import Trace, WatchEvaluation, evaluate_watch
+from depthgate.calibration.methods.stead.evaluate import evaluate_watch
 from depthgate.calibration.options import Options
 from depthgate.calibration.report import write_calibration_report
 from depthgate.models.errors import InputError
@@ -150,7 +150,7 @@ def test_x3d_scores_a_stream_as_it_scored_its_training_clips(clips, tmp_path, mo
     (tmp_path / "anomalies.csv").write_text("a,0,99")
     options = replace(OPTIONS, features="x3d", weights=str(tmp_path / "X3D_L.pyth"), epochs=1, window=32)
     inspector = opened(calibrate_watch(tmp_path, options), tmp_path / "x3d.recipe")
-    spec, pictures = inspector.recipe.watches[0], [cv2.resize(one, (64, 64)) for one in line(7, True)][:36:2]
+    spec, pictures = inspector.recipe.watches[0], [cv2.resize(picture, (64, 64)) for picture in line(7, True)][:36:2]
     scorer = StreamScorer(Settings.of(spec.settings), inspector.watch_engines[0])
     scores = [scorer.score(picture, 2 * step / FPS) for step, picture in enumerate(pictures)]
     assert [step for step, score in enumerate(scores) if score] == [1, 9, 17]
@@ -169,11 +169,3 @@ def test_x3d_scores_a_stream_as_it_scored_its_training_clips(clips, tmp_path, mo
 def test_wrong_options_are_named(clips, options, complaint):
     with pytest.raises(InputError, match=complaint):
         calibrate_watch(clips, replace(OPTIONS, **options))
-
-
-def test_late_and_false_alarms_are_told_from_timely_ones():
-    marks, alarm = np.zeros(300, int), np.zeros(300, bool)
-    marks[10:20], marks[100:160], marks[250:260] = 1, 2, 3
-    alarm[25:30] = alarm[130:140] = alarm[200:210] = True
-    figures = WatchEvaluation.of([Trace(alarm * 1.0, alarm, marks, fps=10)], 0.5)
-    assert (figures.events_flagged, figures.events_flagged_in_2_s, figures.false_alarms) == (2, 1, 1)

@@ -59,17 +59,19 @@ def by_the_definition(points, for_normal, for_histogram):
     order = apart.argsort(1)
     normals = np.array([np.linalg.eigh(np.cov(points[near].T))[1][:, 0] for near in order[:, :for_normal]])
     normals *= np.sign(normals[:, 2:])
-    own = np.zeros((len(points), 3, 11))
-    for one, near in enumerate(order[:, 1:for_histogram]):
+    simple = np.zeros((len(points), 3, 11))
+    for point, near in enumerate(order[:, 1:for_histogram]):
         for other in near:
-            line, u, target = (points[other] - points[one]) / apart[one, other], normals[one], normals[other]
+            line, u, target = (points[other] - points[point]) / apart[point, other], normals[point], normals[other]
             if abs(u @ line) < abs(target @ line):
                 line, u, target = -line, target, u
             v = np.cross(line, u) / np.linalg.norm(np.cross(line, u))
             angles = np.array([np.arctan2(np.cross(u, v) @ target, u @ target) / np.pi, v @ target, u @ line])
-            own[one, [0, 1, 2], ((angles + 1) * 5.5).astype(int)] += 100 / len(near)
-    around = [np.average(own[near], 0, apart[one, near] ** -2) for one, near in enumerate(order[:, 1:for_histogram])]
-    return (own + around).reshape(-1, 33)
+            simple[point, [0, 1, 2], ((angles + 1) * 5.5).astype(int)] += 100 / len(near)
+    around = [
+        np.average(simple[near], 0, apart[point, near] ** -2) for point, near in enumerate(order[:, 1:for_histogram])
+    ]
+    return (simple + around).reshape(-1, 33)
 
 
 def test_fpfh_is_its_definition():

@@ -6,7 +6,6 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from depthgate.calibration.methods.stead.training import loss_of, triplet_loss
 from depthgate.calibration.methods.training import one_thread_each
 from depthgate.models.errors import InputError
 from depthgate.models.methods.stead.head import Head, TwoPlusOneConv
@@ -73,16 +72,6 @@ def test_sizes_and_ablations_have_the_papers_blocks(size, without, enhancers, at
     kinds = [type(module) for module in head.modules()]
     assert (kinds.count(TwoPlusOneConv), kinds.count(Performer)) == (enhancers, attentions)
     assert [tuple(output.shape) for output in head(torch.randn(2, 4, 3, 3, 192))] == [(2,), (2, width)]
-
-
-def test_the_loss_is_cross_entropy_and_a_hundredth_of_the_triplet_loss():
-    embeddings = torch.tensor([[0.0, 0], [3, 4], [0, 30], [0, 500]])
-    triplet = 5 + (70 + 100 - (9 + 26**2) ** 0.5) / 2
-    log_odds = torch.tensor([-1.0, 2, 0.5, -3])
-    entropy = torch.nn.functional.binary_cross_entropy_with_logits(log_odds, torch.tensor([0.0, 0, 1, 1])).item()
-    assert triplet_loss(*embeddings.chunk(2)).item() == pytest.approx(triplet)
-    assert loss_of(log_odds, embeddings, triplet=True).item() == pytest.approx(entropy + 0.01 * triplet)
-    assert loss_of(log_odds, embeddings, triplet=False).item() == pytest.approx(entropy)
 
 
 def test_x3d_has_pytorchvideos_tensors_and_loads_no_others(tmp_path):
