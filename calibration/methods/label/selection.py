@@ -57,7 +57,7 @@ def select_model(
         trainer = HeadTrainer(extractor.settings, rows, vocabulary.vectors, options)
         unseen, kept, misfiled = _without_misfiled(trainer, view, progress)
         if "discriminant" not in options.without:
-            unseen = _with_discriminant_if_better(unseen, false_reject)
+            unseen = with_discriminant_if_better(unseen, false_reject)
         return Candidate(extractor, trainer, unseen, kept, misfiled)
 
     fast = cross_fitted(load(options.encoder or FAST_ENCODER))
@@ -75,7 +75,7 @@ def select_model(
     return strong, [f"{shortfall}, so the slower {STRONG_ENCODER} is used. Time it with `depthgate bench`."]
 
 
-def _with_discriminant_if_better(unseen: UnseenScores, false_reject: float) -> UnseenScores:
+def with_discriminant_if_better(unseen: UnseenScores, false_reject: float) -> UnseenScores:
     weighted = replace(unseen, discriminant_weight=DISCRIMINANT_WEIGHT)
     gain = weighted.mix_ups_stopped(false_reject) - unseen.mix_ups_stopped(false_reject)
     return weighted if gain >= MIN_DISCRIMINANT_GAIN else unseen

@@ -21,7 +21,7 @@ TRANSFORMER_FOLDS = 8  # its encoding takes far longer than the fits, so these m
 # A part is unknown at this many times the excess distance that this quantile of the good parts has.
 LIMIT_FACTOR, LIMIT_QUANTILE = 3.0, 0.95
 MIN_LIMIT = 1.3  # times the usual distance
-MISMATCH_QUANTILE = 0.99
+MISMATCH_SHARE = 0.01  # of good parts that exceed the mismatch which a part at the limit is given
 MIN_MISMATCH = 0.55  # about where the threshold falls when every part clearly matches
 MIN_EXPECTED_OVER = 3  # parts; a quantile with fewer above it would be set by one odd part
 # A misfiled part scores this many times as much as the next part, and at least this much, as a mix-up does.
@@ -54,8 +54,10 @@ class UnseenScores:
         excess = np.quantile(distances / usual[self.labels], LIMIT_QUANTILE, method="lower") - 1
         limit = max(float(1 + LIMIT_FACTOR * excess), MIN_LIMIT)
         mismatches = mismatch_of(self._under_own_label(self.similarities))
-        mismatch = float(np.quantile(mismatches, MISMATCH_QUANTILE, method="lower"))
-        return Scales(usual, limit, max(mismatch, MIN_MISMATCH))
+        mismatch = float(np.quantile(mismatches, 1 - MISMATCH_SHARE, method="lower"))
+        # As high as the threshold may be lifted, or a part far past the limit could still pass.
+        observed = _observed_level(mismatches, MISMATCH_SHARE)
+        return Scales(usual, limit, max(mismatch, observed, MIN_MISMATCH))
 
     @cached_property
     def under_each_label(self) -> Array:
@@ -80,11 +82,7 @@ class UnseenScores:
 
         Most scores are flat and a few are far out, and a tail that is fitted to both can fall short.
         """
-        fitted = threshold_for(self.by_part, false_reject)
-        expected_over = int((len(self.by_part) + 1) * false_reject)
-        if expected_over < MIN_EXPECTED_OVER:
-            return fitted
-        return max(fitted, float(np.sort(self.by_part)[-expected_over]))
+        return max(threshold_for(self.by_part, false_reject), _observed_level(self.by_part, false_reject))
 
     def misfiled(self) -> Array:
         """The numbers of the parts above the highest wide gap in the scores. Where labels overlap, there is none."""
@@ -146,6 +144,12 @@ def cross_fit(trainer: HeadTrainer, kept: Array, progress: Progress) -> UnseenSc
     cosines, surprises, distances = np.concatenate(list(map(trainer.compare, heads, held_out)), 1)
     scored = np.concatenate(held_out)
     return UnseenScores(scored, rows.labels[scored], rows.parts[scored], cosines, surprises, distances)
+
+
+def _observed_level(values: Array, share: float) -> float:
+    """The level that this share of new values is expected to exceed. 0 if there are too few to show it."""
+    expected_over = int((len(values) + 1) * share)
+    return float(np.sort(values)[-expected_over]) if expected_over >= MIN_EXPECTED_OVER else 0.0
 
 
 def _fold_count(fewest_parts: int, transformer: bool) -> int:

@@ -11,6 +11,7 @@ from depthgate.agent.simulator import write_set
 from depthgate.calibration.datasets import read_cases, read_samples
 from depthgate.calibration.methods import copies
 from depthgate.calibration.methods.crossmodal import fit as crossmodal
+from depthgate.calibration.methods.crossmodal import head
 from depthgate.calibration.options import Options
 from depthgate.calibration.samples import Samples
 from depthgate.calibration.studies.crossmodal import CrossmodalSubject
@@ -27,7 +28,8 @@ def depthgate(*words):
 @pytest.fixture(scope="module", autouse=True)
 def _brief_fits():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(crossmodal, "_steps", lambda most, _: most // 40)
+        patch.setattr(head, "LOCAL_STEPS", 11)
+        patch.setattr(head, "MAPPING_STEPS", 5)
         patch.setattr(crossmodal, "PROTOTYPES", 128)
         patch.setattr(copies, "MAX_COPIES", 1)
         yield

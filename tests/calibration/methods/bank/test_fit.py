@@ -48,7 +48,7 @@ def inspector(recipe):
 
 @pytest.fixture(scope="module")
 def fit_input(recipe, good):
-    return FitInput(recipe.view, [example.crop for example in gather(recipe.view, good, silent)[0]], CLASSIC)
+    return FitInput(recipe.view, [example.crop for example in gather(recipe.view, good, silent).examples], CLASSIC)
 
 
 def thirds(fit_input):

@@ -10,17 +10,18 @@ import torch
 from depthgate.calibration.methods.label import selection
 from depthgate.calibration.methods.label.encoders import FAST_ENCODER, STRONG_ENCODER
 from depthgate.calibration.methods.label.features import FeatureRows
+from depthgate.calibration.methods.label.unseen import UnseenScores
 from depthgate.calibration.options import Options
 from depthgate.calibration.progress import silent
 from depthgate.models.errors import InputError
-from depthgate.models.methods.label.check import Settings
+from depthgate.models.methods.label.check import MARGIN, Settings
 from depthgate.models.methods.label.features import GRAIN_BANDS
 from depthgate.models.methods.label.text import Vocabulary
 
 LABELS = ["AX-10400", "AX-10401", "AX-10402"]
 VOCABULARY = Vocabulary(LABELS, np.zeros((3, 0)))
-PARTS, WIDTH = 300, 8
-OPTIONS = Options(method="label", epochs=8)
+PARTS, WIDTH = 240, 8
+OPTIONS = Options(method="label", epochs=4)
 OVERLAPPING, APART = 2.2, 12.0  # how far each label's mean lies along an axis of its own, in standard deviations
 
 
@@ -68,16 +69,28 @@ def test_labels_that_lie_apart_get_the_fast_encoder_and_the_branches_alone(selec
 
 
 @pytest.mark.parametrize("pinned", [{"encoder": FAST_ENCODER}, {"size": "tiny"}])
-def test_overlapping_labels_get_the_discriminant_and_a_pinned_encoder_stays(select, pinned):
+def test_a_named_encoder_and_the_tiny_size_try_no_other(select, pinned):
     model, notes = select(OVERLAPPING, APART, **pinned)
     assert (model.trainer.settings.encoder, notes) == (FAST_ENCODER, [])
-    branches_alone = replace(model.unseen, discriminant_weight=0)
-    assert model.unseen.mix_ups_stopped(0.01) > branches_alone.mix_ups_stopped(0.01) + 0.05
 
 
-def test_the_discriminant_can_be_turned_off(select):
-    model, _ = select(OVERLAPPING, None, without=("discriminant",))
-    assert model.unseen.discriminant_weight == 0
+def test_the_discriminant_is_taken_where_good_parts_reach_the_margin_and_it_ranks_past_it():
+    rng, labels = np.random.default_rng(0), np.arange(500) % 5
+    logits = 3 * (rng.normal(size=(500, 5)) + 3 * np.eye(5)[labels])
+    surprises = -torch.tensor(logits).log_softmax(1).numpy()
+    cosines = np.maximum(np.exp(-surprises), rng.uniform(0.2, MARGIN, logits.shape))
+    unseen = UnseenScores(np.arange(500), labels, np.arange(500), cosines, surprises, np.zeros_like(cosines))
+    chosen = selection.with_discriminant_if_better(unseen, 0.01)
+    assert chosen.mix_ups_stopped(0.01) > 0.85 > 0.6 > unseen.mix_ups_stopped(0.01)
+    clear = replace(unseen, cosines=np.eye(5)[labels])
+    assert selection.with_discriminant_if_better(clear, 0.01).discriminant_weight == 0
+
+
+@pytest.mark.parametrize(("without", "weight"), [((), 0.1), (("discriminant",), 0)])
+def test_the_discriminant_can_be_turned_off(select, monkeypatch, without, weight):
+    monkeypatch.setattr(selection, "MIN_DISCRIMINANT_GAIN", -1)
+    model, _ = select(APART, None, without=without)
+    assert model.unseen.discriminant_weight == weight
 
 
 @pytest.mark.parametrize(

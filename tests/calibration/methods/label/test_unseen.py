@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -17,6 +19,12 @@ def test_with_many_parts_the_threshold_stops_no_more_of_them_than_was_asked():
     unseen = unseen_with(500, far_out=10)
     assert np.mean(unseen.by_part > threshold_for(unseen.by_part, 0.01)) == 0.02
     assert np.mean(unseen.by_part > unseen.threshold(0.01)) == pytest.approx(0.01, abs=0.0025)
+
+
+def test_a_part_past_the_limit_of_distance_is_stopped_however_high_the_threshold_was_lifted():
+    unseen = replace(unseen_with(450, far_out=4), distances=np.ones((450, 1)))
+    stranger = unseen.scales.score(np.array(1.0), np.array([1.1 * unseen.scales.limit]))
+    assert stranger > unseen.threshold(0.01) > 10
 
 
 def test_with_few_parts_one_odd_part_does_not_set_the_threshold():

@@ -7,8 +7,11 @@ import torch
 from depthgate.calibration.calibrate import calibrate
 from depthgate.calibration.datasets import read_cases
 from depthgate.calibration.evaluate import evaluate
+from depthgate.calibration.methods import copies
+from depthgate.calibration.methods.prn import plan
 from depthgate.calibration.methods.prn.fit import fit_for
 from depthgate.calibration.methods.prn.real import real_defects
+from depthgate.calibration.threshold import threshold_for
 from depthgate.models.errors import InputError
 from depthgate.models.inspector import Inspector
 from depthgate.models.runtimes import prime_cache
@@ -17,7 +20,11 @@ from depthgate.models.runtimes.cache import default_folder
 
 @pytest.fixture(scope="module")
 def recipe(samples, fit_input, tmp_path_factory):
-    saved = calibrate(samples, fit_input.options).recipe.write(tmp_path_factory.mktemp("prn") / "cookie.recipe")
+    with pytest.MonkeyPatch.context() as patch:  # fewer parts to encode
+        patch.setattr(copies, "MAX_COPIES", 1)
+        patch.setattr(plan, "POOL_REUSE", 12)
+        recipe = calibrate(samples, replace(fit_input.options, epochs=6)).recipe
+    saved = recipe.write(tmp_path_factory.mktemp("prn") / "cookie.recipe")
     prime_cache(saved)
     return saved.read(saved.path)
 
@@ -34,7 +41,7 @@ def test_the_threshold_comes_from_parts_kept_out_of_training(recipe):
     [spec] = recipe.checks
     assert 6 <= len(spec.unseen_scores) <= 8  # two folds of five
     assert 0.5 < np.median(spec.unseen_scores) < 3
-    assert spec.threshold > spec.unseen_scores.max()
+    assert spec.threshold == threshold_for(spec.unseen_scores, 0.01)
 
 
 def test_the_recipe_keeps_its_defects_and_no_checkpoint_stays(recipe, fit_input):
