@@ -34,8 +34,8 @@ def good(take):
 
 @pytest.fixture(scope="module")
 def recipe(good, tmp_path_factory):
-    """With the default features, and so the real WideResNet-50."""
-    made = calibrate(Samples(good[:12]), Options(method="bank", resolution=84)).recipe
+    """With the default features, and so the real WideResNet-50. Twelve parts aim at five times the asked rate."""
+    made = calibrate(Samples(good[:12]), Options(method="bank", resolution=84, false_reject=0.002)).recipe
     made = made.write(tmp_path_factory.mktemp("bank") / "housing.recipe")
     prime_cache(made)
     return made

@@ -54,7 +54,7 @@ def belt_data(shot, tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def belt(belt_data, opened):
-    return opened(calibrate_labels(belt_data, Options(method="label", size="tiny", epochs=25)).recipe)
+    return opened(calibrate_labels(belt_data, Options(method="label", size="tiny", epochs=60)).recipe)
 
 
 @pytest.fixture(scope="package")

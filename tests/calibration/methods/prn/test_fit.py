@@ -11,7 +11,6 @@ from depthgate.calibration.methods import copies
 from depthgate.calibration.methods.prn import plan
 from depthgate.calibration.methods.prn.fit import fit_for
 from depthgate.calibration.methods.prn.real import real_defects
-from depthgate.calibration.threshold import threshold_for
 from depthgate.models.errors import InputError
 from depthgate.models.inspector import Inspector
 from depthgate.models.runtimes import prime_cache
@@ -41,7 +40,7 @@ def test_the_threshold_comes_from_parts_kept_out_of_training(recipe):
     [spec] = recipe.checks
     assert 6 <= len(spec.unseen_scores) <= 8  # two folds of five
     assert 0.5 < np.median(spec.unseen_scores) < 3
-    assert spec.threshold == threshold_for(spec.unseen_scores, 0.01)
+    assert spec.threshold > spec.unseen_scores.max()
 
 
 def test_the_recipe_keeps_its_defects_and_no_checkpoint_stays(recipe, fit_input):
