@@ -11,10 +11,11 @@ from depthgate.agent.simulator import write_set
 from depthgate.calibration.datasets import read_cases, read_samples
 from depthgate.calibration.methods import copies
 from depthgate.calibration.methods.crossmodal import fit as crossmodal
+from depthgate.calibration.methods.crossmodal import head
 from depthgate.calibration.options import Options
 from depthgate.calibration.samples import Samples
 from depthgate.calibration.studies.crossmodal import CrossmodalSubject
-from depthgate.calibration.studies.plan import STUDIES, Trial, rows_of
+from depthgate.calibration.studies.plan import STUDIES, Variant, rows_of
 from depthgate.calibration.studies.run import fit_input_of, study
 from depthgate.calibration.studies.tables import tables, with_mean
 from depthgate.models.errors import InputError
@@ -27,7 +28,8 @@ def depthgate(*words):
 @pytest.fixture(scope="module", autouse=True)
 def _brief_fits():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(crossmodal, "_steps", lambda most, _: most // 40)
+        patch.setattr(head, "LOCAL_STEPS", 11)
+        patch.setattr(head, "MAPPING_STEPS", 5)
         patch.setattr(crossmodal, "PROTOTYPES", 128)
         patch.setattr(copies, "MAX_COPIES", 1)
         yield
@@ -68,10 +70,10 @@ def test_a_picture_is_drawn_of_each_kind(figures, root):
 
 
 def test_categories_count_alike_and_the_tables_print_every_row(figures):
-    one = figures["categories"]["cookie"]
-    other = one | {"studies": one["studies"] | {"shots": {"all: product": one["studies"]["fusion"]["sum"]}}}
-    (told, _), *_, (title, [headings, row]) = tables(with_mean({"one": one, "other": other}))
-    mean = sum(one["studies"]["fusion"][name]["aupro_1"] for name in ("sum", "product")) / 2
+    first = figures["categories"]["cookie"]
+    other = first | {"studies": first["studies"] | {"shots": {"all: product": first["studies"]["fusion"]["sum"]}}}
+    (told, _), *_, (title, [headings, row]) = tables(with_mean({"first": first, "other": other}))
+    mean = sum(first["studies"]["fusion"][name]["aupro_1"] for name in ("sum", "product")) / 2
     assert (title, row[0], row[headings.index("AUPRO 1%")]) == ("Good parts", "all: product", f"{mean:.4f}")
     assert "means of 2 categories" in told
 
@@ -81,13 +83,13 @@ def test_a_size_cut_from_a_deeper_pass_gives_the_map_of_its_own_recipe(root):
     samples, parts = read_samples(root / "cookie"), np.arange(3)
     fit_input, _ = fit_input_of(replace(samples, good=samples.good[:3]), Options(size="tiny", resolution=70))
     subject, fit = (
-        CrossmodalSubject(fit_input, {Trial("tiny"): parts, Trial("small"): parts}),
+        CrossmodalSubject(fit_input, {Variant("tiny"): parts, Variant("small"): parts}),
         crossmodal.fit_for(fit_input),
     )
     fit.unseen_scores(parts[:, None])
     fitted, crop = fit.final(parts), fit_input.crops[0]
-    outputs = fitted.graph(*(torch.tensor(one)[None] for one in fitted.check.prepare(crop)))
-    outputs, (tiny, small) = tuple(one[0].numpy() for one in outputs), subject.read(crop).values()
+    outputs = fitted.graph(*(torch.tensor(array)[None] for array in fitted.check.prepare(crop)))
+    outputs, (tiny, small) = tuple(array[0].numpy() for array in outputs), subject.read(crop).values()
     np.testing.assert_allclose(tiny.whole, fitted.check.finish(outputs).map, atol=1e-3)
     np.testing.assert_allclose(
         tiny.drawn(tiny.colour * tiny.shape), fitted.check.term_maps(outputs)["product"], atol=1e-4

@@ -7,6 +7,8 @@ import torch
 from depthgate.calibration.calibrate import calibrate
 from depthgate.calibration.datasets import read_cases
 from depthgate.calibration.evaluate import evaluate
+from depthgate.calibration.methods import copies
+from depthgate.calibration.methods.prn import plan
 from depthgate.calibration.methods.prn.fit import fit_for
 from depthgate.calibration.methods.prn.real import real_defects
 from depthgate.models.errors import InputError
@@ -17,7 +19,11 @@ from depthgate.models.runtimes.cache import default_folder
 
 @pytest.fixture(scope="module")
 def recipe(samples, fit_input, tmp_path_factory):
-    saved = calibrate(samples, fit_input.options).recipe.write(tmp_path_factory.mktemp("prn") / "cookie.recipe")
+    with pytest.MonkeyPatch.context() as patch:  # fewer parts to encode
+        patch.setattr(copies, "MAX_COPIES", 1)
+        patch.setattr(plan, "POOL_REUSE", 12)
+        recipe = calibrate(samples, replace(fit_input.options, epochs=6)).recipe
+    saved = recipe.write(tmp_path_factory.mktemp("prn") / "cookie.recipe")
     prime_cache(saved)
     return saved.read(saved.path)
 
@@ -48,7 +54,7 @@ def test_the_graph_converts_for_tensorrt_and_holds_in_half_precision(recipe, dry
 
 
 def test_it_trains_on_depth_alone_with_no_real_defect_and_no_module(samples, fit_input):
-    good, empty = ([replace(frame, colour=None) for frame in own[:6]] for own in (samples.good, samples.empty))
+    good, empty = ([replace(frame, colour=None) for frame in frames[:6]] for frames in (samples.good, samples.empty))
     options = replace(
         fit_input.options, resolution=56, epochs=1, without=("prototypes", "fusion", "attention", "memory")
     )
