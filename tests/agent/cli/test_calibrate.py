@@ -16,8 +16,8 @@ def depthgate(*words):
 @short_training()
 def test_calibrate_writes_a_recipe_and_its_page(cookie_set, tmp_path):
     recipe = tmp_path / "new" / "biscuit.recipe"
-    done = depthgate("calibrate", cookie_set, "--out", recipe, "--size", "tiny", "--shots", 3, "--roi", "9, 8,600,460")
-    assert "Learned from 3 different good parts" in done.stdout
+    done = depthgate("calibrate", cookie_set, "--out", recipe, "--size", "tiny", "--shots", 8, "--roi", "9, 8,600,460")
+    assert "Learned from 8 different good parts" in done.stdout
     assert "Encoding parts" in done.stderr
     assert "<svg" in (tmp_path / "new" / "biscuit.recipe.html").read_text()
     shown = json.loads(depthgate("recipe", "show", recipe, "--json").stdout)
