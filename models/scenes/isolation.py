@@ -61,8 +61,6 @@ def isolate_flat(patch: Patch, colour: Array, hull: Array, contrast: float, step
     belt_colour = np.median(colour[SPARSE][bare], axis=0)
     like_belt: Array = cv2.inRange(colour, belt_colour - contrast, belt_colour + contrast)
     solid = ~like_belt & (1 - outside_hull(hull, colour.shape, step))
-        1 - outside_hull(hull, colour.shape, step)
-    )
     kept = cv2.blur(255 * (1 - outside_hull(hull, colour.shape, (FLAT_MARGIN_CELLS + 1) * step)), (2 * step + 1,) * 2)
     return _on_plain_belt(patch, solid, kept / np.float32(255), belt_colour, usual)
 
