@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import sqlite3
+from collections import Counter
 from contextlib import closing
 
 import onnx
@@ -17,9 +18,15 @@ import pytest
 from depthgate.agent.config import read_station_file
 from depthgate.agent.record import database, ids
 from depthgate.agent.station.station import Station
+from depthgate.calibration.calibrate import Options, calibrate
+from depthgate.calibration.datasets import read_frames
+from depthgate.calibration.samples import Samples
 from depthgate.models import runtimes
 from depthgate.models.errors import InputError
+from depthgate.models.runtimes import prime_cache
 from depthgate.models.runtimes.cache import EngineCache, unsealed
+
+from station_rig import short_training
 
 
 @pytest.fixture
@@ -197,3 +204,20 @@ def test_a_bad_recipe_or_source_ends_with_one_line_that_names_it(bare_cell, repl
     bare_cell.write("every", mqtt=None, **replay | {key: "gone" if key == "recipe" else {"source": "gone"}})
     code, _, said = finish(bare_cell.spawn("run"))
     assert (code, said.count("\n"), "gone" in said) == (1, 1, True)
+
+
+@short_training()
+def test_real_photographs_go_through_a_station_to_a_subscriber(cell, shared_data):
+    figures, line = shared_data / "real" / "figure", cell.folder / "line"
+    samples = Samples(read_frames(figures / "train" / "good"))
+    prime_cache(calibrate(samples, Options(size="tiny", resolution=196)).recipe.write(cell.folder / "figure.recipe"))
+    line.mkdir()
+    for kind in ("good", "anomaly"):
+        for file in sorted((figures / "test" / kind).iterdir())[:12]:
+            shutil.copy(file, line / f"{kind}-{file.name}")
+    cell.write("every", recipe="figure.recipe", camera={"source": str(line)})
+    plc = cell.plc()
+    assert finish(cell.spawn("run"))[0] == 0
+    results = plc.json("result", 24)
+    passed = Counter(result["frame"].split("-")[0] for result in results if result["verdict"] == "pass")
+    assert (passed["good"] >= 11, passed["anomaly"] <= 1) == (True, True), passed
