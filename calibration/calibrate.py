@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -14,6 +15,7 @@ from depthgate.models.recipe import Recipe
 from depthgate.models.resolution import Resolution, marks_in_words
 from depthgate.models.view import View
 
+from .datasets.listing import Lazy
 from .gather import MIN_DISTINCT, Example, Gathered, LeftOut, asked_for
 from .join import made_now, recipe_with
 from .methods.fit import Fit, FitInput, ScoresUnseen
@@ -25,6 +27,7 @@ from .proof import Proof
 from .replay import replayed, require_few_stopped, sound_view
 from .samples import Samples
 from .summary import findings_in_words
+from .taught import after_fit
 from .threshold import Expectation, far_out, threshold_for, with_headroom
 from .view import evenly
 
@@ -76,6 +79,8 @@ def calibrate(
     )
     made = made_now(options, len(good), parts, summary, [frame.origin for frame in gathered.left_out])
     recipe = recipe_with(replace(spec, marks=marks), view, made, base)
+    learned_from = sorted({example.frame for example in gathered.examples})
+    recipe = after_fit(recipe, Lazy(partial(good.__getitem__, index) for index in learned_from))
     shown = tuple(example.crop for example in gathered.examples[:8])
     return Calibration(recipe, good[gathered.examples[0].frame], shown, tuple(gathered.left_out))
 

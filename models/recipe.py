@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from .arrays import Array, Stored
 from .errors import InputError, causes
 from .frame import Frame
 from .method_table import traits_of
+from .taught import PICTURE_PREFIX, PicturesOnDisk, Taught
 from .view import View
 
 FORMAT = 2
@@ -71,6 +73,7 @@ class Contents:
     smallest_defect: float = 0.0  # mm², or pixels where the camera gives no scale
     camera: MadeFor | None = None  # None when the frames did not say
     watches: tuple[CheckSpec, ...] = ()  # of the stream of frames; they raise alarms, and no verdict waits for them
+    taught: Taught = field(default_factory=Taught)
 
     @property
     def graphs(self) -> tuple[CheckSpec, ...]:
@@ -85,6 +88,11 @@ class Contents:
         """A label check is always the last."""
         return bool(self.checks) and traits_of(self.checks[-1].method).needs_label
 
+    def checksum(self) -> str:
+        """Equal for equal contents, whatever files they came from."""
+        tensors: dict[str, Array] = {}
+        return _checksum(CONTENTS.dump_json(self, context=tensors).decode(), tensors)
+
 
 CONTENTS = TypeAdapter(Contents)
 
@@ -96,6 +104,7 @@ class Recipe(Contents):
     path: Path = field(default=Path("unsaved"), kw_only=True)
     sha: str = field(default="", kw_only=True)
     format: int = field(default=FORMAT, kw_only=True)  # of its file
+    pictures: Mapping[str, Array] = field(default_factory=dict, kw_only=True)  # the files of the taught frames
 
     @property
     def name(self) -> str:
@@ -104,8 +113,8 @@ class Recipe(Contents):
     @classmethod
     def read(cls, path: Path | str) -> "Recipe":
         path = Path(path)
-        header, tensors = _load(path)
-        if _checksum(header["recipe"], tensors) != header.get("sha256"):
+        header, tensors, pictures = _load(path)
+        if _checksum(header["recipe"], tensors, pictures) != header.get("sha256"):
             raise InputError(f"{path}: the recipe is damaged or was altered: its checksum is wrong")
         try:
             contents = CONTENTS.validate_python(json.loads(header["recipe"]), context=tensors)
@@ -113,23 +122,24 @@ class Recipe(Contents):
             raise InputError(f"{path}: {causes(error)}") from None
         if not contents.graphs:
             raise InputError(f"{path}: the recipe holds no check")
-        return cls(**vars(contents), path=path, sha=header["sha256"], format=int(header["depthgate"]))
+        return cls(**vars(contents), path=path, sha=header["sha256"], format=int(header["depthgate"]), pictures=pictures)
 
     @staticmethod
     def peek(path: Path) -> dict[str, Any]:
-        """The sha, time and thresholds that a file claims, without reading or checking its weights."""
-        header, _ = _load(path, with_tensors=False)
+        """The sha, time, thresholds and origin that a file claims, without reading or checking its weights."""
+        header, _, _ = _load(path, with_tensors=False)
         try:
             told = json.loads(header["recipe"])
             thresholds = [check["threshold"] for check in told["checks"]]
-            return {"sha": header["sha256"], "made_at": told["made"]["at"], "thresholds": thresholds}
+            made_at, origin = told["made"]["at"], "".join(told["made"]["summary"][:1])
+            return {"sha": header["sha256"], "made_at": made_at, "thresholds": thresholds, "origin": origin}
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{path}: the recipe is damaged or was altered") from None
 
     @staticmethod
     def without_weights(path: Path) -> Contents:
         """To draw with, in a fraction of the time and memory. The checksum is not checked."""
-        header, _ = _load(path, with_tensors=False)
+        header, _, pictures = _load(path, with_tensors=False)
         try:
             told = json.loads(header["recipe"])
             specs = told["checks"] + told.get("watches", [])
@@ -137,7 +147,7 @@ class Recipe(Contents):
             for spec in specs:
                 spec.update(weights={}, tables={})
             with safe_open(path, "numpy") as file:
-                tensors = {key: file.get_tensor(key) for key in set(file.keys()) - weights}
+                tensors = {key: file.get_tensor(key) for key in set(file.keys()) - weights - set(pictures)}
             return CONTENTS.validate_python(told, context=tensors)
         except (ValueError, KeyError, TypeError, AttributeError):
             raise InputError(f"{path}: the recipe is damaged or was altered") from None
@@ -147,9 +157,10 @@ class Recipe(Contents):
         path = Path(path)
         tensors: dict[str, Array] = {}
         text = CONTENTS.dump_json(self, context=tensors).decode()
-        sha = _checksum(text, tensors)
-        write_whole(path, save(tensors, {"depthgate": str(FORMAT), "recipe": text, "sha256": sha}))
-        return replace(self, path=path, sha=sha, format=FORMAT)
+        pictures = {key: self.pictures[key] for frame in self.taught.frames for key in frame.pictures.values()}
+        sha = _checksum(text, tensors, pictures)
+        write_whole(path, save(tensors | pictures, {"depthgate": str(FORMAT), "recipe": text, "sha256": sha}))
+        return replace(self, path=path, sha=sha, format=FORMAT, pictures=PicturesOnDisk(path, tuple(pictures)))
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -168,7 +179,7 @@ def write_whole(path: Path, content: bytes) -> None:
         os.close(folder)
 
 
-def _load(path: Path, with_tensors: bool = True) -> tuple[dict[str, str], dict[str, Array]]:
+def _load(path: Path, with_tensors: bool = True) -> tuple[dict[str, str], dict[str, Array], PicturesOnDisk]:
     if not path.is_file():
         raise InputError(f"{path}: no such recipe file")
     if path.stat().st_size > LARGEST_BYTES:
@@ -181,14 +192,19 @@ def _load(path: Path, with_tensors: bool = True) -> tuple[dict[str, str], dict[s
                 raise InputError(f"{path}: not a depthgate recipe")
             if header["depthgate"] not in READABLE:
                 raise InputError(f"{path}: recipe format {header['depthgate']!r} needs a newer depthgate")
-            return header, {key: file.get_tensor(key) for key in file.keys() if with_tensors}  # noqa: SIM118
+            keys = file.keys()
+            pictures = PicturesOnDisk(path, tuple(key for key in keys if key.startswith(PICTURE_PREFIX)))
+            others = [key for key in keys if with_tensors and not key.startswith(PICTURE_PREFIX)]
+            return header, {key: file.get_tensor(key) for key in others}, pictures
     except SafetensorError:
         raise InputError(f"{path}: not a depthgate recipe, or cut short") from None
 
 
-def _checksum(text: str, tensors: dict[str, Array]) -> str:
+def _checksum(text: str, *groups: Mapping[str, Array]) -> str:
     digest = hashlib.sha256(text.encode())
-    for key, tensor in sorted(tensors.items()):
-        digest.update(f"{key}{tensor.dtype}{tensor.shape}".encode())
-        digest.update(tensor.data)
+    for tensors in groups:
+        for key in sorted(tensors):
+            tensor = tensors[key]
+            digest.update(f"{key}{tensor.dtype}{tensor.shape}".encode())
+            digest.update(tensor.data)
     return digest.hexdigest()
