@@ -82,8 +82,12 @@ def gather(view: View, frames: Sequence[Frame], progress: Progress) -> Gathered:
 
 
 def asked_for(example: Example, names: Sequence[str]) -> bool:
-    """Whether one of --keep's names is its frame's stem, the end of its path, or `all`."""
-    path = PurePath(example.origin)
+    return is_named(example.origin, names)
+
+
+def is_named(origin: str, names: Sequence[str]) -> bool:
+    """Whether one of the names is the frame's stem, the end of its path, or `all`."""
+    path = PurePath(origin)
     endings = (PurePath(name).parts for name in names)
     return path.stem in names or "all" in names or any(path.parts[-len(ending) :] == ending for ending in endings)
 

@@ -19,8 +19,8 @@ from .datasets.images import encoded
 
 T = TypeVar("T")
 
-MAX_FRAMES = 100  # a fit on so many takes under a minute
-MAX_BYTES = 100_000_000  # of lossless pictures; 100 frames of 640x480 take about half of it
+MAX_FRAMES = 75  # a fit on more takes too long for a line that is waiting
+MAX_BYTES = 100_000_000  # of lossless pictures; 75 frames of 640x480 take 40% of it
 MAX_FITTED = 2000  # digests
 GOLDEN_RATIO = 0.618034
 

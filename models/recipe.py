@@ -122,7 +122,9 @@ class Recipe(Contents):
             raise InputError(f"{path}: {causes(error)}") from None
         if not contents.graphs:
             raise InputError(f"{path}: the recipe holds no check")
-        return cls(**vars(contents), path=path, sha=header["sha256"], format=int(header["depthgate"]), pictures=pictures)
+        return cls(
+            **vars(contents), path=path, sha=header["sha256"], format=int(header["depthgate"]), pictures=pictures
+        )
 
     @staticmethod
     def peek(path: Path) -> dict[str, Any]:

@@ -17,7 +17,7 @@ app.add_typer(recipes, name="recipe")
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 AllowEscapes = Annotated[
-    bool, typer.Option("--allow-escapes", help="Even if it passes a known bad part that the recipe in use stops.")
+    bool, typer.Option("--allow-escapes", help="Even if it passes bad parts or made marks that the one in use stops.")
 ]
 
 
@@ -62,6 +62,7 @@ def show(
         "uses": channels if recipe.checks else None,
         "checks": [{"method": spec.method, "threshold": spec.threshold} for spec in recipe.checks],
         "watches": [{"method": spec.method, "threshold": spec.threshold} for spec in recipe.watches],
+        "taught_frames": len(recipe.taught.frames),
         **asdict(recipe.made),
     }
     text = json.dumps(facts)
@@ -81,7 +82,8 @@ def list_recipes(config: Config, as_json: AsJson = False) -> None:
     width = max(len(row["name"]) for row in rows)
     for row in rows:
         facts = row.get("error") or f"{row['sha'][:12]}  made {row['made_at']}  threshold {_thresholds(row)}"
-        typer.echo(f"{'*' if row['active'] else ' '} {row['name']:{width}}  number {row['number']:<3} {facts}")
+        line = f"{'*' if row['active'] else ' '} {row['name']:{width}}  number {row['number']:<3} {facts}"
+        typer.echo(_printable(f"{line}  {row['origin']}".rstrip()))
 
 
 @recipes.command()
@@ -101,11 +103,11 @@ def activate(
 
 
 @recipes.command()
-def rollback(config: Config) -> None:
+def rollback(config: Config, allow_escapes: AllowEscapes = False) -> None:
     """Go back to the recipe that served before the last activation. Waits for the outcome."""
     from ..service.client import StationClient
 
-    typer.echo(StationClient.of(config).roll_back())
+    typer.echo(StationClient.of(config).roll_back(allow_escapes))
 
 
 @app.command()
@@ -120,11 +122,14 @@ def mark(
 
     client = StationClient.of(config)
     kept = marks.mark(client.config.state_dir, result_id, MARKS[truth], client.who)
+    command = f"depthgate recalibrate --from-record --config {config}"
     if truth is Truth.NONE:
-        typer.echo(f"Result {result_id} has no mark now.")
+        typer.echo(f"Result {result_id} has no mark now. If a recipe has learned from it, this undoes that: {command}")
         return
     frame = "Its frame is in the kept set." if kept else "Its frame was not recorded, so nothing can learn from it."
     typer.echo(f"Result {result_id} is marked {truth.value}. {frame}")
+    if kept and truth is Truth.GOOD:
+        typer.echo(f"To teach the recipe the parts that are marked good: {command}")
 
 
 @app.command()
@@ -150,9 +155,15 @@ def _audit_line(entry: dict[str, Any]) -> str:
             sides.append(f"{value['name']} {value['sha'][:12]} (threshold {_thresholds(value)})")
         elif isinstance(value, str):
             sides.append(value)
+    if entry["action"] in ("mark", "label") and entry["after"] is None:  # it was taken away
+        sides.append("none")
     fields = entry["at"], entry["who"], entry["action"], " -> ".join(sides), entry["detail"]
-    line = "  ".join(field for field in fields if field)
-    return "".join(filter(str.isprintable, line))  # users' text must not reach the terminal as control codes
+    return _printable("  ".join(field for field in fields if field))
+
+
+def _printable(line: str) -> str:
+    """Users' text must not reach the terminal as control codes."""
+    return "".join(filter(str.isprintable, line))
 
 
 def _thresholds(recipe: dict[str, Any]) -> str:

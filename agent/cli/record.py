@@ -71,8 +71,14 @@ def export(
     results = _results(config, since, until, verdict, reason, newest_first=False, part_id=part_id, recipe=recipe)
     first = list(islice(results, 1))  # a record that cannot be read fails here, before a file is made
     # The byte-order mark tells Excel that it is UTF-8.
-    with open(out or sys.stdout.fileno(), "x", encoding="utf-8-sig", newline="", closefd=bool(out)) as file:
-        count = write_csv(chain(first, results), file)
+    file = open(out or sys.stdout.fileno(), "x", encoding="utf-8-sig", newline="", closefd=bool(out))  # noqa: SIM115
+    try:
+        with file:
+            count = write_csv(chain(first, results), file)
+    except BaseException:  # half a file would pass for the whole, and would block the next try
+        if out:
+            out.unlink(missing_ok=True)
+        raise
     typer.echo(f"Exported {count} results.", err=True)
 
 

@@ -3,6 +3,8 @@
 import json
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import TimeoutError as WaitTimeout
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ from depthgate.models.recipe import write_whole
 log = logging.getLogger(__name__)
 
 FILE = "label.json"  # in the state folder
+MAX_WRITE_S = 3.0
 
 
 class _Setting(NamedTuple):
@@ -40,6 +43,16 @@ class BatchLabel:
         self._setting = setting
         self._writer.submit(self._write)
 
+    def why_not_stored(self) -> str | None:
+        """Waits for the label that was set last to be written. Not for a thread that sends verdicts."""
+        try:
+            self._writer.submit(self._write).result(MAX_WRITE_S)
+        except WaitTimeout:
+            return "the disk does not answer"
+        except OSError as error:
+            return error.strerror or str(error)
+        return None
+
     def close(self) -> None:
         """Wait until the label is on the disk."""
         self._writer.shutdown()
@@ -65,4 +78,6 @@ class BatchLabel:
         except OSError as error:
             log.error("the batch's label cannot be stored: %s", error)
             # After a restart, no label gives faults, where the last batch's label could pass the wrong parts.
-            self._file.write_bytes(b"")
+            with suppress(OSError):
+                self._file.write_bytes(b"")
+            raise

@@ -1,11 +1,11 @@
 """One change of recipe, whoever asked and whether or not a station runs: find it, check it, load it, and record it."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from depthgate.calibration.revision.renew import with_threshold
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
@@ -16,7 +16,7 @@ from ..cameras.made_for import settings_for
 from ..config import StationFile
 from ..inspection.pipeline import Inspects
 from ..record import audit
-from .checks import check_frame, check_known_bad_parts, check_station_file
+from .checks import check_frame, check_station_file, refusal_for, why_blinder
 from .choice import Choice, Revision
 from .file_edits import Candidate, FileEdits
 from .requests import ChangeRequest
@@ -35,6 +35,7 @@ class Loaded(NamedTuple):
     inspector: Inspects
     choice: Choice  # which holds once it has taken over
     refused_edit: str = ""  # why this is the last revision, and not the file that was put in its place
+    allowed_escapes: str = ""  # what it lets through that the last one stopped, as a person has allowed
 
 
 @dataclass(frozen=True)
@@ -71,30 +72,29 @@ class RecipeActivation:
         if self.request.action == "rollback":
             choice = self.choice.rolled_back()
             recipe = Recipe.read(store.active_file(choice))
-            inspector = self._checked_inspector(recipe, no_blinder_than=None)
+            baseline = self.old
         else:
-            if self.request.action == "activate":
-                recipe = Recipe.read(store.find(arguments["sha"], arguments["name"]))
-            else:
-                recipe = self._revised(store)
+            is_stored = self.request.action == "activate"
+            recipe = Recipe.read(store.find(arguments["sha"], arguments["name"]) if is_stored else self._revised(store))
             store.keep_copy(recipe)
-            inspector = self._checked_inspector(recipe, None if arguments["allow_escapes"] else self.old)
             choice = self.choice.activated(Revision.of(self.old) if self.old else None, Revision.of(recipe))
-        return Loaded(inspector, edits.recorded_in(choice, recipe.name, by_request=True))
+            baseline = self._baseline(edits, recipe, self.old)
+        inspector = self._checked_inspector(recipe)
+        allowed = self._guard(baseline, recipe)
+        return Loaded(inspector, edits.recorded_in(choice, recipe.name, by_request=True), allowed_escapes=allowed)
 
-    def _revised(self, store: RecipeStore) -> Recipe:
-        recipe, arguments = self.old, self.request.arguments
-        assert recipe  # only a running station revises
-        if arguments["of"] not in (None, recipe.sha):
+    def _revised(self, store: RecipeStore) -> Path:
+        from .revision import revised_file, taught_file
+
+        old, request = self.old, self.request
+        assert old  # only a running station revises
+        if request.arguments["of"] not in (None, old.sha):
             raise InputError("the recipe in use has changed meanwhile")
-        if arguments["region"] is not None or arguments["ignore"] is not None:
-            from .revision import revised_file
-
-            path = call_in_child(revised_file, self.config, store.keep_copy(recipe) or recipe.path, arguments)
-            recipe = Recipe.read(Path(path.decode()))
-        if arguments["threshold"] is not None:
-            recipe = store.add_new(with_threshold(recipe, arguments["threshold"]), recipe.name)
-        return recipe
+        copy = store.keep_copy(old)
+        if copy is None:
+            raise InputError(f"{self.config.state_dir} has no copy of the recipe in use, and none can be made")
+        revise = taught_file if request.action == "teach" else revised_file
+        return Path(os.fsdecode(call_in_child(revise, self.config, copy, request.arguments, request.who)))
 
     # A recipe that the station file or the PLC asks for
 
@@ -116,7 +116,7 @@ class RecipeActivation:
             raise InputError(refusal)
         if previous.name != candidate.path.stem and self.choice.product is None:  # nobody chose that other product
             raise InputError(refusal)
-        inspector = self._checked_inspector(self._read(RecipeStore(self.config).file(previous)), no_blinder_than=None)
+        inspector = self._checked_inspector(self._read(RecipeStore(self.config).file(previous)))
         return Loaded(inspector, self.choice.activated(None, previous), refusal)
 
     def _load_candidate(self, edits: FileEdits, candidate: Candidate) -> Loaded:
@@ -124,7 +124,8 @@ class RecipeActivation:
         if inspector := self._serving_inspector_of(recipe):
             check_station_file(self.config, recipe)
         else:
-            inspector = self._checked_inspector(recipe, self._baseline(candidate))
+            inspector = self._checked_inspector(recipe)
+            self._guard(self._baseline(edits, recipe, self._replaced_by(candidate)), recipe)
         has_copy = store.keep_copy(recipe) is not None
         choice = self.choice
         if candidate.is_edit and choice.product:  # the edit takes the place of an activation, so it becomes one
@@ -139,37 +140,50 @@ class RecipeActivation:
             return None
         return running.inspector if Revision.of(running.inspector.recipe) == Revision.of(recipe) else None
 
-    def _baseline(self, candidate: Candidate) -> Recipe | None:
-        """The recipe whose known bad parts this one must stop too."""
-        if self.request.action == "reload":
-            return self.old
-        if candidate.replaces:
-            with suppress(InputError):  # a damaged recipe is a good reason for a new one
-                return self._read(RecipeStore(self.config).file(candidate.replaces))
-        return None
+    def _replaced_by(self, candidate: Candidate) -> Recipe | None:
+        return self.old if self.request.action == "reload" else self._stored(candidate.replaces)
 
     # For all of them
 
     def _read(self, path: Path) -> Recipe:
         return self.already_read if self.already_read and self.already_read.path == path else Recipe.read(path)
 
-    def _checked_inspector(self, recipe: Recipe, no_blinder_than: Recipe | None) -> Inspector:
+    def _stored(self, revision: Revision | None) -> Recipe | None:
+        with suppress(InputError):  # a damaged recipe is a good reason for a new one
+            return self._read(RecipeStore(self.config).file(revision)) if revision else None
+        return None
+
+    def _checked_inspector(self, recipe: Recipe) -> Inspector:
         """The quick checks come first, as loading may have to build an engine."""
         check_station_file(self.config, recipe)
         if self.running and self.running.frame:
             frame_settings = settings_for(self.running.config.camera, self.running.inspector.recipe)
             check_frame(recipe, settings_for(self.config.camera, recipe), self.running.frame, frame_settings)
-        inspector = Inspector(recipe, self.config.runtime)  # checks the golden scores
-        if no_blinder_than:
-            check_known_bad_parts(self.config, no_blinder_than, inspector)
-        return inspector
+        return Inspector(recipe, self.config.runtime)  # checks the golden scores
+
+    def _baseline(self, edits: FileEdits, recipe: Recipe, replaced: Recipe | None) -> Recipe | None:
+        """What this recipe must be no blinder than: its own product's last revision, or else the one it replaces."""
+        if replaced is None or replaced.name == recipe.name:
+            return replaced
+        return self._stored(edits.last_served(recipe.name)) or replaced
+
+    def _guard(self, baseline: Recipe | None, recipe: Recipe) -> str:
+        """Refuses a recipe that is blinder than the baseline. If a person allows that, returns what now passes."""
+        if baseline is None:
+            return ""
+        frame = self.running.frame if self.running else None
+        # A rollback leads to a revision that has served here, so only the marks made since can speak against it.
+        blinder = why_blinder(self.config, baseline, recipe, frame, with_made_marks=self.request.action != "rollback")
+        if blinder and not self.request.arguments.get("allow_escapes"):
+            raise InputError(refusal_for(blinder))
+        return blinder or ""
 
     def _audit(self, loaded: Loaded) -> None:
         state_dir, recipe = self.config.state_dir, loaded.inspector.recipe
         if loaded.refused_edit:
             audit.note(state_dir, self.request.who, "replacement refused", detail=loaded.refused_edit)
         if not self.request.by_station_file:
-            audit_request(state_dir, self.request, self.old, recipe)
+            audit_request(state_dir, self.request, self.old, loaded)
             return
         before, after = audit.last_recipe(state_dir), audit.identity(recipe)
         if before != after:
@@ -177,18 +191,17 @@ class RecipeActivation:
 
 
 def audit_request(
-    state_dir: Path, request: ChangeRequest, old: Recipe | None, new: Recipe | None = None, refusal: str = ""
+    state_dir: Path, request: ChangeRequest, old: Recipe | None, loaded: Loaded | None = None, refusal: str = ""
 ) -> None:
-    """Note that `new` has taken over, or why no recipe has."""
-    arguments = request.arguments
-    details = [f"{key} {arguments[key]}" for key in ("region", "ignore") if arguments.get(key) is not None]
-    if arguments.get("detail"):
-        details.append(arguments["detail"])
-    if arguments.get("allow_escapes"):
-        details.append("escapes allowed")
-    if refusal:
-        details.append(refusal)
+    """Note that a recipe has taken over, or why no recipe has."""
+    new = loaded.inspector.recipe if loaded else None
+    details: list[str] = []
+    if new and request.action in ("activate", "revise", "teach"):
+        details += new.made.summary[:1]  # what was changed, and by whom
+    if loaded and loaded.allowed_escapes:
+        details.append(f"escapes allowed: {loaded.allowed_escapes}")
+    details.append(refusal)
     action = f"{request.action} refused" if refusal else request.action
     before = audit.identity(old) if old else None
     after = audit.identity(new) if new else None
-    audit.note(state_dir, request.who, action, before, after, "; ".join(details))
+    audit.note(state_dir, request.who, action, before, after, " ".join(filter(None, details)))

@@ -17,6 +17,11 @@ def new_capture(state_dir: Path, product: str) -> Path:
     return state_dir / FOLDER / product / f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S.%fZ}"
 
 
+def left_out_page(state_dir: Path, product: str) -> Path:
+    """Shows the parts that the product's last recalibration did not learn from."""
+    return state_dir / FOLDER / product / "left-out.html"
+
+
 def delete_old_captures(state_dir: Path, product: str) -> None:
     for folder in captures(state_dir, product)[:-MAX_KEPT]:
         shutil.rmtree(folder, ignore_errors=True)

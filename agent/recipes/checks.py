@@ -1,19 +1,25 @@
-"""What a recipe must pass before it serves. Each check raises InputError."""
+"""What a recipe must pass before it serves."""
 
-from depthgate.calibration.revision.compare import compare, verdict_on
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from depthgate.calibration.revision.compare import Comparison, Known, compare, is_only_stricter, replay
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import Recipe
-from depthgate.models.verdict import Verdict
+from depthgate.models.runtimes.child import call_in_child
+from depthgate.models.taught import Taught
 
 from ..cameras.made_for import other_camera, settings_for
 from ..config import StationFile
 from ..config.camera import CameraSettings
 from ..inspection.modes import check_mode
 from ..record.marks import kept_set
-
-MAX_NAMED_ESCAPES = 5
+from .good_frames import unconfirmed
+from .store import RecipeStore
 
 
 def check_station_file(config: StationFile, recipe: Recipe) -> None:
@@ -34,24 +40,53 @@ def check_frame(recipe: Recipe, settings: CameraSettings, frame: Frame, frame_se
         raise InputError(f"{recipe.name}: {why}")
 
 
-def check_known_bad_parts(config: StationFile, old: Recipe, new: Inspector) -> None:
-    """The new recipe stops every kept bad part that the old one stops."""
-    if old.sha == new.recipe.sha:
-        return
-    products = sorted({old.name, new.recipe.name})  # a revision may come under another file name
-    bad_parts = [known for product in products for known in kept_set(config.state_dir, product, "bad")]
-    not_rejected = [known for known in bad_parts if verdict_on(known, known.frames[0], new) is not Verdict.REJECT]
-    if not not_rejected:
-        return
-    # The old recipe is loaded again, because the inspector that serves belongs to the worker's thread.
-    if escapes := compare(Inspector(old, config.runtime), new, not_rejected).escapes:
-        raise InputError(escapes_in_words(escapes))
+def why_blinder(
+    config: StationFile, old: Recipe, new: Recipe, frame: Frame | None, with_made_marks: bool = True
+) -> str | None:
+    """What the new recipe lets through that the old one stops, if anything. `frame` is the camera's latest."""
+    store = RecipeStore(config)
+    sight_lost = store.trial(old, new) if with_made_marks else ""
+    needs_trial = sight_lost is None
+    if old.sha == new.sha or not (needs_trial or _known_bad_parts(config, old, new)):
+        return sight_lost or None
+    if is_only_stricter(old, new):
+        return None
+    try:  # in a child, whose low priority keeps a hundred inspections from delaying the line's
+        arguments = config, store.keep_copy(old) or old, store.keep_copy(new) or new, frame, needs_trial
+        found = call_in_child(_compare, *arguments).decode()
+    except RuntimeError as error:
+        return f"it could not be compared with the recipe in use: {error}"
+    return "; ".join(filter(None, (found, sight_lost))) or None
 
 
-def escapes_in_words(escapes: list[str]) -> str:
-    names = escapes[:MAX_NAMED_ESCAPES]
-    if len(escapes) > MAX_NAMED_ESCAPES:
-        names.append("...")
-    parts = "1 known bad part" if len(escapes) == 1 else f"{len(escapes)} known bad parts"
-    remedy = "--allow-escapes activates it anyway"
-    return f"it lets through {parts} that the recipe in use stops ({', '.join(names)}); {remedy}"
+def refusal_for(blinder: str) -> str:
+    return f"{blinder}; --allow-escapes activates it anyway"
+
+
+def _compare(
+    config: StationFile, old: Path | Recipe, new: Path | Recipe, frame: Frame | None, needs_trial: bool
+) -> bytes:
+    in_use, candidate = (Inspector(_with_frames_at_hand(recipe), config.runtime) for recipe in (old, new))
+    bad_parts = _known_bad_parts(config, in_use.recipe, candidate.recipe)
+    if needs_trial:
+        good_frames = chain([frame] if frame else [], unconfirmed(config.state_dir, in_use.recipe.name))
+        comparison = compare(in_use, candidate, bad_parts, good_frames)
+        RecipeStore(config).save_trial(in_use.recipe, candidate.recipe, comparison)
+    else:
+        comparison = Comparison(replay(in_use, candidate, bad_parts))
+    return (comparison.why_blinder() or "").encode()
+
+
+def _with_frames_at_hand(recipe: Path | Recipe) -> Recipe:
+    """Without a copy in the store, its file may have been replaced, and its taught frames with it."""
+    if isinstance(recipe, Path):
+        return Recipe.read(recipe)
+    with suppress(InputError):
+        if Recipe.peek(recipe.path)["sha"] == recipe.sha:
+            return recipe
+    return replace(recipe, taught=Taught())
+
+
+def _known_bad_parts(config: StationFile, old: Recipe, new: Recipe) -> list[Known]:
+    products = sorted({old.name, new.name})  # a revision may come under another file name
+    return [known for product in products for known in kept_set(config.state_dir, product, "bad")]

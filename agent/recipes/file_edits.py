@@ -44,7 +44,7 @@ class FileEdits:
 
     def for_product(self, product: str) -> Candidate:
         if self._is_replaced(product):
-            return Candidate(self._files[product], True, self._last_served(product))
+            return Candidate(self._files[product], True, self.last_served(product))
         return Candidate(self._store.file_for(product, self._choice))
 
     def for_station(self) -> Candidate:
@@ -58,7 +58,7 @@ class FileEdits:
             picks_default = self._has_one_product and file_replaced
             picks_default |= key_changed and self._config.changeover.source is None
         if picks_default:
-            return Candidate(self._config.recipe, True, self._last_served(chosen or self._seen.recipe))
+            return Candidate(self._config.recipe, True, self.last_served(chosen or self._seen.recipe))
         return self.for_product(chosen) if chosen else Candidate(self._config.recipe)
 
     def recorded_in(self, choice: Choice, product: str, by_request: bool) -> Choice:
@@ -97,7 +97,7 @@ class FileEdits:
         sha = self._shas[product]
         return sha != MISSING and sha not in audit.shas_ever_active(self._config.state_dir)
 
-    def _last_served(self, product: str) -> Revision | None:
+    def last_served(self, product: str) -> Revision | None:
         if trail := self._choice.trails.get(product):
             return trail[-1]
         revision = Revision(product, self._seen.shas.get(product, MISSING))

@@ -1,45 +1,35 @@
-"""From good parts to a new revision, and how it compares with the recipe in use."""
+"""From a lot of good parts to a new revision, and how it compares with the recipe in use."""
 
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import islice
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
 from depthgate.calibration.datasets import GOOD, read_cases
 from depthgate.calibration.datasets.listing import Lazy
-from depthgate.calibration.options import MIN_PARTS
-from depthgate.calibration.progress import Progress
-from depthgate.calibration.revision import renew
+from depthgate.calibration.progress import Progress, silent
+from depthgate.calibration.revision import renew, teach
 from depthgate.calibration.revision.compare import Comparison, Known, compare, reseated
-from depthgate.calibration.samples import Samples
+from depthgate.calibration.revision.screening import Screening, screen
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
-from depthgate.models.recipe import MadeFor, Recipe
+from depthgate.models.recipe import Recipe
 from depthgate.models.runtimes import prime_cache
 
-from ..cameras import Camera, samples_at
-from ..cameras.made_for import read_made_for, require_same_camera
+from ..cameras.made_for import require_same_camera
 from ..config import StationFile
-from ..config.camera import CameraSettings
-from ..record.marks import kept_set, marked_bad
-from .capture import CaptureOptions, capture, frames_from
-from .capture_folders import delete_old_captures, new_capture
-from .refit import joined, marked_good, refit, with_check
+from ..record.marks import kept_set
+from .good_frames import unconfirmed
+from .lots import Lot
 from .store import RecipeStore
+from .teaching import Teaching
 
-Job = Literal["whole", "plane", "threshold", "bind", "add"]
+Job = Literal["teach", "fresh", "add", "plane", "threshold", "bind"]
 
-DEFAULT_PARTS: dict[Job, int] = {"whole": 100, "plane": 0, "threshold": 30, "bind": 10, "add": 100}
-PLANE_FRAMES = 20
-
-
-@dataclass(frozen=True)
-class FitInput:
-    samples: Samples
-    camera: MadeFor | None
-    marked: tuple[str, ...] = ()  # origins of the frames that a person marked good, which the fit may not leave out
+DEFAULT_PARTS: dict[Job, int] = {"teach": 30, "fresh": 100, "add": 30, "plane": 0, "threshold": 30, "bind": 10}
+TRAINS_WEIGHTS = ("teach", "fresh", "add")
 
 
 @dataclass(frozen=True)
@@ -48,81 +38,108 @@ class Recalibration:
     product: str
     old: Recipe | None  # None for a new product
     job: Job
+    who: str
+    changes: dict[str, Any] = field(default_factory=dict)  # to the calibration's Options
+    progress: Progress = silent
+
+    def screen(self, lot: Lot) -> Screening:
+        """Put the new parts through the recipe in use. A mark of good is a person's acceptance."""
+        if self.old is None or self.job == "plane" or not lot.samples.good:
+            return Screening(lot.samples.good)
+        if self.job in ("threshold", "add"):
+            require_same_camera(lot.camera, self.old)
+        screening = screen(self._inspector_for(lot), lot.samples.good, self.progress)
+        return screening.accepting(["all"]) if lot.is_marked else screening
+
+    def make(self, lot: Lot, screening: Screening, test_tree: Path | None = None) -> tuple[Recipe, Comparison]:
+        """The new revision, in the station's store but not active. It is also compared on `test_tree`."""
+        if screening.suspects and not screening.good_count:
+            first = screening.suspects[0]
+            raise InputError(f"the recipe in use stops this lot, so nothing is learned. {first.origin}: {first.why}")
+        new, change = self._fit(lot, screening)
+        new = replace(new, path=Path(f"{self.product}.recipe"))
+        if self.job in TRAINS_WEIGHTS:
+            self.progress("Building the engine", 0, 1)
+            prime_cache(new)
+            self.progress("Building the engine", 1, 1)
+        store = RecipeStore(self.config)
+        if self.old is None:
+            return store.add_new(renew.signed(new, None, self.who, change), self.product), Comparison(())
+        new, comparison = self._compared(new, screening, test_tree)
+        new = store.add_new(renew.signed(new, self.old, self.who, change), self.product)
+        store.save_trial(self.old, new, comparison)
+        return new, comparison
+
+    @cached_property
+    def _in_use(self) -> Inspector:
+        assert self.old
+        return Inspector(self.old, self.config.runtime)
+
+    def _inspector_for(self, lot: Lot) -> Inspector:
+        """The recipe in use, with a new view if the camera has changed. Without one, it stops every frame."""
+        old = self._in_use.recipe
+        if self.job == "bind":
+            return reseated(self._in_use, renew.renew_view(old, lot.samples, **self._view_changes))
+        if self.job in ("teach", "fresh") and not teach.can_see(old.view, lot.samples.good):
+            with suppress(InputError):
+                return reseated(self._in_use, renew.renew_view(old, lot.samples, **self._view_changes))
+        return self._in_use
 
     @property
-    def _trains_weights(self) -> bool:
-        return self.job in ("whole", "add")
+    def _view_changes(self) -> dict[str, Any]:
+        return {key: value for key, value in self.changes.items() if key in ("roi", "travel_degrees")}
 
-    def from_camera(self, camera: Camera, settings: CameraSettings, options: CaptureOptions) -> FitInput:
+    def _fit(self, lot: Lot, screening: Screening) -> tuple[Recipe, str]:
+        """The revision, and what was changed."""
+        in_use = self._in_use if self.old else None
+        teaching = Teaching(self.config.state_dir, self.product, in_use, lot, screening, self.changes, self.progress)
+        if self.old is None or self.job == "fresh":
+            return teaching.from_lot_alone()
+        if self.job == "teach":
+            return teaching.with_lot_added()
+        if self.job == "add":
+            return teaching.with_check()
         if self.job == "plane":
-            frames = [frame for frame, _ in islice(frames_from(camera, options), PLANE_FRAMES)]
-            return FitInput(Samples(frames), None)
-        folder = new_capture(self.config.state_dir, self.product)
-        capture(camera, settings, folder, options)
-        delete_old_captures(self.config.state_dir, self.product)
-        return self.from_folder(folder)
+            return renew.renew_plane(self.old, lot.samples.empty or lot.samples.good), "a new plane of the belt"
+        return self._with_new_threshold(self.old, lot, screening)
 
-    def from_folder(self, data: Path) -> FitInput:
-        samples, camera = samples_at(data), read_made_for(data)
-        if self.old is None or not self._trains_weights:  # a marked part may have been fitted, so it sets no threshold
-            return FitInput(samples, camera)
-        marked = marked_good(self.config.state_dir, self.old, like=samples.good[0])
-        return FitInput(replace(samples, good=joined(samples.good, marked)), camera, _origins(marked))
+    def _with_new_threshold(self, old: Recipe, lot: Lot, screening: Screening) -> tuple[Recipe, str]:
+        assert screening.view
+        base = replace(old, view=screening.view)
+        if self.job == "bind":
+            options = renew.options_for_camera(old, screening.view.size, self._view_changes)
+            base = replace(base, camera=lot.camera, made=replace(old.made, options=old.made.options | options))
+            base = teach.without_unsound_frames(base)
+        unseen = renew.not_fitted(old, screening.good)
+        base = teach.with_good_parts(base, unseen)
+        new = renew.renew_threshold(
+            reseated(self._in_use, base), unseen, self.changes.get("false_reject"), self.progress
+        )
+        summary = (*new.made.summary, *teach.limits_in_words(old.view.limits, new.view.limits))
+        change = "a new view and threshold, for another camera" if self.job == "bind" else "a new threshold"
+        return replace(new, made=replace(new.made, summary=summary)), change
 
-    def from_record(self) -> FitInput:
-        marked = marked_good(self.config.state_dir, self.old, like=None) if self.old else []
-        if self.old and self.job in ("threshold", "bind"):  # which need parts that the fit did not see
-            fitted = {name for spec in self.old.checks for name in (spec.options or self.old.made.options)["keep"]}
-            marked = [frame for frame in marked if frame.origin not in fitted]
-        if not self.old or len(marked) < MIN_PARTS:
-            needs = f"{MIN_PARTS} parts that were marked good, alone in their frame and new to the recipe"
-            raise InputError(f"--from-record needs at least {needs}, and there are {len(marked)}; see `depthgate mark`")
-        return FitInput(Samples(marked), self.old.camera, _origins(marked))
-
-    def make(self, fit_input: FitInput, changes: dict[str, Any], progress: Progress) -> Recipe:
-        """The new revision, in the station's store but not active. `changes` are to the calibration's Options."""
-        new = self._fit(fit_input, changes, progress)
-        if self.job in ("whole", "bind"):
-            new = replace(new, camera=fit_input.camera)
-        new = RecipeStore(self.config).add_new(new, self.product)
-        if self._trains_weights:
-            progress("Building the engine", 0, 1)
-            prime_cache(new)
-            progress("Building the engine", 1, 1)
-        return new
-
-    def compare(self, new: Recipe, test_tree: Path | None) -> Comparison:
-        """Both recipes on the kept set, and on the parts of `test_tree`."""
+    def _compared(self, new: Recipe, screening: Screening, test_tree: Path | None) -> tuple[Recipe, Comparison]:
+        """The revision, with a lower threshold if made marks need one, and how it then compares."""
         state_dir = self.config.state_dir
         known = [*kept_set(state_dir, self.product, "good"), *kept_set(state_dir, self.product, "bad")]
+        known += screening.known_bad()
         if test_tree:
             known += _known_parts_in(test_tree)
-        if not (known and self.old):
-            return Comparison(())
-        old = self._inspector(self.old)
-        return compare(old, self._inspector(new) if self._trains_weights else reseated(old, new), known)
+        engines = Inspector(new, self.config.runtime) if self.job in TRAINS_WEIGHTS else self._in_use
 
-    def _fit(self, fit_input: FitInput, changes: dict[str, Any], progress: Progress) -> Recipe:
-        samples = fit_input.samples
-        if self._trains_weights:
-            samples = replace(samples, bad=joined(samples.bad, marked_bad(self.config.state_dir, self.product)))
-        if self.job == "whole" or self.old is None:
-            return refit(self.old, samples, progress, keep=fit_input.marked, **changes)
-        if self.job == "plane":
-            return renew.renew_plane(self.old, samples.empty or samples.good)
-        if self.job == "bind":
-            return renew.bind(self._inspector(self.old), samples, progress, **changes)
-        require_same_camera(fit_input.camera, self.old)
-        if self.job == "add":
-            return with_check(self.old, samples=samples, progress=progress, keep=fit_input.marked, **changes)
-        return renew.renew_threshold(self._inspector(self.old), samples.good, changes.get("false_reject"), progress)
+        def compared(recipe: Recipe) -> Comparison:
+            self.progress("Comparing with the recipe in use", 0, 1)
+            comparison = compare(self._in_use, reseated(engines, recipe), known, unconfirmed(state_dir, self.product))
+            self.progress("Comparing with the recipe in use", 1, 1)
+            return comparison
 
-    def _inspector(self, recipe: Recipe) -> Inspector:
-        return Inspector(recipe, self.config.runtime)
-
-
-def _origins(frames: list[Frame]) -> tuple[str, ...]:
-    return tuple(frame.origin for frame in frames)
+        comparison = compared(new)
+        hand_picked = len(screening.accepted) if self.job in TRAINS_WEIGHTS else 0
+        if comparison.marks is None or "false_reject" in self.changes or self.job == "plane":
+            return new, comparison
+        held = teach.held_to_marks(new, comparison.marks, hand_picked)
+        return (held, compared(held)) if held else (new, comparison)
 
 
 def _known_parts_in(tree: Path) -> list[Known]:

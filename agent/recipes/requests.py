@@ -11,7 +11,7 @@ from ..inspection.handshake import Handshake
 from ..inspection.port import ChangeOutcome, Refused
 
 # The first two come by the station file, `select` from the PLC, and the rest from a person.
-Action = Literal["start", "reload", "select", "activate", "rollback", "revise"]
+Action = Literal["start", "reload", "select", "activate", "rollback", "revise", "teach"]
 
 STATION_FILE = "the station file"  # who asks for a start or a reload
 MAX_REMEMBERED = 64  # finished requests whose outcome can still be asked for

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from depthgate.calibration.revision.compare import Comparison
 from depthgate.models.errors import InputError, causes
 from depthgate.models.recipe import Recipe, write_whole
 
@@ -46,7 +47,9 @@ class RecipeStore:
         """Store a recipe that has no file yet."""
         self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self._folder, prefix=".") as draft:
-            return self.add_file(recipe.write(Path(draft, "new.recipe")).path, product)
+            stored = self.add_file(recipe.write(Path(draft, "new.recipe")).path, product)
+        self._delete_spares(self.choice(), product)
+        return stored
 
     def keep_copy(self, recipe: Recipe) -> Path | None:
         """Make sure of a copy of a recipe that is about to serve. None if there is no room, which must not stop it."""
@@ -55,6 +58,19 @@ class RecipeStore:
             if copy.exists() or self.add_file(recipe.path).sha == recipe.sha:
                 return copy
         return None
+
+    def save_trial(self, old: Recipe, new: Recipe, comparison: Comparison) -> None:
+        """Note what made marks showed of `new`, so that its activation need not try them again."""
+        if comparison.marks:
+            with suppress(OSError):
+                write_whole(self._trial_file(old, new), comparison.sight_lost().encode())
+
+    def trial(self, old: Recipe, new: Recipe) -> str | None:
+        """What `new` no longer stops, in words. None if the two have not been tried."""
+        try:
+            return self._trial_file(old, new).read_text("utf-8")
+        except OSError:
+            return None
 
     def revisions(self) -> list[Revision]:
         """Newest first."""
@@ -82,10 +98,7 @@ class RecipeStore:
     def save_choice(self, choice: Choice) -> None:
         """Also deletes the oldest copies that no rollback leads to."""
         write_whole(self._folder / CHOICE_FILE, CHOICE.dump_json(choice))
-        needed = {revision.sha for trail in choice.trails.values() for revision in trail}
-        spares = [rev for rev in self.revisions() if rev.name in choice.trails and rev.sha not in needed]
-        for spare in spares[MAX_SPARE:]:
-            shutil.rmtree(self.file(spare).parent, ignore_errors=True)
+        self._delete_spares(choice)
 
     def file_for(self, product: str, choice: Choice | None = None) -> Path:
         """A product's revision in force: the last one activated, or else the one that the station file names."""
@@ -115,10 +128,21 @@ class RecipeStore:
                 row["current"] |= path == self.file_for(path.stem, choice)
         return list(rows.values())
 
+    def _trial_file(self, old: Recipe, new: Recipe) -> Path:
+        return self._folder / new.sha / f"tried-against-{old.sha}.txt"
+
+    def _delete_spares(self, choice: Choice, also_of: str | None = None) -> None:
+        """Of the products that have been activated, and of `also_of`."""
+        needed = {revision.sha for trail in choice.trails.values() for revision in trail}
+        needed |= set(choice.files.shas.values()) if choice.files else set()
+        spares = [rev for rev in self.revisions() if rev.name in (*choice.trails, also_of) and rev.sha not in needed]
+        for spare in spares[MAX_SPARE:]:
+            shutil.rmtree(self.file(spare).parent, ignore_errors=True)
+
     def _describe(self, path: Path) -> dict[str, Any]:
         row: dict[str, Any] = {"name": path.stem, "number": self._config.number_of(path.stem), "file": str(path)}
         try:
             row |= Recipe.peek(path)
         except (InputError, OSError) as error:
-            row |= {"sha": "", "made_at": "", "thresholds": [], "error": str(error)}
+            row |= {"sha": "", "made_at": "", "thresholds": [], "origin": "", "error": str(error)}
         return row | {"active": False, "current": False}

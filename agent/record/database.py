@@ -4,12 +4,14 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from depthgate.models.errors import InputError
+from depthgate.models.recipe import write_whole
 
 NAME = "results.db"
+LOG, LOG_INDEX = f"{NAME}-wal", f"{NAME}-shm"  # SQLite keeps these while the database is open
 
 # Step n takes a file from format n to n + 1. Append only: files of every released format are in the field.
 MIGRATIONS: Sequence[str] = (
@@ -42,9 +44,14 @@ MIGRATIONS: Sequence[str] = (
 )
 
 
+class Damaged(InputError):
+    """The database is corrupt."""
+
+
 def open_to_write(folder: Path) -> sqlite3.Connection:
     """The database in today's format, made or migrated as needed."""
     folder.mkdir(parents=True, exist_ok=True)
+    _take_over_log(folder)
     database = sqlite3.connect(folder / NAME, timeout=1.0)
     try:
         version = _checked_format(database, folder)
@@ -61,18 +68,36 @@ def open_to_write(folder: Path) -> sqlite3.Connection:
 
 @contextmanager
 def reading(folder: Path) -> Iterator[sqlite3.Connection]:
-    """A connection that changes nothing and never holds up the station."""
+    """A connection that changes nothing, makes no file, and never holds up the station."""
     path = folder.absolute() / NAME
     if not path.is_file():
         raise InputError(f"{path}: nothing is recorded here yet")
-    # With no station running and no right to write, SQLite cannot make the files that it shares the log through.
-    immutable = not os.access(folder, os.W_OK) and not Path(f"{path}-wal").exists()
+    # With no station running there is no log. SQLite would make one, under this user's name, unless it is told
+    # that the file cannot change. Whether that was true is checked afterwards.
+    immutable = not (folder / LOG).exists()
+    before = _modified_ns(path)
+
+    def require_unchanged() -> None:
+        if immutable and _modified_ns(path) != before:
+            raise InputError(f"{path}: a station began to write to it meanwhile; try again")
+
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable={immutable:d}", uri=True)) as database:
             _checked_format(database, folder)
             yield database
     except sqlite3.Error as error:
-        raise InputError(f"{path}: {error}") from None
+        require_unchanged()
+        raise (Damaged if is_damage(error) else InputError)(f"{path}: {error}") from None
+    require_unchanged()
+
+
+def file_ids(folder: Path) -> dict[str, int]:
+    """The inode of each of the database's files that is there, by name. SQLite writes on to a deleted one."""
+    ids = {}
+    for name in (NAME, LOG, LOG_INDEX):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            ids[name] = (folder / name).stat().st_ino
+    return ids
 
 
 def highest_id(folder: Path) -> int:
@@ -88,7 +113,7 @@ def storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def is_damage(error: BaseException | None) -> bool:
+def is_damage(error: BaseException) -> bool:
     """A corrupt file raises DatabaseError itself; a full, locked or read-only one raises a subclass."""
     return type(error) is sqlite3.DatabaseError
 
@@ -104,6 +129,22 @@ def set_aside(folder: Path) -> Path:
 
 def size_bytes(database: sqlite3.Connection) -> int:
     return int(database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0])
+
+
+def _take_over_log(folder: Path) -> None:
+    """Another user's `sqlite3` may have left files that the station cannot write. The log may hold results."""
+    for path in (folder / LOG, folder / LOG_INDEX):
+        if path.exists() and not os.access(path, os.W_OK, effective_ids=True):
+            if path.name == LOG and path.stat().st_size:
+                write_whole(path, path.read_bytes())
+            else:
+                path.unlink()
+
+
+def _modified_ns(path: Path) -> int | None:
+    with suppress(OSError):
+        return path.stat().st_mtime_ns
+    return None
 
 
 def _checked_format(database: sqlite3.Connection, folder: Path) -> int:

@@ -1,6 +1,7 @@
 """Results on their way into the database, and the backlog of those that no broker has confirmed."""
 
 import json
+import logging
 import sqlite3
 import threading
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ from depthgate.models.result import Result
 
 from . import database, maps
 from .query import epoch_ms
+
+log = logging.getLogger(__name__)
 
 MAX_WAITING = 10_000  # results held in memory while the disk takes none
 MAX_MAPS = 512  # of the latest results, held in case their frames are kept
@@ -42,6 +45,7 @@ class Journal:
         self._folder = folder
         self._keeps_backlog = keeps_backlog
         self._database: sqlite3.Connection | None = None
+        self._file_ids: dict[str, int] = {}  # of the files that it has open
         self._found_damage = False  # outside `write`, which then sets the file aside
         self._lock = threading.Lock()
         # Not yet on the disk:
@@ -60,6 +64,11 @@ class Journal:
                 self._waiting[result.id] = replace(result, finding=replace(result.finding, map=None))
         self._hold_map(result)
         return has_room
+
+    @property
+    def waiting(self) -> int:
+        """How many results are not on the disk yet."""
+        return len(self._waiting)
 
     def note_late(self, result: Result) -> None:
         """Add what inspection found after the deadline to the row of that id."""
@@ -90,7 +99,7 @@ class Journal:
                 rows = stored.execute(query, (up_to_id,))
                 unsent.update(islice(((result_id, text) for result_id, text in rows if result_id not in sent), limit))
         except InputError as error:
-            self._found_damage |= database.is_damage(error.__context__)
+            self._found_damage |= isinstance(error, database.Damaged)
         waiting_ids = (result_id for result_id in waiting if result_id <= up_to_id and result_id not in sent)
         for result_id in islice(waiting_ids, limit):
             unsent[result_id] = waiting[result_id].to_json()
@@ -99,6 +108,7 @@ class Journal:
     def write(self) -> None:
         """Store all that waits, or raise one of DISK_ERRORS and keep it for the next try."""
         try:
+            self._close_if_deleted()
             if self._found_damage:
                 raise sqlite3.DatabaseError("database disk image is malformed")
             self._store(self._open())
@@ -152,8 +162,24 @@ class Journal:
                 self._updates[column, result_id] = value
 
     def _open(self) -> sqlite3.Connection:
-        self._database = self._database or database.open_to_write(self._folder)
+        if self._database is None:
+            self._database = database.open_to_write(self._folder)
+            self._database.execute("SELECT 1 FROM results LIMIT 1").fetchall()  # so that the log is there
+            self._file_ids = database.file_ids(self._folder)
         return self._database
+
+    def _close_if_deleted(self) -> bool:
+        """Whether any of the open files has been deleted or replaced, so that nobody could read what goes there."""
+        if self._database is None or (now := database.file_ids(self._folder)) == self._file_ids:
+            return False
+        if now.get(database.NAME) != self._file_ids.get(database.NAME):
+            self.damage = f"{self._folder / database.NAME} was deleted or replaced, with the results that it held"
+            log.error("%s", self.damage)
+            for name in (database.LOG, database.LOG_INDEX):  # the old file's log would corrupt a new one
+                if now.get(name) == self._file_ids.get(name):
+                    (self._folder / name).unlink(missing_ok=True)
+        self.close()  # which moves what a deleted log holds into the database
+        return True
 
     def _store(self, stored: sqlite3.Connection) -> None:
         with self._lock:
@@ -170,6 +196,8 @@ class Journal:
             stored.executemany("UPDATE results SET sent = 1 WHERE id = ? AND NOT sent", sent_rows)
             for (column, result_id), value in updates.items():
                 stored.execute(f"UPDATE results SET {column} = ? WHERE id = ?", (value, result_id))
+        if self._close_if_deleted():  # they are written again
+            return
         with self._lock:
             self._last_stored_id = last_id
             self._sent -= sent

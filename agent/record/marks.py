@@ -14,6 +14,7 @@ from depthgate.calibration.datasets import Case, read_frames, write_frame
 from depthgate.calibration.datasets.images import encoded, read_mask
 from depthgate.calibration.datasets.listing import Lazy
 from depthgate.calibration.revision.compare import Known
+from depthgate.calibration.taught import digest_of
 from depthgate.models.errors import InputError
 from depthgate.models.maps import AnomalyMap
 from depthgate.models.recipe import write_whole
@@ -49,6 +50,7 @@ def mark(state_dir: Path, result_id: int, truth: Truth | None, who: str, boxes: 
     folder = next(product.glob(f"*/{name}"), None)  # a frame that is kept already stays there until all is written
     if folder is None and truth and result["picture"]:
         folder = _copy_frame(result, draft)
+    digest = _digest_in(folder) if folder else None
     if folder and truth:
         if truth == "bad" and anomaly_map and (boxes or not (folder / MASK).exists()):
             _write_mask(folder, anomaly_map, query.scored_threshold(result), boxes)
@@ -59,7 +61,7 @@ def mark(state_dir: Path, result_id: int, truth: Truth | None, who: str, boxes: 
         shutil.rmtree(draft, ignore_errors=True)
 
     before = marks(state_dir).get(result_id, result["verdict"])
-    json_lines.append(state_dir / FILE, id=result_id, truth=truth)
+    json_lines.append(state_dir / FILE, id=result_id, truth=truth, frame=digest)
     audit.note(state_dir, who, "mark", before, truth, f"result {result_id}")
     return bool(folder and truth)
 
@@ -68,6 +70,13 @@ def marks(state_dir: Path) -> dict[int, Truth]:
     """The mark of each result that has one, by its id."""
     latest = {entry["id"]: entry["truth"] for entry in json_lines.read(state_dir / FILE)}
     return {result_id: truth for result_id, truth in latest.items() if truth}
+
+
+def withdrawn(state_dir: Path, truth: Truth) -> set[str]:
+    """The digests of the frames that have had a mark, and are not now marked so. No fit may learn that they are."""
+    marked = marks(state_dir)
+    entries = json_lines.read(state_dir / FILE)
+    return {entry["frame"] for entry in entries if entry.get("frame") and marked.get(entry["id"]) != truth}
 
 
 def kept_set(state_dir: Path, product: str, truth: Truth) -> list[Known]:
@@ -95,6 +104,13 @@ def _result_of_kept_frame(state_dir: Path, name: str) -> dict[str, Any] | None:
     """A kept frame outlives its result, and its mark can still be changed."""
     folder = next(state_dir.glob(f"{KEPT}/*/*/{name}"), None)
     return {"recipe": folder.parents[1].name, "verdict": None} if folder else None
+
+
+def _digest_in(folder: Path) -> str | None:
+    try:
+        return digest_of(read_frames(folder)[0])
+    except InputError:  # a damaged frame is a good reason to take its mark back
+        return None
 
 
 def _copy_frame(result: dict[str, Any], folder: Path) -> Path:

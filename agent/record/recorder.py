@@ -1,5 +1,6 @@
 """Listens to a station's results, and writes them and chosen frames to the record."""
 
+import logging
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -16,6 +17,9 @@ from .frame_recorder import FrameRecorder
 from .frames import FRAMES
 from .ids import ResultIds
 from .journal import Journal
+from .state_folder import StateFolderLock
+
+log = logging.getLogger(__name__)
 
 WRITE_EVERY_S = 0.05
 RETRY_EVERY_S = 1.0
@@ -23,6 +27,7 @@ RESULTS_SHARE = 0.5  # of the quota; the frames have whatever the results leave
 # How long a stop waits for what is still to be written.
 CLOSE_FRAMES_S = 8.0
 CLOSE_RESULTS_S = 3.0
+FOLDER_LOST = "the state folder was deleted with all that it held; a restart will serve the station file's recipe"
 
 
 def open_ids(state_dir: Path) -> ResultIds:
@@ -43,12 +48,14 @@ class Recorder:
         alarms: Alarms,
         ids: ResultIds,
         count_parts: Callable[[Frame], int],  # the whole parts in a frame; only a pass that was alone may teach
+        lock: StateFolderLock | None = None,
     ) -> None:
         folder = config.state_dir / FOLDER
         self._settings = config.record
         self._events = events
         self._alarms = alarms
         self._ids = ids
+        self._lock = lock
         self.backlog = Journal(folder, keeps_backlog=config.mqtt is not None)
         events.count_drop("frames", 0)
         on_drop = partial(events.count_drop, "frames")
@@ -63,6 +70,9 @@ class Recorder:
         self._closing.set()
         self._thread.join(CLOSE_RESULTS_S)
         self._ids.close()
+        if lost := self.backlog.waiting:
+            self._events.count_drop("record", lost)
+            log.error("%d results are lost, as they could not be recorded before the stop", lost)
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, LateScore):
@@ -83,6 +93,8 @@ class Recorder:
         """Store what waits, and bring the `disk` alarm up to date. Returns whether the results were stored."""
         failure = None
         try:
+            if self._lock:
+                self._lock.renew()
             self.backlog.write()
             trimmed = self.backlog.trim(self._settings.quota_mb * 1e6 * RESULTS_SHARE)
             self._frames.database_bytes = trimmed.size_bytes
@@ -90,6 +102,7 @@ class Recorder:
         except Exception as error:  # this thread must live on, to raise the alarm and try again
             failure = f"results cannot be recorded: {error}"
         ids_failure = f"result ids cannot be reserved: {self._ids.error}" if self._ids.error else None
-        causes = [cause for cause in (failure, self._frames.error, ids_failure, self.backlog.damage) if cause]
+        loss = FOLDER_LOST if self._lock and self._lock.was_lost else self.backlog.damage
+        causes = [cause for cause in (failure, self._frames.error, ids_failure, loss) if cause]
         self._alarms.update(Alarm.DISK, "; ".join(causes) or None)
         return failure is None

@@ -3,33 +3,51 @@
 import fcntl
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from depthgate.models.errors import InputError
 
 
-@contextmanager
-def lock_state_folder(state_dir: Path) -> Iterator[None]:
+class StateFolderLock:
     """Two stations with one record would give out the same ids.
 
     A folder that cannot be made is no error here: the station runs without it, under the `disk` alarm.
     """
-    with suppress(OSError):
-        state_dir.mkdir(parents=True, exist_ok=True)
-    if not os.access(state_dir, os.R_OK):
-        yield
-        return
-    folder = os.open(state_dir, os.O_RDONLY)
-    try:
+
+    def __init__(self, state_dir: Path) -> None:
+        self.was_lost = False  # the folder was deleted or replaced while it was held
+        self._state_dir = state_dir
+        self._folder: int | None = None
+        self.renew()
+
+    def renew(self) -> None:
+        """Lock the folder that is there now, as a deleted one takes its lock with it. Raises InputError."""
+        with suppress(OSError):
+            self._state_dir.mkdir(parents=True, exist_ok=True)
+        try:
+            folder = os.open(self._state_dir, os.O_RDONLY)
+        except OSError:
+            return
+        if self._folder is not None:
+            if os.path.sameopenfile(folder, self._folder):
+                os.close(folder)
+                return
+            self.was_lost = True
         try:
             fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise InputError(f"{state_dir}: another station is running here; give each its own state_dir") from None
-        yield
-    finally:
-        os.close(folder)
+            os.close(folder)
+            raise InputError(
+                f"{self._state_dir}: another station is running here; give each its own state_dir"
+            ) from None
+        self.close()
+        self._folder = folder
+
+    def close(self) -> None:
+        if self._folder is not None:
+            os.close(self._folder)
+        self._folder = None
 
 
 def is_locked(state_dir: Path) -> bool:

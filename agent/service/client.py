@@ -14,11 +14,11 @@ from ..cameras import Camera, open_camera
 from ..cameras.made_for import filled_in
 from ..config import StationFile, read_station_file
 from ..config.camera import CameraSettings
-from ..recipes.activation import RecipeActivation, audit_request
+from ..recipes.activation import Loaded, RecipeActivation, audit_request
 from ..recipes.requests import Action, ChangeRequest
 from ..recipes.store import RecipeStore
 from ..record import audit
-from ..record.state_folder import lock_state_folder
+from ..record.state_folder import StateFolderLock
 from .control import NotRunning, ask, audit_name
 from .frame_tap import FrameTap
 
@@ -86,9 +86,9 @@ class StationClient:
         with closing(open_camera(settings if settings.live else every_frame_once)) as camera:
             yield camera, settings
 
-    def activate(self, recipe: Recipe, allow_escapes: bool, detail: str = "") -> str:
+    def activate(self, recipe: Recipe, allow_escapes: bool) -> str:
         """`recipe` is from the store. Returns what happened, in words, or raises InputError."""
-        return self._change("activate", sha=recipe.sha, name=recipe.name, allow_escapes=allow_escapes, detail=detail)
+        return self._change("activate", sha=recipe.sha, name=recipe.name, allow_escapes=allow_escapes)
 
     def activate_file(self, path: Path, product: str | None, allow_escapes: bool) -> str:
         try:
@@ -98,8 +98,8 @@ class StationClient:
             raise
         return self.activate(recipe, allow_escapes)
 
-    def roll_back(self) -> str:
-        return self._change("rollback")
+    def roll_back(self, allow_escapes: bool = False) -> str:
+        return self._change("rollback", allow_escapes=allow_escapes)
 
     def note_refusal(self, detail: str) -> None:
         """Audit an activation that was refused before it reached the station."""
@@ -109,18 +109,19 @@ class StationClient:
         try:
             change = self.ask(action, **arguments)["change"]
         except NotRunning:
-            recipe = self._change_while_stopped(ChangeRequest(action, self.who, arguments))
-            return f"{recipe.name} {recipe.sha[:12]} is active, and will serve when the station starts."
+            loaded = self._change_while_stopped(ChangeRequest(action, self.who, arguments))
+            recipe, warning = loaded.inspector.recipe, _warning(loaded.allowed_escapes)
+            return f"{recipe.name} {recipe.sha[:12]} is active, and will serve when the station starts.{warning}"
         while change["state"] == "working":
             time.sleep(POLL_S)
             change = self.ask("change", id=change["id"])["change"]
         if change["state"] == "failed":
             raise InputError(f"the recipe in use stays: {change['error']}")
-        warning = f" Warning: {change['warning']}" if "warning" in change else ""
+        warning = _warning(change.get("warning"))
         return f"{change['recipe']} {change['recipe_sha'][:12]} is active.{warning}"
 
-    def _change_while_stopped(self, request: ChangeRequest) -> Recipe:
-        with lock_state_folder(self.config.state_dir):
+    def _change_while_stopped(self, request: ChangeRequest) -> Loaded:
+        with closing(StateFolderLock(self.config.state_dir)):
             old = None
             with suppress(InputError):  # a damaged recipe is a good reason for a change
                 old = self.store.add_file(self.store.active_file())
@@ -131,4 +132,8 @@ class StationClient:
                 audit_request(self.config.state_dir, request, old, refusal=str(error))
                 raise InputError(f"the recipe in use stays: {error}") from None
             activation.record(loaded)
-            return loaded.inspector.recipe
+            return loaded
+
+
+def _warning(text: str | None) -> str:
+    return f" Warning: {text}" if text else ""

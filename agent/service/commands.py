@@ -36,16 +36,22 @@ class _Activate(Request):
     sha: str = Field(pattern=r"^[0-9a-f]{4,64}$")
     name: ProductName | None = None
     allow_escapes: bool = False
-    detail: str = Field("", max_length=200)
 
 
-class _Revise(Request):
+class _Rollback(Request):
+    allow_escapes: bool = False
+
+
+class _Teach(Request):
+    of: str | None = None  # the sha of the recipe that is meant, in case the product changes meanwhile
+    allow_escapes: bool = False
+
+
+class _Revise(_Teach):
     threshold: float | None = Field(None, gt=0)
     region: Box | None = None
     ignore: list[Box] | None = Field(None, max_length=32)
     drawn_on: ResultId | None = None
-    of: str | None = None  # the sha of the recipe that is meant, in case the product changes meanwhile
-    allow_escapes: bool = False
 
     @model_validator(mode="after")
     def _is_complete(self) -> "_Revise":
@@ -85,6 +91,7 @@ class Commands:
             "activate": self._activate,
             "rollback": self._rollback,
             "revise": self._revise,
+            "teach": self._teach,
             "change": self._change,
             "mark": self._mark,
             "verify": self._verify,
@@ -107,23 +114,26 @@ class Commands:
         """Set the batch's `label`. Null or nothing but spaces takes it away."""
         before = self._state.label
         reply = self._state.set_label(LabelRequest.parse(arguments).label)
+        why_not_stored = self._state.batch_label.why_not_stored()
         if reply.label != before:
             try:
                 audit.note(self._state.config.state_dir, who, "label", before, reply.label)
-            except OSError as error:  # the label holds all the same, so this is no refusal
+            except OSError as error:  # the label holds all the same
                 log.error("the audit entry of the batch's label cannot be stored: %s", error)
+        if why_not_stored:
+            raise Refused(f"the label is in use, but a restart will lose it, as it cannot be stored: {why_not_stored}")
         return reply._asdict()
 
     def _recipes(self, arguments: Arguments, who: str) -> Reply:
         return {"recipes": RecipeStore(self._state.config).listing()}
 
     def _activate(self, arguments: Arguments, who: str) -> Reply:
-        """A listed recipe, by `sha`. It fails if it newly passes a kept bad part, unless `allow_escapes`."""
+        """A listed recipe, by `sha`. It fails if it is blinder than the one in use, unless `allow_escapes`."""
         return {"change": self._requests.submit("activate", who, _Activate.parse(arguments).model_dump()).report()}
 
     def _rollback(self, arguments: Arguments, who: str) -> Reply:
         """Back to the recipe that served before the last activation."""
-        return {"change": self._requests.submit("rollback", who, {}).report()}
+        return {"change": self._requests.submit("rollback", who, _Rollback.parse(arguments).model_dump()).report()}
 
     def _revise(self, arguments: Arguments, who: str) -> Reply:
         """Derive a revision of the recipe in use, and activate it as `activate` does.
@@ -132,6 +142,10 @@ class Commands:
         seconds. `ignore` (all the boxes, in the frame of the passed result `drawn_on`) takes a new fit, of minutes.
         """
         return {"change": self._requests.submit("revise", who, _Revise.parse(arguments).model_dump()).report()}
+
+    def _teach(self, arguments: Arguments, who: str) -> Reply:
+        """Add the parts that are marked good to those that the recipe in use was taught from, and activate that."""
+        return {"change": self._requests.submit("teach", who, _Teach.parse(arguments).model_dump()).report()}
 
     def _change(self, arguments: Arguments, who: str) -> Reply:
         """How the change with this `id` stands."""

@@ -82,19 +82,36 @@ class ControlSocket:
                     for piece in (json.dumps(reply).encode() + b"\n", *raw_data):
                         self.request.sendall(piece)
 
-        self._path = state_dir / FILE
-        self._path.unlink(missing_ok=True)
-        with _address(state_dir) as address:
-            self._server = socketserver.ThreadingUnixStreamServer(address, Connection)
-        self._path.chmod(0o660)
-        self._server.daemon_threads = True
-        threading.Thread(target=self._server.serve_forever, args=(POLL_S,), name="control", daemon=True).start()
+        self._state_dir = state_dir
+        self._connection = Connection
+        (state_dir / FILE).unlink(missing_ok=True)
+        self._server = self._listen()
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._serve, name="control", daemon=True)
+        self._thread.start()
 
     def close(self) -> None:
-        self._server.shutdown()
+        self._closing.set()
+        self._thread.join(TIMEOUT_S)
         self._server.server_close()
         with suppress(OSError):
-            self._path.unlink()
+            (self._state_dir / FILE).unlink()
+
+    def _listen(self) -> socketserver.ThreadingUnixStreamServer:
+        with _address(self._state_dir) as address:
+            server = socketserver.ThreadingUnixStreamServer(address, self._connection)
+        (self._state_dir / FILE).chmod(0o660)
+        server.daemon_threads = True
+        server.timeout = POLL_S
+        return server
+
+    def _serve(self) -> None:
+        while not self._closing.is_set():
+            self._server.handle_request()
+            with suppress(OSError):
+                if not (self._state_dir / FILE).exists():  # it was deleted, perhaps with the whole state folder
+                    deleted, self._server = self._server, self._listen()
+                    deleted.server_close()
 
 
 @contextmanager

@@ -126,7 +126,7 @@ class Changeover:
         if error := loading.prepared.exception():
             if loading.request.action == "start":
                 raise error
-            self._refuse(loading.request, first_line(error))
+            self._refuse(loading.request, str(error) if isinstance(error, InputError) else first_line(error))
         elif loading.request.by_station_file:
             self._take_over(loading.prepared.result())
         else:
@@ -188,7 +188,8 @@ class Changeover:
 
     def _record(self, activation: RecipeActivation, loaded: Loaded, too_slow: str | None) -> None:
         recipe, request = loaded.inspector.recipe, activation.request
-        warnings = [loaded.refused_edit, too_slow and f"the station is not ready, because {too_slow}"]
+        not_ready = too_slow and f"the station is not ready, because {too_slow}"
+        warnings = [loaded.refused_edit, loaded.allowed_escapes, not_ready]
         if not (self._own_inspector and request.by_station_file):
             try:
                 activation.record(loaded)

@@ -29,7 +29,7 @@ from ..recipes.checks import check_station_file
 from ..recipes.requests import ChangeRequests
 from ..recipes.store import RecipeStore
 from ..record.recorder import Recorder, open_ids
-from ..record.state_folder import lock_state_folder
+from ..record.state_folder import StateFolderLock
 from ..service.commands import Commands
 from ..service.systemd import Systemd
 from .changeover import Changeover
@@ -100,7 +100,7 @@ class Station:
         """Start everything but the loop. It is all closed in the reverse order."""
         config, recipe, self._first_recipe = self._first_config, self._first_recipe, None
         assert recipe, "a station runs only once"
-        stack.enter_context(lock_state_folder(config.state_dir))
+        lock = stack.enter_context(closing(StateFolderLock(config.state_dir)))
         ids = open_ids(config.state_dir)
         self.state = state = StationState(config, recipe.name, ids.take)
         stack.callback(state.batch_label.close)
@@ -109,7 +109,8 @@ class Station:
         self._changeover = Changeover(state, self.requests, self._choice, self._swap, self._own_inspector)
 
         self._drift = stack.enter_context(closing(DriftMonitor(state)))
-        recorder = stack.enter_context(closing(Recorder(config, state.events, state.alarms, ids, self._count_parts)))
+        recorder = Recorder(config, state.events, state.alarms, ids, self._count_parts, lock)
+        stack.callback(recorder.close)
         self._links = stack.enter_context(closing(Links(state, self.requests, self.commands, recorder.backlog)))
         self._process = stack.enter_context(process_monitor(state))
         stack.callback(setattr, state, "phase", "stopped")

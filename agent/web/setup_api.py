@@ -23,7 +23,7 @@ ARGUMENTS = TypeAdapter(dict[str, Any])
 def command_routes(commands: Commands) -> Blueprint:
     api = Blueprint("commands", __name__)
 
-    @api.post("/<any(activate, rollback, revise, mark, label):name>")
+    @api.post("/<any(activate, rollback, revise, teach, mark, label):name>")
     def command(name: str) -> dict[str, Any]:
         return commands.run(name, ARGUMENTS.validate_json(request.data), f"{g.user} (web)")
 

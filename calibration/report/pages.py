@@ -1,13 +1,16 @@
 """Fills the templates."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from depthgate.models.errors import InputError
+from depthgate.models.frame import Frame
+from depthgate.models.verdict import Finding
+from depthgate.models.view import View
 
 from ..evaluate import Evaluation, ranks
 from . import charts, pictures, scene, table
@@ -43,6 +46,16 @@ def write_calibration_report(calibration: "Calibration", path: Path) -> None:
     seen = calibration.frame.colour
     picture = None if seen is None else pictures.inline(seen, 520)
     return _write("watch.html", path, title="Calibration of a watch", calibration=calibration, picture=picture)
+
+
+def write_left_out_report(view: View, parts: Iterable[tuple[str, Frame, Finding | None]], path: Path) -> None:
+    """Each with why it was left out of a lot, and what the recipe in use found on it."""
+    shown = [
+        (why, frame.origin, pictures.close_ups(view, frame, [finding] if finding else []))
+        for why, frame, finding in parts
+        if not view.mismatch(frame)
+    ]
+    _write("left_out.html", path, title="Parts that were left out", shown=shown)
 
 
 def _write(template: str, path: Path, **facts: Any) -> None:

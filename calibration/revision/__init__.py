@@ -1,1 +1,1 @@
-"""Revising a recipe without a new fit, and comparing two recipes on known parts."""
+"""Revising a recipe: screening new parts, teaching them, and comparing the revision with the recipe in use."""

@@ -1,4 +1,4 @@
-"""Replaying known good and known bad parts through the recipe in use and through a new one."""
+"""What a revision would let through that the recipe in use stops: known bad parts, and made marks."""
 
 import copy
 import math
@@ -7,8 +7,13 @@ from dataclasses import dataclass, replace
 
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
-from depthgate.models.recipe import Recipe
+from depthgate.models.recipe import Contents, Recipe
 from depthgate.models.verdict import Finding, Verdict
+
+from .mark_trial import REFIT_NOISE, MarkTrial, SortedFrames, has_same_weights, try_marks
+
+MAX_NAMED_ESCAPES = 5
+UNTRIED = "no frame of a good part shows that it still stops made marks; run or capture a few good parts first"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,54 +38,89 @@ class Replayed:
 @dataclass(frozen=True)
 class Comparison:
     parts: tuple[Replayed, ...]
+    marks: MarkTrial | None = None
+    doubts: tuple[str, ...] = ()  # other reasons to think that the new recipe is blinder
 
     @property
     def escapes(self) -> list[str]:
         """The bad parts that the old recipe stops and the new one lets through."""
-        return [one.name for one in self.parts if not one.good and one.new is Verdict.PASS is not one.old]
+        bad = [part for part in self.parts if not part.good]
+        return [part.name for part in bad if part.new is Verdict.PASS and part.old is not Verdict.PASS]
+
+    def why_blinder(self) -> str | None:
+        return "; ".join(filter(None, (self.known_parts_lost(), self.sight_lost()))) or None
+
+    def known_parts_lost(self) -> str:
+        if not (escapes := self.escapes):
+            return ""
+        names = escapes[:MAX_NAMED_ESCAPES]
+        if len(escapes) > MAX_NAMED_ESCAPES:
+            names.append("...")
+        parts = "1 known bad part" if len(escapes) == 1 else f"{len(escapes)} known bad parts"
+        return f"it lets through {parts} that the recipe in use stops ({', '.join(names)})"
+
+    def sight_lost(self) -> str:
+        """All that does not depend on which parts are known."""
+        reasons = list(self.doubts)
+        if self.marks and (lost := self.marks.lost_in_words()):
+            reasons.insert(0, f"it lets through made marks that the recipe in use stops ({', '.join(lost)})")
+        return "; ".join(reasons)
 
     def in_words(self) -> list[str]:
-        if not self.parts:
-            return ["The kept set is empty, so nothing shows that bad parts are still caught: see `depthgate mark`."]
-        lines = [f"{'':28}in use   new"]
+        rows = {}
         for good, title in ((True, "good parts stopped"), (False, "bad parts let through")):
-            own = [one for one in self.parts if one.good == good]
-            old = sum((one.old is Verdict.PASS) != good for one in own)
-            new = sum((one.new is Verdict.PASS) != good for one in own)
-            lines.append(f"{f'Of {len(own)} {title}':28}{old:6}{new:6}")
-        if faults := sum(one.new is Verdict.FAULT for one in self.parts):
-            lines.append(f"The new recipe could not inspect {faults} of them, which counts as stopping them.")
+            if parts := [part for part in self.parts if part.good == good]:
+                wrong_by_old = sum((part.old is Verdict.PASS) != good for part in parts)
+                wrong_by_new = sum((part.new is Verdict.PASS) != good for part in parts)
+                rows[f"Of {len(parts)} {title}"] = wrong_by_old, wrong_by_new
+        if self.marks:
+            by_old, by_new = (sum(value <= 1 for value in side.values()) for side in (self.marks.old, self.marks.new))
+            rows[f"Of {len(self.marks.old)} made marks let through"] = by_old, by_new
+        lines = [f"{'':30}in use   new"] if rows else []
+        lines += [f"{title:30}{by_old:6}{by_new:6}" for title, (by_old, by_new) in rows.items()]
+        if faults := sum(part.new is Verdict.FAULT for part in self.parts):
+            lines.append(f"The new recipe could not inspect {faults} of the known parts.")
+        if all(part.good for part in self.parts):
+            lines.append(
+                "No bad part is known, so the recipes were not compared on real defects: see `depthgate mark`."
+            )
         return lines
 
 
-def compare(old: Inspector, new: Inspector, kept: Iterable[Known]) -> Comparison:
+def compare(old: Inspector, new: Inspector, kept: Iterable[Known], good_frames: Iterable[Frame] = ()) -> Comparison:
+    """`good_frames` take the made marks, where the recipes carry too few frames of their own."""
+    parts = replay(old, new, kept)
+    frames = SortedFrames.of(old, new, good_frames) if _judges_defects(old.recipe) else SortedFrames([], [], [])
+    if not (old.recipe.name == new.recipe.name or frames.both or has_same_weights(old.recipe, new.recipe)):
+        return Comparison(parts)  # another product, whose keenness says nothing of this one's
+    marks = try_marks(old, new, frames)
+    doubts = _laxer_about_labels(old.recipe, new.recipe)
+    if marks is None and _judges_defects(old.recipe):
+        doubts.append(UNTRIED)
+    return Comparison(parts, marks, tuple(doubts))
+
+
+def replay(old: Inspector, new: Inspector, kept: Iterable[Known]) -> tuple[Replayed, ...]:
     parts = []
     for known in kept:
         frame = known.frames[0]
-        verdicts = (verdict_on(known, frame, _able(one, other, frame)) for one, other in ((old, new), (new, old)))
-        parts.append(Replayed(known.name, known.good, *verdicts))
-    return Comparison(tuple(parts))
+        by_old = _verdict_on(known, frame, _able_to_see(frame, old, new))
+        by_new = _verdict_on(known, frame, _able_to_see(frame, new, old))
+        parts.append(Replayed(known.name, known.good, by_old, by_new))
+    return tuple(parts)
 
 
-def verdict_on(known: Known, frame: Frame, inspector: Inspector) -> Verdict:
-    findings = (inspector if known.label else inspector.without_label()).inspect(replace(frame, label=known.label))
-    if known.place_mm is None:
-        return max(finding.verdict for finding in findings)
+def is_only_stricter(old: Recipe, new: Recipe) -> bool:
+    """Whether it is the old recipe with no threshold higher, which needs no trial."""
+    pairs = zip(old.checks, new.checks, strict=False)
+    if any(after.threshold > before.threshold for before, after in pairs):
+        return False
 
-    def apart_mm(finding: Finding) -> float:
-        unplaced = finding.x_mm is None or finding.y_mm is None
-        return math.inf if unplaced else math.dist((finding.x_mm or 0, finding.y_mm or 0), known.place_mm or ())
+    def without_thresholds(recipe: Recipe) -> str:
+        checks = tuple(replace(spec, threshold=1.0, marks={}) for spec in recipe.checks)
+        return Contents(recipe.view, checks, old.made, recipe.smallest_defect).checksum()
 
-    return min(findings, key=apart_mm).verdict
-
-
-def _able(inspector: Inspector, other: Inspector, frame: Frame) -> Inspector:
-    """A frame from before the camera was moved is only a fault to the new view, so the other view finds its parts."""
-    own, others = inspector.recipe.view, other.recipe.view
-    alike = (own.uses_colour, own.uses_depth) == (others.uses_colour, others.uses_depth)
-    if not (alike and inspector.detect(frame).trouble) or other.detect(frame).trouble:
-        return inspector
-    return reseated(inspector, replace(inspector.recipe, view=replace(others, cutter=own.cutter, limits=own.limits)))
+    return without_thresholds(old) == without_thresholds(new)
 
 
 def reseated(inspector: Inspector, revision: Recipe) -> Inspector:
@@ -88,3 +128,45 @@ def reseated(inspector: Inspector, revision: Recipe) -> Inspector:
     twin = copy.copy(inspector)
     twin.recipe = revision
     return twin
+
+
+def _judges_defects(recipe: Recipe) -> bool:
+    return len(recipe.checks) > (1 if recipe.needs_label else 0)
+
+
+def _laxer_about_labels(old: Recipe, new: Recipe) -> list[str]:
+    """No made mark tries a label check."""
+    if not old.needs_label:
+        return []
+    if not new.needs_label:
+        return ["it has no label check, so it lets through parts under a wrong label"]
+    before, after = old.checks[-1], new.checks[-1]
+    is_same_check = has_same_weights(replace(old, checks=(before,)), replace(new, checks=(after,)))
+    shares_rate_anew = len(new.checks) != len(old.checks)  # which moves every threshold a little
+    if is_same_check and after.threshold > before.threshold * (REFIT_NOISE if shares_rate_anew else 1):
+        return [f"the threshold of its label check rises from {before.threshold:.3g} to {after.threshold:.3g}"]
+    return []
+
+
+def _verdict_on(known: Known, frame: Frame, inspector: Inspector) -> Verdict:
+    findings = (inspector if known.label else inspector.without_label()).inspect(replace(frame, label=known.label))
+    place_mm = known.place_mm
+    if place_mm is None:
+        return max(finding.verdict for finding in findings)
+
+    def apart_mm(finding: Finding) -> float:
+        if finding.x_mm is None or finding.y_mm is None:
+            return math.inf
+        return math.dist((finding.x_mm, finding.y_mm), place_mm)
+
+    return min(findings, key=apart_mm).verdict
+
+
+def _able_to_see(frame: Frame, inspector: Inspector, other: Inspector) -> Inspector:
+    """A frame from before the camera was moved is only a fault to the new view, so the other view finds its parts."""
+    view, other_view = inspector.recipe.view, other.recipe.view
+    alike = (view.uses_colour, view.uses_depth) == (other_view.uses_colour, other_view.uses_depth)
+    if not (alike and inspector.detect(frame).trouble) or other.detect(frame).trouble:
+        return inspector
+    borrowed = replace(other_view, cutter=view.cutter, limits=view.limits)
+    return reseated(inspector, replace(inspector.recipe, view=borrowed))

@@ -47,21 +47,34 @@ class Study:
     miss_rate: Rate  # of trials of bad parts
     false_alarm_rate: Rate  # of trials of good parts
     repeatability: Rate  # of parts that were run more than once: those that always passed, or never did
+    not_inspected: int  # trials that ended in a fault
 
     @classmethod
     def of(cls, trials: Sequence[Trial]) -> "Study":
-        passed: dict[tuple[str, bool], list[bool]] = {}
-        for trial in trials:
-            passed.setdefault((trial.part, trial.good), []).append(trial.verdict == "pass")
-        misses = [trial.verdict == "pass" for trial in trials if not trial.good]
+        """A fault says nothing of whether a defect is seen. It scraps a good part, so it is a false alarm there."""
+        inspected = [trial for trial in trials if trial.verdict != "fault"]
+        verdicts_by_part: dict[tuple[str, bool], list[str]] = {}
+        for trial in inspected:
+            verdicts_by_part.setdefault((trial.part, trial.good), []).append(trial.verdict)
+        misses = [trial.verdict == "pass" for trial in inspected if not trial.good]
         alarms = [trial.verdict != "pass" for trial in trials if trial.good]
-        steady = [len(set(own)) == 1 for own in passed.values() if len(own) > 1]
-        return cls(*(Rate.seen(sum(events), len(events)) for events in (misses, alarms, steady)))
+        steady = [len(set(verdicts)) == 1 for verdicts in verdicts_by_part.values() if len(verdicts) > 1]
+        miss_rate, false_alarm_rate, repeatability = (
+            Rate.seen(sum(events), len(events)) for events in (misses, alarms, steady)
+        )
+        return cls(miss_rate, false_alarm_rate, repeatability, len(trials) - len(inspected))
 
     def in_words(self) -> list[str]:
-        return [
+        lines = [
             f"Miss rate         {self.miss_rate}",
             f"False-alarm rate  {self.false_alarm_rate}",
             f"Repeatability     {self.repeatability}",
+        ]
+        if self.not_inspected:
+            lines.append(
+                f"Not inspected     {self.not_inspected}; a bad part that gets a fault does not count as caught"
+            )
+        return [
+            *lines,
             "The bounds have 95% confidence, and hold for these parts: running one again says little of others.",
         ]

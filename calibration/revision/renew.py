@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,29 +20,53 @@ from depthgate.models.recipe import CheckSpec, Recipe
 from depthgate.models.verdict import Reason
 from depthgate.models.view import View
 
+from ..datasets.listing import Lazy
 from ..gather import gather
 from ..join import at_rate
 from ..options import METHOD_OPTIONS, MIN_PARTS, Options
 from ..progress import Progress, counted, silent
 from ..samples import Samples
+from ..taught import digest_of
 from ..threshold import Expectation, far_out, threshold_for
 from ..view import evenly, fit_view
 from ..view.plane import planes
 from ..view.scene import WHOLE_REGION
-from .compare import reseated
 
 OPTIONS = TypeAdapter(Options)
 SHOW_THE_TAIL = 30  # parts; fewer show only how far the scores have moved
 
 
+def signed(recipe: Recipe, old: Recipe | None, who: str, change: str) -> Recipe:
+    """With a first line of its summary that says what was changed, and by whom."""
+    origin = f"Revised from {old.name} {old.sha[:12]} by {who}: {change}." if old else f"Made by {who}."
+    return _revision(recipe, origin, *recipe.made.summary)
+
+
 def with_threshold(recipe: Recipe, threshold: float) -> Recipe:
-    """Sets the first check's, and moves the others' in proportion. Tolerance of defects is none of mix-ups."""
+    """Sets the first check's, and moves the others' in proportion."""
     if not recipe.checks:
         raise InputError(f"{recipe.name} only watches the line, and has no threshold for parts")
-    was, moves = recipe.checks[0].threshold, max(len(recipe.checks) - recipe.needs_label, 1)
-    checks = [replace(spec, threshold=threshold * (spec.threshold / was)) for spec in recipe.checks[:moves]]
-    checks += recipe.checks[moves:]
-    return _revision(replace(recipe, checks=tuple(checks)), f"The threshold was set by hand, from {was:.3g}.")
+    was = recipe.checks[0].threshold
+    first, *others = scaled_thresholds(recipe, threshold / was).checks
+    checks = (replace(first, threshold=threshold), *others)  # exactly what was asked for
+    return _revision(replace(recipe, checks=checks), f"The threshold was set by hand, from {was:.3g}.")
+
+
+def scaled_thresholds(recipe: Recipe, factor: float) -> Recipe:
+    """A label check beside others keeps its own: tolerance of defects is no tolerance of mix-ups."""
+    count = len(recipe.checks) - 1 if recipe.needs_label and len(recipe.checks) > 1 else len(recipe.checks)
+    scaled = [_with_threshold(spec, spec.threshold * factor) for spec in recipe.checks[:count]]
+    return replace(recipe, checks=(*scaled, *recipe.checks[count:]))
+
+
+def not_fitted(recipe: Recipe, frames: Sequence[Frame]) -> Sequence[Frame]:
+    """Without those that the recipe has learned from. They score too low to say anything of a threshold."""
+    fitted = set(recipe.taught.fitted)
+    unseen = [index for index, frame in enumerate(frames) if digest_of(frame) not in fitted]
+    if len(unseen) < MIN_PARTS:
+        needs = f"a threshold needs {MIN_PARTS} good parts that {recipe.name} has not learned from"
+        raise InputError(f"{needs}, and of these {len(frames)} frames there are {len(unseen)}")
+    return Lazy(partial(frames.__getitem__, index) for index in unseen)
 
 
 def renew_threshold(
@@ -54,13 +79,17 @@ def renew_threshold(
     rate = false_reject or was
     scores = _scores(inspector.without_label(), good, progress)
     scores = scores[~np.any([far_out(column) for column in scores.T], axis=0)]
-    checks = [_judged_by(spec, own, rate / count) for spec, own in zip(recipe.checks, scores.T, strict=False)]
-    label = [at_rate(spec, was / count, rate / count) for spec in recipe.checks[len(checks) :]]
-    over = int(np.sum(np.any(scores > [spec.threshold for spec in checks], axis=1)))
+    checks = [at_rate(spec, was / count, rate / count) for spec in recipe.checks]
+    for index, column in enumerate(scores.T):
+        judged = _judged_by(checks[index], column, rate / count)
+        # A recipe that does not list its frames may have learned from these, so they can only raise its threshold.
+        if recipe.taught.fitted or judged.threshold > checks[index].threshold:
+            checks[index] = judged
+    over = int(np.sum(np.any(scores > [spec.threshold for spec in checks[: scores.shape[1]]], axis=1)))
     made = replace(recipe.made, options=recipe.made.options | {"false_reject": rate})
     moved = f"The threshold went from {recipe.checks[0].threshold:.3g} to {checks[0].threshold:.3g}."
     words = Expectation(rate, len(scores), over).in_words()
-    return _revision(replace(recipe, checks=(*checks, *label), made=made), moved, *words)
+    return _revision(replace(recipe, checks=tuple(checks), made=made), moved, *words)
 
 
 def renew_plane(recipe: Recipe, frames: Sequence[Frame]) -> Recipe:
@@ -95,7 +124,7 @@ def renew_view(recipe: Recipe, samples: Samples, **changes: Any) -> Recipe:
         raise InputError(f"{first.origin}: unlike {recipe.name} in whether it has colour and depth; it needs a new fit")
     if first.size != old.size and not old.uses_depth:
         raise InputError(f"{first.origin}: {old.mismatch(first)}, and without depth that needs a new fit")
-    changes = changes if first.size == old.size else {"roi": None, "origin_px": None} | changes  # being in pixels
+    changes = options_for_camera(recipe, first.size, changes)
     asked = replace(options_of(recipe), **changes)
     roi = Window(*asked.roi) if asked.roi else None
     kind = asked.scene or (None if old.scene.has_parts else WHOLE_REGION)
@@ -124,13 +153,9 @@ def _as_keen(view: View, old: View) -> View:
     return replace(view, health=replace(view.health, any_light=True, contrast=0)) if old.health.any_light else view
 
 
-def bind(inspector: Inspector, samples: Samples, progress: Progress = silent, **changes: Any) -> Recipe:
-    """The view and the threshold, for another camera or station."""
-    rate = changes.pop("false_reject", None)
-    viewed = renew_view(inspector.recipe, samples, **changes)
-    bound = renew_threshold(reseated(inspector, viewed), samples.good, rate, progress)
-    summary = (*viewed.made.summary, *bound.made.summary[1:])
-    return replace(bound, made=replace(bound.made, summary=summary))
+def options_for_camera(recipe: Recipe, frame_size: tuple[int, int], changes: dict[str, Any]) -> dict[str, Any]:
+    """The changes to its options. Those that are in pixels do not hold at another resolution."""
+    return changes if frame_size == recipe.view.size else {"roi": None, "origin_px": None} | changes
 
 
 def require_good_parts_to_teach(recipe: Recipe) -> None:
@@ -180,10 +205,14 @@ def _scores(inspector: Inspector, good: Sequence[Frame], progress: Progress) -> 
 def _judged_by(spec: CheckSpec, scores: Array, false_reject: float) -> CheckSpec:
     if len(scores) < SHOW_THE_TAIL:
         scores = np.append(scores, spec.unseen_scores * np.median(scores) / np.median(spec.unseen_scores))
-    return replace(spec, threshold=threshold_for(scores, false_reject), unseen_scores=scores)
+    return replace(_with_threshold(spec, threshold_for(scores, false_reject)), unseen_scores=scores)
+
+
+def _with_threshold(spec: CheckSpec, threshold: float) -> CheckSpec:
+    """The marks that its calibration stopped are no longer proven under a higher one."""
+    return replace(spec, threshold=threshold, marks=spec.marks if threshold <= spec.threshold else {})
 
 
 def _revision(recipe: Recipe, *summary: str) -> Recipe:
     at = datetime.now(timezone.utc).isoformat(timespec="seconds")
-    origin = f"A revision of {recipe.name} {recipe.sha[:12]}, with its weights."
-    return replace(recipe, made=replace(recipe.made, at=at, summary=(origin, *summary)))
+    return replace(recipe, made=replace(recipe.made, at=at, summary=summary))

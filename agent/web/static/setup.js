@@ -66,7 +66,8 @@ function recipeRow(recipe) {
 
 function auditRow({ at, who, action, before, after, detail }) {
   const side = (value) => (value?.sha ? `${named(value)} at ${thresholds(value)}` : String(value));
-  const change = [before, after]
+  const takenAway = after == null && ["mark", "label"].includes(action);
+  const change = [before, takenAway ? "none" : after]
     .filter((value) => value != null && !Array.isArray(value))
     .map(side)
     .join(" → ");

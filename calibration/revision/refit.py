@@ -1,4 +1,4 @@
-"""Fitting a recipe again with the options that it was made with, and the marked parts that join the fit."""
+"""Fitting a recipe again with the options that it was made with."""
 
 import logging
 from collections.abc import Sequence
@@ -7,43 +7,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from depthgate.calibration.datasets.listing import Unlisted
-from depthgate.calibration.options import METHOD_OPTIONS, Options
-from depthgate.calibration.progress import Progress, silent
-from depthgate.calibration.revision.ignored import carry_ignored
-from depthgate.calibration.revision.renew import (
-    empty_for,
-    options_of,
-    renew_view,
-    require_good_parts_to_teach,
-    scene_of,
-)
-from depthgate.calibration.samples import Samples
 from depthgate.models.errors import InputError
-from depthgate.models.frame import Frame
 from depthgate.models.recipe import CheckSpec, Recipe
-from depthgate.models.view import View
+from depthgate.models.taught import Taught
 
-from ..record.marks import kept_set
+from ..datasets.listing import Unlisted
+from ..options import METHOD_OPTIONS, Options
+from ..progress import Progress, silent
+from ..samples import Samples
+from .ignored import carry_ignored
+from .renew import empty_for, options_of, renew_view, require_good_parts_to_teach, scene_of
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-
-MAX_MARKED = 100  # as many as a capture has, so that they do not outweigh it
-
-
-def marked_good(state_dir: Path, recipe: Recipe, like: Frame | None) -> list[Frame]:
-    """The newest frames whose part was marked good and was alone, as any beside it may have been bad."""
-    frames = (known.frames[0] for known in kept_set(state_dir, recipe.name, "good")[-MAX_MARKED:])
-    same_camera = (frame for frame in frames if like is None or (frame.size, frame.lens) == (like.size, like.lens))
-    return [frame for frame in same_camera if _shows_one_part(recipe.view, frame)]
-
-
-def _shows_one_part(view: View, frame: Frame) -> bool:
-    """The tiles of a surface count as one."""
-    parts = view.detect(frame).parts
-    return sum(part.whole for part in parts) == 1 if view.scene.has_parts else bool(parts)
 
 
 def joined(*sequences: Sequence[T]) -> Sequence[T]:
@@ -52,22 +29,35 @@ def joined(*sequences: Sequence[T]) -> Sequence[T]:
 
 
 def refit(old: Recipe | None, samples: Samples, progress: Progress = silent, **changes: Any) -> Recipe:
-    """A new fit of each check with its own options, but for `changes`. A label check and watches are carried over."""
-    from depthgate.calibration.calibrate import calibrate
+    """A new view, and a new fit of each check with its own options, but for `changes`."""
+    from ..calibrate import calibrate
 
     if old is None:
         return calibrate(samples, Options(**changes), progress).recipe
     require_good_parts_to_teach(old)
     if changes.get("scene", scene_of(old)) == scene_of(old):
         empty_for(old, samples)  # raises if the scene needs empty frames and there are none
-    new, to_fit = None, old.checks
     if old.needs_label:
-        new, to_fit = _with_the_same_crop(old, samples, changes), old.checks[:-1]
-    elif options_of(old).ignore and "ignore" not in changes:
+        return refit_checks(_with_the_same_crop(old, samples, changes), samples, progress, **changes)
+    if options_of(old).ignore and "ignore" not in changes:
         samples, boxes = _with_ignored_areas(old, samples)
         changes = changes | {"ignore": boxes}
+    return _with_new_checks(None, old, samples, progress, changes)
+
+
+def refit_checks(old: Recipe, samples: Samples, progress: Progress = silent, **changes: Any) -> Recipe:
+    """As `refit`, in the recipe's own view."""
+    return _with_new_checks(replace(old, sha=""), old, samples, progress, changes)
+
+
+def _with_new_checks(
+    new: Recipe | None, old: Recipe, samples: Samples, progress: Progress, changes: dict[str, Any]
+) -> Recipe:
+    """Good parts cannot teach a label check or a watch, so those are carried over."""
+    from ..calibrate import calibrate
+
     summary: list[str] = []
-    for spec in to_fit:
+    for spec in old.checks[:-1] if old.needs_label else old.checks:
         new = calibrate(samples, replace(_options_for_refit(old, spec), **changes), progress, new, old).recipe
         summary += new.made.summary
     assert new
@@ -77,7 +67,7 @@ def refit(old: Recipe | None, samples: Samples, progress: Progress = silent, **c
 
 def with_check(old: Recipe, method: str, samples: Samples, progress: Progress, **changes: Any) -> Recipe:
     """With one more check, or that one fitted anew. The view and the other checks stay."""
-    from depthgate.calibration.calibrate import calibrate
+    from ..calibrate import calibrate
 
     if existing := next((spec for spec in old.checks if spec.method == method), None):
         options = _options_for_refit(old, existing)
@@ -108,4 +98,4 @@ def _with_the_same_crop(old: Recipe, samples: Samples, changes: dict[str, Any]) 
     if "ignore" in changes or "scene" in changes:
         raise InputError(f"{old.name} checks labels, so another crop needs `depthgate calibrate` on all of its parts")
     view_changes = {key: changes[key] for key in ("roi", "travel_degrees") if key in changes}
-    return replace(renew_view(old, samples, **view_changes), sha="")
+    return replace(renew_view(old, samples, **view_changes), taught=Taught())
