@@ -109,6 +109,7 @@ def recalibrate(
     """Teach the recipe that these parts are good too, compare it with the one in use, and activate it."""
     from ..recipes import priority
     from ..recipes.checks import refusal_for
+    from ..recipes.lots import Lot
     from ..recipes.recalibration import Recalibration
 
     region = box("--roi", roi) if roi else None
@@ -127,7 +128,7 @@ def recalibrate(
     if from_record:
         lot = _marked_lot(client, name, old)
     elif data:
-        lot = _lot_in(data)
+        lot = Lot.in_folder(data)
     else:
         options = _capture_options(client, old, parts or _default_parts(job, old), wait, changes)
         lot = _captured_lot(client, name, old, job, options)
@@ -249,12 +250,6 @@ def _marked_lot(client: "StationClient", product: str, old: "Recipe | None") -> 
     if old is None:
         raise InputError(f"there is no recipe of {product} yet, so none of its parts is marked")
     return Lot.marked(client.config.state_dir, old)
-
-
-def _lot_in(data: Path) -> "Lot":
-    from ..recipes.lots import Lot
-
-    return Lot.in_folder(data)
 
 
 def _captured_lot(

@@ -5,7 +5,8 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from depthgate.calibration.revision.compare import Comparison, Known, compare, is_only_stricter, replay
+from depthgate.calibration.revision.compare import Comparison, Known, compare, replay
+from depthgate.calibration.revision.same_weights import is_only_stricter
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector

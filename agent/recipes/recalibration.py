@@ -10,7 +10,9 @@ from depthgate.calibration.datasets import GOOD, read_cases
 from depthgate.calibration.datasets.listing import Lazy
 from depthgate.calibration.progress import Progress, silent
 from depthgate.calibration.revision import renew, teach
-from depthgate.calibration.revision.compare import Comparison, Known, compare, reseated
+from depthgate.calibration.revision.compare import Comparison, Known, compare, replay
+from depthgate.calibration.revision.hold import held_to_marks
+from depthgate.calibration.revision.same_weights import reseated
 from depthgate.calibration.revision.screening import Screening, screen
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
@@ -126,20 +128,17 @@ class Recalibration:
         known += screening.known_bad()
         if test_tree:
             known += _known_parts_in(test_tree)
-        engines = Inspector(new, self.config.runtime) if self.job in TRAINS_WEIGHTS else self._in_use
-
-        def compared(recipe: Recipe) -> Comparison:
-            self.progress("Comparing with the recipe in use", 0, 1)
-            comparison = compare(self._in_use, reseated(engines, recipe), known, unconfirmed(state_dir, self.product))
-            self.progress("Comparing with the recipe in use", 1, 1)
-            return comparison
-
-        comparison = compared(new)
-        hand_picked = len(screening.accepted) if self.job in TRAINS_WEIGHTS else 0
-        if comparison.marks is None or "false_reject" in self.changes or self.job == "plane":
-            return new, comparison
-        held = teach.held_to_marks(new, comparison.marks, hand_picked)
-        return (held, compared(held)) if held else (new, comparison)
+        is_new_fit = self.job in TRAINS_WEIGHTS
+        candidate = Inspector(new, self.config.runtime) if is_new_fit else reseated(self._in_use, new)
+        self.progress("Comparing with the recipe in use", 0, 1)
+        comparison = compare(self._in_use, candidate, (), unconfirmed(state_dir, self.product))
+        trial = comparison.marks
+        if trial and self.job != "plane" and "false_reject" not in self.changes:
+            novel_parts = len(screening.accepted) + len(screening.shifted) if is_new_fit else 0
+            new, trial = held_to_marks(new, trial, novel_parts)
+        parts = replay(self._in_use, reseated(candidate, new), known)
+        self.progress("Comparing with the recipe in use", 1, 1)
+        return new, replace(comparison, parts=parts, marks=trial)
 
 
 def _known_parts_in(tree: Path) -> list[Known]:

@@ -1,16 +1,16 @@
 """What a revision would let through that the recipe in use stops: known bad parts, and made marks."""
 
-import copy
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
-from depthgate.models.recipe import Contents, Recipe
+from depthgate.models.recipe import Recipe
 from depthgate.models.verdict import Finding, Verdict
 
-from .mark_trial import REFIT_NOISE, MarkTrial, SortedFrames, has_same_weights, try_marks
+from .mark_trial import REFIT_NOISE, MarkTrial, SortedFrames, try_marks
+from .same_weights import has_same_weights, seeing_as
 
 MAX_NAMED_ESCAPES = 5
 UNTRIED = "no frame of a good part shows that it still stops made marks; run or capture a few good parts first"
@@ -78,6 +78,10 @@ class Comparison:
             rows[f"Of {len(self.marks.old)} made marks let through"] = by_old, by_new
         lines = [f"{'':30}in use   new"] if rows else []
         lines += [f"{title:30}{by_old:6}{by_new:6}" for title, (by_old, by_new) in rows.items()]
+        if self.marks and (close := len(self.marks.newly_passed) - len(self.marks.lost)):
+            lines.append(
+                f"Of the made marks that now pass, {close} lay so near the threshold that any new fit may pass them."
+            )
         if faults := sum(part.new is Verdict.FAULT for part in self.parts):
             lines.append(f"The new recipe could not inspect {faults} of the known parts.")
         if all(part.good for part in self.parts):
@@ -108,26 +112,6 @@ def replay(old: Inspector, new: Inspector, kept: Iterable[Known]) -> tuple[Repla
         by_new = _verdict_on(known, frame, _able_to_see(frame, new, old))
         parts.append(Replayed(known.name, known.good, by_old, by_new))
     return tuple(parts)
-
-
-def is_only_stricter(old: Recipe, new: Recipe) -> bool:
-    """Whether it is the old recipe with no threshold higher, which needs no trial."""
-    pairs = zip(old.checks, new.checks, strict=False)
-    if any(after.threshold > before.threshold for before, after in pairs):
-        return False
-
-    def without_thresholds(recipe: Recipe) -> str:
-        checks = tuple(replace(spec, threshold=1.0, marks={}) for spec in recipe.checks)
-        return Contents(recipe.view, checks, old.made, recipe.smallest_defect).checksum()
-
-    return without_thresholds(old) == without_thresholds(new)
-
-
-def reseated(inspector: Inspector, revision: Recipe) -> Inspector:
-    """The same engines, for a revision that has the same weights."""
-    twin = copy.copy(inspector)
-    twin.recipe = revision
-    return twin
 
 
 def _judges_defects(recipe: Recipe) -> bool:
@@ -168,5 +152,4 @@ def _able_to_see(frame: Frame, inspector: Inspector, other: Inspector) -> Inspec
     alike = (view.uses_colour, view.uses_depth) == (other_view.uses_colour, other_view.uses_depth)
     if not (alike and inspector.detect(frame).trouble) or other.detect(frame).trouble:
         return inspector
-    borrowed = replace(other_view, cutter=view.cutter, limits=view.limits)
-    return reseated(inspector, replace(inspector.recipe, view=borrowed))
+    return seeing_as(inspector, other_view)

@@ -13,12 +13,12 @@ from depthgate.models.frame import Frame
 from depthgate.models.geometry.parts import Part
 from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import Recipe
-from depthgate.models.runtimes.cache import graph_digest
 from depthgate.models.view import View
 
 from ..marks import TRIES, Mark, marked_frames, marks_for
 from ..taught import frame_of
 from ..view import evenly
+from .same_weights import has_same_weights, seeing_as
 
 # Besides the local marks, a whole part is made taller and lower, by these shares of its height.
 HEIGHT_SIGNS = {"gain in height": 1, "loss of height": -1}
@@ -78,23 +78,24 @@ class SortedFrames:
 
 
 def try_marks(old: Inspector, new: Inspector, frames: SortedFrames) -> MarkTrial | None:
-    """On the same frames where both pass them, and on those of a lot that only the new one passes.
+    """On the same frames where that can be done, and also on those of a lot that only the new recipe passes.
 
     None if the frames do not show what one of the two can see.
     """
     old_view, new_view = old.recipe.view, new.recipe.view
     marks = marks_for(old_view) + _height_marks(old_view)
-    by_new = []
     if frames.both:
-        by_old, on_same_frames = _severities([old, new], old_view, frames.both, marks)
-        by_new.append(on_same_frames)
+        by_old, *by_new = _severities([old, new], old_view, frames.both, marks)
+    elif frames.only_old and has_same_weights(old.recipe, new.recipe):  # the camera has changed
+        by_old, *by_new = _severities([old, seeing_as(new, old_view)], old_view, frames.only_old, marks)
     elif frames.only_old:
-        [by_old] = _severities([old], old_view, frames.only_old, marks)
+        by_old, *by_new = _severities([old], old_view, frames.only_old, marks)
     else:
         return None
-    is_another_lot = len(frames.only_new) >= TRIES or (frames.only_new and not frames.both)  # and no chance reject
+    is_another_lot = len(frames.only_new) >= (1 if not frames.both else TRIES)  # and no chance reject
     if is_another_lot and (old_view.uses_colour, old_view.uses_depth) == (new_view.uses_colour, new_view.uses_depth):
-        by_new += _severities([new], new_view, frames.only_new, marks)
+        [on_new_lot] = _severities([new], new_view, frames.only_new, marks)
+        by_new.append(_allowing_one_size(on_new_lot, by_old))
     if not by_new:
         return None
     weakest = {mark: min(severities[mark] for severities in by_new) for mark in marks}
@@ -102,8 +103,13 @@ def try_marks(old: Inspector, new: Inspector, frames: SortedFrames) -> MarkTrial
     return MarkTrial(by_old, weakest, "mm" if old_view.uses_depth else "pixels", noise)
 
 
-def has_same_weights(old: Recipe, new: Recipe) -> bool:
-    return list(map(graph_digest, old.checks)) == list(map(graph_digest, new.checks))
+def _allowing_one_size(new: Severities, old: Severities) -> Severities:
+    """On other frames a local mark lands in other places, which changes its score as much as one step in size does."""
+    allowed = dict(new)
+    for kind in {mark.kind for mark in old} - HEIGHT_SIGNS.keys():
+        if stopped := [mark for mark in old if mark.kind == kind and old[mark] > 1]:
+            allowed[min(stopped)] = max(new[min(stopped)], old[min(stopped)])
+    return allowed
 
 
 def _only_raises_thresholds(old: Recipe, new: Recipe) -> bool:

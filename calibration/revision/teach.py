@@ -15,18 +15,13 @@ from depthgate.models.view import View
 from ..gather import gather
 from ..progress import silent
 from ..taught import frame_of, keeping_only, with_lot
-from ..threshold import threshold_for
 from ..view import evenly
 from ..view.conditions import Conditions
-from .mark_trial import MarkTrial
-from .renew import scaled_thresholds
 
 # A measure's limit moves only for a part that has gone this share of the way to it. Otherwise every lot, by its
 # ordinary spread, would widen all the limits a little.
 NEAR_LIMIT = 0.75
 SAMPLE_FRAMES = 11  # tell the light, and whether a view still suits the camera
-MARK_MARGIN = 0.98  # of the score of a mark that a threshold is lowered to stop
-MAX_HAND_PICKED_SHARE = 0.2
 
 
 def can_see(view: View, frames: Sequence[Frame]) -> bool:
@@ -97,30 +92,6 @@ def has_to_forget(recipe: Recipe, not_good: Collection[str], not_bad: Collection
     forgot = forgetting(recipe, not_good, not_bad)
     lost_defect = any(len(new.tables) < len(old.tables) for old, new in zip(recipe.checks, forgot.checks, strict=True))
     return lost_defect or len(forgot.taught.frames) < len(recipe.taught.frames)
-
-
-def held_to_marks(recipe: Recipe, trial: MarkTrial, hand_picked: int) -> Recipe | None:
-    """With thresholds low enough to stop the marks that it would newly pass, if that at most doubles the scrap.
-
-    `hand_picked` counts the rejects that a person has accepted. They lifted the threshold as unseen parts, but are
-    no sample of production, and the fit now knows them.
-    """
-    checks = recipe.checks[:-1] if recipe.needs_label else recipe.checks
-    rate = 2 * recipe.made.options["false_reject"] / len(recipe.checks)
-    lowest_factor = max(_threshold_without_top(spec, hand_picked, rate) / spec.threshold for spec in checks)
-    factors = [trial.new[mark] * MARK_MARGIN for mark in trial.newly_passed]
-    affordable = [factor for factor in factors if factor >= lowest_factor]
-    if not affordable:
-        return None
-    held = scaled_thresholds(recipe, min(affordable))
-    lowered = f"The threshold was then lowered from {recipe.checks[0].threshold:.3g} to {held.checks[0].threshold:.3g}"
-    note = f"{lowered}, to stop the same made marks. That may scrap up to twice as many good parts."
-    return replace(held, made=replace(held.made, summary=(*held.made.summary, note)))
-
-
-def _threshold_without_top(spec: CheckSpec, count: int, rate: float) -> float:
-    scores = np.sort(spec.unseen_scores)
-    return threshold_for(scores[: len(scores) - min(count, int(MAX_HAND_PICKED_SHARE * len(scores)))], rate)
 
 
 def _without_defects(spec: CheckSpec, digests: Collection[str]) -> CheckSpec:

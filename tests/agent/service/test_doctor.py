@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from depthgate.agent.record.state_folder import lock_state_folder
+from depthgate.agent.record.state_folder import StateFolderLock
 from depthgate.agent.service import doctor
 from depthgate.agent.service.install import COMMAND
 from depthgate.calibration.datasets import read_frames, write_frame
@@ -102,7 +102,7 @@ def test_a_running_station_is_asked_and_its_camera_and_broker_are_left_alone(who
 
 def test_a_station_that_cannot_be_asked_keeps_its_camera(examine, tmp_path, monkeypatch):
     monkeypatch.delattr(doctor, "open_camera")
-    with lock_state_folder(tmp_path / "state"):
+    with closing(StateFolderLock(tmp_path / "state")):
         assert examine()["camera"].level == "warning"
 
 
