@@ -92,7 +92,7 @@ def recalibrate(file, plc, station, count):
 def swaps(file, plc, station, count):
     client = StationClient.of(file)
     old = Recipe.read(client.store.active_file())
-    new = client.store.add_new(with_threshold(old, old.checks[0].threshold * 1.01), old.name)
+    new = client.store.add_new(with_threshold(old, old.checks[0].threshold * 0.99), old.name)
     first, resident_mb, took_s = len(plc.payloads["result"]), [], []
     for swap in range(count):
         heard, began_s = len(plc.payloads["result"]), time.monotonic()

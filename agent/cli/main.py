@@ -6,7 +6,7 @@ import typer
 
 from depthgate.models.errors import InputError
 
-from . import calibrate, demo, evaluate, inspect, maintenance, recipe, record, service, station, study, web
+from . import calibrate, demo, evaluate, inspect, maintenance, recalibrate, recipe, record, service, station, study, web
 
 app = typer.Typer(
     help="Inspect parts on a conveyor with a 3D camera, and tell the PLC which to reject.",
@@ -15,7 +15,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (demo, calibrate, inspect, evaluate, study, station, maintenance, recipe, service, record, web):
+OFFLINE = demo, calibrate, inspect, evaluate, study
+FOR_A_STATION = station, recalibrate, maintenance, recipe, service, record, web
+for commands in (*OFFLINE, *FOR_A_STATION):
     app.add_typer(commands.app)
 
 

@@ -1,9 +1,8 @@
-"""The capture, recalibrate and verify commands."""
+"""The capture and verify commands, and what they share with recalibrate."""
 
 import json
 import sys
-from dataclasses import asdict, replace
-from enum import Enum
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,18 +13,14 @@ from depthgate.calibration.methods.table import check_for_good_parts
 from depthgate.calibration.options import Options
 from depthgate.models.errors import InputError
 
-from .bars import progress_bars
-from .calibrate import BOX, box, comma_separated
-from .recipe import AllowEscapes, AsJson, product_name
+from .calibrate import BOX, box
+from .recipe import AsJson, product_name
 from .station import Config
 
 if TYPE_CHECKING:
-    from depthgate.calibration.revision.screening import Screening
     from depthgate.models.recipe import Recipe
 
     from ..recipes.capture import CaptureOptions
-    from ..recipes.lots import Lot
-    from ..recipes.recalibration import Job
     from ..service.client import StationClient
 
 app = typer.Typer()
@@ -35,21 +30,7 @@ Roi = Annotated[str | None, typer.Option(help="Look only here, in pixels. [defau
 Scene = Annotated[str | None, typer.Option(help="As for calibrate. [default: the recipe's, or belt]")]
 Wait = Annotated[float, typer.Option(min=0.1, help="Stop when no part has come for this long.", metavar="SECONDS")]
 
-OPTIONS_BY_JOB: dict[str, set[str]] = {  # the other jobs take them all
-    "plane": set(),
-    "threshold": {"false_reject"},
-    "add": {"method", "false_reject", "size"},
-    "bind": {"false_reject", "roi", "travel_degrees"},
-}
-
-MAX_PICTURES = 100  # of parts that were left out
-
 say = partial(typer.echo, err=True)
-
-
-class Only(str, Enum):
-    PLANE = "plane"
-    THRESHOLD = "threshold"
 
 
 @app.command()
@@ -67,96 +48,14 @@ def capture(
     from ..recipes.capture import capture as capture_parts
     from ..recipes.capture_folders import new_capture
 
-    client, name, recipe = _open_product(config, product)
-    changes = _option_changes(roi=box("--roi", roi) if roi else None, scene=scene)
-    options = _capture_options(client, recipe, parts, wait, changes)
+    client, name, recipe = open_product(config, product)
+    changes = option_changes(roi=box("--roi", roi) if roi else None, scene=scene)
+    options = capture_options(client, recipe, parts, wait, changes)
     out = out or new_capture(client.config.state_dir, name)
     priority.lower()
     with client.camera(recipe) as (camera, settings):
         count = capture_parts(camera, settings, out, options)
     typer.echo(f"Captured {count} good parts in {out}")
-
-
-@app.command()
-def recalibrate(
-    config: Config,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Activate the new recipe without asking.")] = False,
-    from_record: Annotated[bool, typer.Option("--from-record", help="Take the parts that are marked good.")] = False,
-    data: Annotated[Path | None, typer.Option(help="Take the good parts from here, as calibrate does.")] = None,
-    accept: Annotated[
-        list[str] | None,
-        typer.Option(help="A frame that was left out but shows a good part, or `all`.", metavar="NAME"),
-    ] = None,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Forget the parts that were taught before.")] = False,
-    only: Annotated[Only | None, typer.Option(help="Renew only this, in seconds.")] = None,
-    bind: Annotated[bool, typer.Option("--bind", help="Renew view and threshold, for another camera.")] = False,
-    add: Annotated[
-        str | None, typer.Option(help="Fit only this check, such as prn, beside the others.", metavar="METHOD")
-    ] = None,
-    parts: Annotated[
-        int | None, typer.Option(min=3, max=10_000, help="To capture. [default: 30; 100 to start afresh; 10 to bind]")
-    ] = None,
-    kept: Annotated[Path | None, typer.Option(help="More known parts to compare on: test/good, test/<kind>.")] = None,
-    allow_escapes: AllowEscapes = False,
-    product: Product = None,
-    size: Annotated[str | None, typer.Option(help="As for calibrate. [default: the recipe's]")] = None,
-    false_reject: Annotated[float | None, typer.Option(help="As for calibrate. [default: the recipe's]")] = None,
-    travel: Annotated[float | None, typer.Option(help="As for calibrate. [default: the recipe's, or 0]")] = None,
-    roi: Roi = None,
-    scene: Scene = None,
-    wait: Wait = 60,
-) -> None:
-    """Teach the recipe that these parts are good too, compare it with the one in use, and activate it."""
-    from ..recipes import priority
-    from ..recipes.checks import refusal_for
-    from ..recipes.lots import Lot
-    from ..recipes.recalibration import Recalibration
-
-    region = box("--roi", roi) if roi else None
-    changes = _option_changes(
-        size=size, false_reject=false_reject, travel_degrees=travel, roi=region, scene=scene, method=add
-    )
-    job = _job(only, bind, fresh, changes)
-    if data and from_record:
-        raise InputError("give --data or --from-record, not both")
-    if kept and not kept.is_dir():
-        raise InputError(f"{kept}: no such folder")
-    client, name, old = _open_product(config, product)
-    _check_job_suits_recipe(job, name, old)
-    product_at_start = client.active_product
-
-    if from_record:
-        lot = _marked_lot(client, name, old)
-    elif data:
-        lot = Lot.in_folder(data)
-    else:
-        options = _capture_options(client, old, parts or _default_parts(job, old), wait, changes)
-        lot = _captured_lot(client, name, old, job, options)
-    if client.is_running():
-        priority.lower_to_idle(client.config.camera)
-    with progress_bars() as progress:
-        recalibration = Recalibration(client.config, name, old, job, client.who, changes, progress)
-        screening = recalibration.screen(lot).accepting(comma_separated(accept or ()))
-    screening = _shown_and_accepted(client, name, lot, screening, may_ask=not yes)
-    with progress_bars() as progress:
-        new, comparison = replace(recalibration, progress=progress).make(lot, screening, kept)
-    typer.echo("\n".join([*new.made.summary, *(comparison.in_words() if old else ())]))
-
-    command = f"depthgate recipe activate {new.sha[:12]} --config {config}"
-    if (blinder := comparison.why_blinder()) and not allow_escapes:
-        client.note_refusal(f"{new.name} {new.sha[:12]}: {blinder}")
-        advice = ". To teach these parts instead, leave out --only" if job == "threshold" else ""
-        raise InputError(f"{new.name} {new.sha[:12]} is not activated: {refusal_for(blinder)}{advice}")
-    if blinder:
-        typer.echo(f"Warning: {blinder}.")
-        command += " --allow-escapes"
-    if not (yes or (sys.stdin.isatty() and typer.confirm(f"Activate it as {name}?"))):
-        typer.echo(f"Not activated. To do so: {command}")
-    elif (active := client.active_product) not in (name, product_at_start):
-        why = f"the line has changed to {active} meanwhile"
-        raise InputError(f"{why}, so this is not activated; if it is right: {command}")
-    else:
-        typer.echo(client.activate(new, allow_escapes))
 
 
 @app.command()
@@ -174,7 +73,7 @@ def verify(
     """Run known parts through the live station. Fails if a verdict is wrong."""
     from ..recipes.verification import Verification, known_parts
 
-    client, _, recipe = _open_product(config, None)
+    client, _, recipe = open_product(config, None)
     verification = Verification(client.config.state_dir, client.who, client.ask)
     recipe_sha = recipe.sha if recipe else ""
     trials: list[dict[str, Any]] = []
@@ -190,7 +89,7 @@ def verify(
         raise InputError(f"verification failed: {len(wrong)} of {len(trials)} verdicts were wrong: {', '.join(wrong)}")
 
 
-def _open_product(config: Path, product: str | None) -> "tuple[StationClient, str, Recipe | None]":
+def open_product(config: Path, product: str | None) -> "tuple[StationClient, str, Recipe | None]":
     """The station, the product's name, and its recipe if it has one. Without `product`, the active one."""
     from ..service.client import StationClient
 
@@ -199,95 +98,13 @@ def _open_product(config: Path, product: str | None) -> "tuple[StationClient, st
     return client, name, client.recipe_of(name)
 
 
-def _option_changes(**given: Any) -> dict[str, Any]:
+def option_changes(**given: Any) -> dict[str, Any]:
     changes = {key: value for key, value in given.items() if value is not None}
     check_for_good_parts(Options(**changes))  # refuses a bad one now, and not after the capture
     return changes
 
 
-def _job(only: Only | None, bind: bool, fresh: bool, changes: dict[str, Any]) -> "Job":
-    is_asked: dict[Job, bool] = {
-        "plane": only is Only.PLANE,
-        "threshold": only is Only.THRESHOLD,
-        "bind": bind,
-        "add": "method" in changes,
-        "fresh": fresh,
-    }
-    jobs = [job for job in is_asked if is_asked[job]]
-    if not jobs:
-        return "teach"
-    if len(jobs) > 1:
-        raise InputError("give one of --only, --bind, --add and --fresh")
-    [job] = jobs
-    for key in changes:
-        if key not in OPTIONS_BY_JOB.get(job, changes):
-            option = key.removesuffix("_degrees").replace("_", "-")
-            job_flag = f"--only {job}" if only else f"--{job}"
-            raise InputError(f"--{option} has no effect with {job_flag}")
-    return job
-
-
-def _check_job_suits_recipe(job: "Job", product: str, old: "Recipe | None") -> None:
-    """Refuse now what would otherwise fail after the capture."""
-    from depthgate.calibration.revision.renew import require_good_parts_to_teach
-
-    if old is None and job not in ("teach", "fresh"):
-        raise InputError(f"there is no recipe of {product} to renew yet; recalibrate without --only, --bind or --add")
-    if old and (job not in ("plane", "add") or not old.checks):
-        require_good_parts_to_teach(old)
-
-
-def _default_parts(job: "Job", old: "Recipe | None") -> int:
-    from ..recipes.recalibration import DEFAULT_PARTS
-
-    has_frames = old is not None and bool(old.taught.frames)
-    return DEFAULT_PARTS["fresh" if job in ("teach", "add") and not has_frames else job]
-
-
-def _marked_lot(client: "StationClient", product: str, old: "Recipe | None") -> "Lot":
-    from ..recipes.lots import Lot
-
-    if old is None:
-        raise InputError(f"there is no recipe of {product} yet, so none of its parts is marked")
-    return Lot.marked(client.config.state_dir, old)
-
-
-def _captured_lot(
-    client: "StationClient", product: str, old: "Recipe | None", job: "Job", options: "CaptureOptions"
-) -> "Lot":
-    from ..recipes import priority
-    from ..recipes.lots import Lot
-
-    priority.lower()
-    with client.camera(old) as (camera, settings):
-        if job == "plane":
-            return Lot.of_the_belt(camera, options)
-        return Lot.captured(client.config.state_dir, product, camera, settings, options)
-
-
-def _shown_and_accepted(
-    client: "StationClient", product: str, lot: "Lot", screening: "Screening", may_ask: bool
-) -> "Screening":
-    """Show the parts that are left out, and at a terminal ask whether any of them is good."""
-    from depthgate.calibration.report import write_left_out_report
-
-    from ..recipes.capture_folders import left_out_page
-
-    for line in screening.in_words():
-        typer.echo(line)
-    if not (screening.suspects and screening.view):
-        return screening
-    page, shown = left_out_page(client.config.state_dir, product), screening.suspects[:MAX_PICTURES]
-    parts = ((suspect.why, screening.frames[suspect.index], suspect.finding) for suspect in shown)
-    write_left_out_report(screening.view, parts, page)
-    typer.echo(f"Look at them in {page}.")
-    if may_ask and sys.stdin.isatty():
-        return screening.accepting(input("Name any that are good, or `all`. Enter leaves them out: ").split())
-    typer.echo(f"If one is good, run this again with --data {lot.folder} --accept NAME.")
-    return screening
-
-
-def _capture_options(
+def capture_options(
     client: "StationClient", recipe: "Recipe | None", parts: int, wait_s: float, changes: dict[str, Any]
 ) -> "CaptureOptions":
     from ..recipes.capture import CaptureOptions

@@ -12,7 +12,7 @@ from depthgate.models.recipe import MadeFor, Recipe
 from ..cameras import Camera, samples_at
 from ..cameras.made_for import read_made_for
 from ..config.camera import CameraSettings
-from ..record.marks import withdrawn
+from ..record.marks import marked_bad, withdrawn
 from .capture import CaptureOptions, capture, frames_from
 from .capture_folders import delete_old_captures, new_capture
 from .good_frames import empty_frames, marked_good
@@ -49,9 +49,10 @@ class Lot:
 
     @classmethod
     def marked(cls, state_dir: Path, recipe: Recipe) -> "Lot":
-        """It may be empty, if the recipe has learned from a mark that was taken back."""
+        """It may be empty, if there are defects to learn from, or marks that the recipe must forget."""
         frames = marked_good(state_dir, recipe.name, recipe.view)
-        if not frames and not has_to_forget(recipe, withdrawn(state_dir, "good"), withdrawn(state_dir, "bad")):
+        must_forget = has_to_forget(recipe, withdrawn(state_dir, "good"), withdrawn(state_dir, "bad"))
+        if not (frames or must_forget or marked_bad(state_dir, recipe.name)):
             raise InputError(
                 f"no part of {recipe.name} is marked good that was alone in its frame; see `depthgate mark`"
             )

@@ -58,6 +58,8 @@ class Recalibration:
         if screening.suspects and not screening.good_count:
             first = screening.suspects[0]
             raise InputError(f"the recipe in use stops this lot, so nothing is learned. {first.origin}: {first.why}")
+        if not (lot.samples.good or self.job in ("teach", "add")):
+            raise InputError(f"no part of {self.product} is marked good; see `depthgate mark`")
         new, change = self._fit(lot, screening)
         new = replace(new, path=Path(f"{self.product}.recipe"))
         if self.job in TRAINS_WEIGHTS:

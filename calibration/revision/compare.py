@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from depthgate.models.frame import Frame
+from depthgate.models.geometry.measures import MEASURES
 from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import Recipe
 from depthgate.models.verdict import Finding, Verdict
@@ -13,6 +14,7 @@ from .mark_trial import REFIT_NOISE, MarkTrial, SortedFrames, try_marks
 from .same_weights import has_same_weights, seeing_as
 
 MAX_NAMED_ESCAPES = 5
+MAX_LIMIT_GROWTH = 2  # of the span of a limit; two fits on like parts differ by less
 UNTRIED = "no frame of a good part shows that it still stops made marks; run or capture a few good parts first"
 
 
@@ -98,7 +100,7 @@ def compare(old: Inspector, new: Inspector, kept: Iterable[Known], good_frames: 
     if not (old.recipe.name == new.recipe.name or frames.both or has_same_weights(old.recipe, new.recipe)):
         return Comparison(parts)  # another product, whose keenness says nothing of this one's
     marks = try_marks(old, new, frames)
-    doubts = _laxer_about_labels(old.recipe, new.recipe)
+    doubts = _laxer_about_labels(old.recipe, new.recipe) + _laxer_limits(old.recipe, new.recipe)
     if marks is None and _judges_defects(old.recipe):
         doubts.append(UNTRIED)
     return Comparison(parts, marks, tuple(doubts))
@@ -130,6 +132,22 @@ def _laxer_about_labels(old: Recipe, new: Recipe) -> list[str]:
     if is_same_check and after.threshold > before.threshold * (REFIT_NOISE if shares_rate_anew else 1):
         return [f"the threshold of its label check rises from {before.threshold:.3g} to {after.threshold:.3g}"]
     return []
+
+
+def _laxer_limits(old: Recipe, new: Recipe) -> list[str]:
+    """No made mark changes the size or colour of a whole part. Limits that hold an added lot are meant to be wider."""
+    before = old.view.limits.measures if old.view.limits else {}
+    limits = new.taught.first_limits or new.view.limits
+    after = limits.measures if limits else {}
+    if before and not after:
+        return ["it has no fine limits on a part's size and colour"]
+
+    def span(bounds: tuple[float, float]) -> float:
+        return math.log(bounds[1] / bounds[0])
+
+    wider = [name for name in before if name in after and span(after[name]) > MAX_LIMIT_GROWTH * span(before[name])]
+    template = "its limits of {} are {:.3g} to {:.3g}, against {:.3g} to {:.3g}"
+    return [template.format(MEASURES[name].words, *after[name], *before[name]) for name in wider]
 
 
 def _verdict_on(known: Known, frame: Frame, inspector: Inspector) -> Verdict:

@@ -1,4 +1,3 @@
-import json
 import os
 import subprocess
 import sys
@@ -9,25 +8,15 @@ import pytest
 
 from depthgate.agent.cameras.made_for import settings_for
 from depthgate.agent.config.camera import CameraSettings
-from depthgate.agent.record import audit, marks, query
+from depthgate.agent.record import marks, query
 from depthgate.agent.simulator.conveyor import Conveyor
-from depthgate.calibration.datasets import read_samples, write_frame
+from depthgate.calibration.datasets import read_frames, read_samples
 from depthgate.models.errors import InputError
 from depthgate.models.inspector import Inspector
-from depthgate.models.recipe import MadeFor, Recipe
+from depthgate.models.recipe import MadeFor
 from depthgate.models.verdict import Reason
 
 BELT = {"source": "simulated", "simulated": {"defect_rate": 0, "step_mm": 25, "parts": 6}}
-
-
-def active(depthgate):
-    return Recipe.read(next(row["file"] for row in json.loads(depthgate("recipe", "list", "--json")) if row["active"]))
-
-
-def folder_of(path, frames):
-    for number, frame in enumerate(frames):
-        write_frame(path, replace(frame, name=str(number)))
-    return str(path)
 
 
 def test_capture_needs_no_recipe_and_keeps_one_frame_for_each_part_of_a_moving_belt(bare_cell, depthgate):
@@ -56,64 +45,46 @@ def test_capture_ends_when_a_running_stations_folder_comes_round_again(bare_cell
     assert "Captured 8 good parts" in depthgate("capture", "--wait", 600)
 
 
-def test_capture_says_at_once_why_a_part_is_not_kept(bare_cell, depthgate, photo, good, recipe):
+def test_capture_says_at_once_why_a_part_is_not_kept(bare_cell, depthgate, folder_of, photo, good, recipe):
     frames = [good, photo(("cookie", "good", 112, 0, 0)), replace(good, colour=good.colour // 8), good]
-    bare_cell.write(
-        "every", mqtt=None, recipe=str(recipe.path), camera={"source": folder_of(bare_cell.folder / "a", frames)}
-    )
+    bare_cell.write("every", mqtt=None, recipe=str(recipe.path), camera={"source": folder_of("a", frames)})
     said = [line.split(":")[:2] for line in depthgate("capture", "--parts", 2).splitlines()[:4]]
     assert said == [["Part 1 of 2"], ["Not kept", " part cut off"], ["Not kept", " too dark"], ["Part 2 of 2"]]
     with pytest.raises(InputError, match="only 2 good parts"):
         depthgate("capture")
 
 
-def test_one_command_captures_fits_compares_and_activates(bare_cell, depthgate, cookie_set, recipe, good, bad):
-    source = {"source": str(cookie_set / "train" / "good"), "loop": True}
-    bare_cell.write("every", mqtt=None, recipe=str(recipe.path), camera=source)
-    said = depthgate("recalibrate", "--yes", "--parts", 8, "--kept", cookie_set, "--allow-escapes")
-    new = active(depthgate)
-    assert (new.name, new.made.parts, new.made.options["size"]) == ("cookie", 8, "tiny")
-    assert "Of 8 good parts stopped" in said
-    assert [Inspector(new).inspect(frame)[0].reason for frame in (good, bad)] == [Reason.OK, Reason.ANOMALY]
-    assert audit.entries(bare_cell.folder / "state")[-1]["before"]["sha"] == recipe.sha
-
-
 def test_a_new_threshold_waits_for_a_yes_and_is_refused_if_bad_parts_would_pass(
-    bare_cell, depthgate, cookie_set, recipe
+    bare_cell, depthgate, cookie_set, recipe, active, folder_of
 ):
-    unseen = list(read_samples(cookie_set).good[-8:])
-    red = folder_of(
-        bare_cell.folder / "red", [replace(frame, colour=frame.colour // np.uint8([1, 2, 2])) for frame in unseen]
-    )
     bare_cell.write("every", mqtt=None, recipe=str(recipe.path), camera={"source": str(cookie_set / "test" / "good")})
     said = depthgate("recalibrate", "--only", "threshold")
-    assert ("Not activated" in said, active(depthgate).sha) == (True, recipe.sha)
+    assert ("Not activated" in said, active().sha) == (True, recipe.sha)
     depthgate("recipe", "activate", said.partition("recipe activate ")[2].split()[0])
-    assert 0.6 < active(depthgate).checks[0].threshold / recipe.checks[0].threshold < 1.5
-    with pytest.raises(InputError, match="not activated: it lets through"):
-        depthgate("recalibrate", "--only", "threshold", "--yes", "--data", red, "--kept", cookie_set)
+    assert 0.6 < active().checks[0].threshold / recipe.checks[0].threshold < 1.5
+    bad = folder_of("bad", [frame for kind in ("hole", "chip") for frame in read_frames(cookie_set / "test" / kind)])
+    with pytest.raises(InputError, match=r"not activated: it lets through \d+ known bad parts .*\(bump/"):
+        depthgate("recalibrate", "--only", "threshold", "--yes", "--data", bad, "--accept", "all", "--kept", cookie_set)
 
 
-def test_a_new_plane_mends_a_camera_that_was_raised(bare_cell, depthgate, recipe, photo, good):
+def test_a_new_plane_mends_a_camera_that_was_raised(bare_cell, depthgate, active, folder_of, recipe, photo, good):
     raised = [replace(frame, depth=(frame.depth * 1.02).astype(np.uint16)) for frame in (good, photo(), photo(seed=1))]
     assert recipe.view.detect(raised[0]).trouble.reason is Reason.CAMERA_MOVED
-    bare_cell.write(
-        "every", mqtt=None, recipe=str(recipe.path), camera={"source": folder_of(bare_cell.folder / "a", raised)}
-    )
+    bare_cell.write("every", mqtt=None, recipe=str(recipe.path), camera={"source": folder_of("a", raised)})
     assert "plane moved by +" in depthgate("recalibrate", "--only", "plane", "--yes")
-    assert Inspector(active(depthgate)).inspect(raised[0])[0].reason is Reason.OK
+    assert Inspector(active()).inspect(raised[0])[0].reason is Reason.OK
 
 
-def test_bind_fits_a_recipe_to_a_camera_of_another_resolution(bare_cell, depthgate, recipe, photo):
+def test_bind_fits_a_recipe_to_a_camera_of_another_resolution(bare_cell, depthgate, active, folder_of, recipe, photo):
     def other(kind, seed):
         return photo(("cookie", kind, seed, -seed, 50 * seed), seed=seed, width=720, height=540)
 
-    source = folder_of(bare_cell.folder / "a", [other("good", seed) for seed in range(6)])
+    source = folder_of("a", [other("good", seed) for seed in range(6)])
     bare_cell.write("every", mqtt=None, recipe=str(recipe.path), camera={"source": source})
     with pytest.raises(InputError, match="made for 640x480"):
         depthgate("recalibrate", "--only", "threshold")
     depthgate("recalibrate", "--bind", "--yes")
-    inspector = Inspector(active(depthgate))
+    inspector = Inspector(active())
     assert [inspector.inspect(other(kind, 9))[0].reason for kind in ("good", "hole")] == [Reason.OK, Reason.ANOMALY]
 
 
@@ -130,7 +101,8 @@ def test_marks_can_be_changed_and_those_of_good_parts_teach(cell, line, depthgat
         depthgate("mark", result_id, truth)
     assert marks.marks(state) == dict.fromkeys(ids[2:], "good")
     assert not marks.kept_set(state, "cookie", "bad")
-    with pytest.raises(InputError, match="there are 2"):
+    assert f"mark  bad -> none  result {ids[1]}" in depthgate("audit").splitlines()[-1]
+    with pytest.raises(InputError, match="of these 2 frames there are 2"):
         depthgate("recalibrate", "--from-record", "--only", "threshold")
     depthgate("mark", ids[0], "good")
     assert "3 good parts can show" in depthgate("recalibrate", "--from-record", "--only", "threshold")

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from depthgate.agent.cli import calibrate
-from depthgate.agent.recipes import recalibration, refit
 from depthgate.calibration import calibrate as fitting
 from depthgate.calibration.methods.table import own_data_tested_by
+from depthgate.calibration.revision import refit
 from depthgate.calibration.samples import Samples
 from depthgate.models import runtimes
 from depthgate.models.errors import InputError
@@ -37,7 +37,7 @@ def test_a_recipe_is_not_replaced_by_one_that_cannot_serve(depthgate, recipe, tm
 
 def test_a_watch_alone_is_refused_before_any_capture(depthgate, recipe, monkeypatch):
     watch = replace(recipe, checks=(), watches=(like(recipe, "stead"),))
-    monkeypatch.setattr("depthgate.agent.cli.maintenance._open_product", lambda *_: (None, "belt", watch))
+    monkeypatch.setattr("depthgate.agent.cli.recalibrate.open_product", lambda *_: (None, "belt", watch))
     for words in (), ("--bind",), ("--add", "prn"):
         with pytest.raises(InputError, match="use `depthgate calibrate`"):
             depthgate("recalibrate", *words)
@@ -48,14 +48,6 @@ def test_textures_that_stayed_on_another_machine_do_not_stop_a_recalibration(rec
     for folder, used in (tmp_path, str(tmp_path)), (tmp_path / "gone", None):
         old = replace(recipe, checks=(like(recipe, "prn", textures=str(folder)),))
         assert refit.with_check(old, "prn", Samples(()), None).textures == used
-
-
-def test_parts_that_taught_an_added_check_set_no_threshold(recipe, monkeypatch):
-    frames = [SimpleNamespace(origin=name) for name in "abcde"]
-    monkeypatch.setattr(recalibration, "marked_good", lambda *_, like: frames)
-    old = replace(recipe, checks=(*recipe.checks, like(recipe, "prn", keep=("a", "b"))))
-    config = SimpleNamespace(state_dir=None)
-    assert recalibration.Recalibration(config, "cookie", old, "threshold").from_record().samples.good == frames[2:]
 
 
 def test_a_folder_of_good_parts_is_not_taken_for_folders_by_label(recipe, cookie_set, tmp_path):

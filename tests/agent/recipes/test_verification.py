@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -22,14 +23,19 @@ def test_known_parts_are_audited_kept_out_of_the_yield_and_make_a_study(cell, li
     assert "0.0% (0 of 2;" in run([good, bad, good, bad], "--repeat", 2, "--keep")
     with pytest.raises(InputError, match="1 of 2 verdicts were wrong: bad 1"):
         run([good, good])
+    with pytest.raises(InputError, match="1 of 1 verdicts were wrong: dark"):
+        run([replace(bad, colour=bad.colour // 8)], "--parts", "dark=bad")
+    feed.shows = good
     assert not plc.ask("production")["verification"]
     assert station.state.status().counts == {"pass": 1, "reject": 0, "fault": 0}
     study = json.loads(depthgate("verify", "--study", "--json"))["study"]
+    assert study.pop("not_inspected") == 1
     assert [(rate["count"], rate["of"]) for rate in study.values()] == [(1, 3), (0, 3), (1, 2)]
     state = cell.folder / "state"
     assert [entry["detail"] for entry in audit.entries(state) if entry["action"] == "verify"] == [
         "4 of 4 right",
         "1 of 2 right",
+        "0 of 1 right",
     ]
     assert [len(marks.kept_set(state, "cookie", truth)) for truth in ("good", "bad")] == [1, 1]
     station.end()

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import time
+from contextlib import closing
 from dataclasses import replace
 
 import pytest

@@ -50,7 +50,7 @@ def test_an_activation_survives_a_restart_and_the_loss_of_its_file_and_can_be_ro
     cell, line, depthgate, revision, recipe
 ):
     station, _, plc = line()
-    new = Recipe.read(revision("cookie", 1.1))
+    new = Recipe.read(revision("cookie", 0.99))
     assert f"cookie {new.sha[:12]} is active" in depthgate("recipe", "activate", new.path)
     assert plc.ask("a")["recipe_sha"] == new.sha
     station.end()
@@ -75,11 +75,11 @@ def test_an_activation_survives_a_restart_and_the_loss_of_its_file_and_can_be_ro
 
 def test_a_stopped_station_takes_an_activation_and_a_rollback(cell, depthgate, cookie_recipe, revision):
     cell.write(recipe=str(cookie_recipe))
-    depthgate("recipe", "activate", revision("second", 1.1))
+    depthgate("recipe", "activate", revision("second", 0.99))
     assert "* second" in depthgate("recipe", "list")
     depthgate("recipe", "rollback")
     assert "* cookie" in depthgate("recipe", "list")
-    depthgate("recipe", "activate", revision("second", 1.2), "--as", "cookie")
+    depthgate("recipe", "activate", revision("second", 0.98), "--as", "cookie")
     assert depthgate("recipe", "list").startswith("* cookie")
 
 
@@ -106,29 +106,36 @@ def test_a_recipe_that_passes_a_known_bad_part_needs_an_override(cell, line, dep
     assert "kept set" in depthgate("mark", recorded(cell, result), "bad")
     with pytest.raises(InputError, match=rf"lets through 1 known bad part .*result {result['id']}"):
         depthgate("recipe", "activate", lax := revision("renamed", 1000))
-    assert "lets through" in change(cell, station, "revise", threshold=1e4)["error"]
+    assert "lets through made marks" in change(cell, station, "revise", threshold=1e4)["error"]
     assert change(cell, station, "revise", threshold=result["threshold"] * 0.9)["state"] == "done"
     assert plc.ask("b")["threshold"] == pytest.approx(result["threshold"] * 0.9)
     assert audit.entries(cell.folder / "state")[-1]["who"] == "ann (web)"
-    depthgate("recipe", "activate", lax, "--allow-escapes")
+    assert "Warning: it lets through" in depthgate("recipe", "activate", lax, "--allow-escapes")
     assert plc.ask("c")["verdict"] == "pass"
-    assert audit.entries(cell.folder / "state")[-1]["detail"] == "escapes allowed"
+    assert audit.entries(cell.folder / "state")[-1]["detail"].count("escapes allowed: it lets through 1 known bad") == 1
 
 
-def test_a_new_region_is_learned_from_recorded_passes(cell, line, photo):
-    station, feed, plc = line()
-    assert "run `depthgate capture`" in change(cell, station, "revise", region=[100, 60, 440, 360])["error"]
-    for seed in range(4):
-        feed.shows = photo(("cookie", "good", 3 * seed, 0, 70 * seed), seed=seed)
-        recorded(cell, plc.ask(str(seed)))
+def test_a_rollback_does_not_bring_back_a_recipe_that_passes_a_known_bad_part(cell, line, depthgate, revision, bad):
+    _, feed, plc = line(recipe=str(revision("cookie", 1000)))
+    feed.shows = bad
+    depthgate("mark", recorded(cell, plc.ask("escaped")), "bad")
+    depthgate("recipe", "activate", revision("cookie", 1))
+    with pytest.raises(InputError, match="lets through 1 known bad part"):
+        depthgate("recipe", "rollback")
+    assert plc.ask("a")["verdict"] == "reject"
+
+
+def test_a_new_region_is_learned_from_the_taught_frames(cell, line):
+    station, _, plc = line()
     outcome = change(cell, station, "revise", region=[100, 60, 440, 360])
     assert Recipe.read(stored(cell, outcome["recipe_sha"])).view.region == (100, 60, 440, 360)
+    assert "by ann (web): the region set to 100,60,440,360." in audit.entries(cell.folder / "state")[-1]["detail"]
     result = plc.ask("a")
     assert (result["verdict"], result["recipe_sha"]) == ("pass", outcome["recipe_sha"])
 
 
 def test_from_the_plcs_request_until_that_product_serves_every_verdict_is_a_fault(cell, line, revision, slow_load):
-    station, _, plc = line(changeover={"source": "mqtt", "recipes": {2: str(revision("wafer", 1.1))}})
+    station, _, plc = line(changeover={"source": "mqtt", "recipes": {2: str(revision("wafer", 0.99))}})
     assert plc.ask("a")["verdict"] == "pass"
     plc.send("cmd/recipe", "2")
     held = plc.ask("b")
@@ -178,7 +185,7 @@ def test_modbus_chooses_the_product_by_its_number(cell, line, revision, program)
     port = cell.free_port()
     station, _, plc = line(
         modbus={"clients": ["127.0.0.1"], "host": "127.0.0.1", "port": port},
-        changeover={"source": "modbus", "recipes": {7: str(revision("wafer", 1.1))}},
+        changeover={"source": "modbus", "recipes": {7: str(revision("wafer", 0.99))}},
     )
 
     def mbpoll(address, *values):
@@ -198,7 +205,9 @@ def test_swaps_on_a_moving_belt_lose_no_part_and_judge_none_twice(cell, cookie_r
         feed.put(frame)
         cell.until(lambda number=number: (seen := station.state.frames.latest()) and seen.name == str(number), 120)
         if number % 5 == 3:
-            assert change(cell, station, "revise", threshold=recipe.checks[0].threshold + number)["state"] == "done"
+            assert (
+                change(cell, station, "revise", threshold=recipe.checks[0].threshold - number / 1000)["state"] == "done"
+            )
     results = plc.json("result", 6)
     assert [belt.part_in(int(result["frame"])) for result in results] == list(range(6))
     assert len({result["recipe_sha"] for result in results}) > 3
@@ -206,7 +215,7 @@ def test_swaps_on_a_moving_belt_lose_no_part_and_judge_none_twice(cell, cookie_r
 
 @pytest.mark.parametrize("by", ["activation", "the PLC", "reload"])
 def test_a_new_recipe_that_is_too_slow_is_never_ready(cell, line, depthgate, revision, monkeypatch, by):
-    judge, slow = Inspector.judge, revision("wafer", 1.1)
+    judge, slow = Inspector.judge, revision("wafer", 0.99)
 
     def judge_wafers_slowly(inspector, frame, parts):
         if inspector.recipe.name == "wafer":
@@ -233,7 +242,7 @@ def test_a_recipe_that_no_longer_serves_is_freed(cell, line, recipe):
     station, _, plc = line()
     plc.ask("a")
     old = weakref.ref(station.state.pipeline.inspector)
-    change(cell, station, "revise", threshold=recipe.checks[0].threshold * 1.1)
+    change(cell, station, "revise", threshold=recipe.checks[0].threshold * 0.99)
     cell.until(lambda: old() is None)
 
 

@@ -56,7 +56,9 @@ def test_a_replaced_file_that_passes_a_known_bad_part_serves_after_neither_a_rel
     station, feed, plc = line(recipe=str(file))
     mark_bad(cell, depthgate, feed, plc, bad)
     lax = put(revision("cookie", 1000), file)
-    assert "cookie.recipe: it lets through 1 known bad part" in refusal(station)
+    refused = refusal(station)
+    assert "cookie.recipe: it lets through 1 known bad part" in refused
+    assert "it lets through made marks" in refused
     assert plc.ask("a")["verdict"] == "reject"
     until(lambda: audit.entries(cell.folder / "state")[-1]["action"] == "reload refused")
     station.end()
@@ -89,9 +91,9 @@ def test_a_file_that_is_replaced_after_an_activation_serves_from_the_next_reload
     cell, line, depthgate, file, revision, activated_as
 ):
     station, _, plc = line(recipe=str(file))
-    depthgate("recipe", "activate", revision(activated_as, 1.1))
+    depthgate("recipe", "activate", revision(activated_as, 0.99))
     assert doctors_word(cell).level == "ok"
-    second = put(revision("cookie", 1.2), file)
+    second = put(revision("cookie", 0.98), file)
     assert f"{file} was replaced" in doctors_word(cell).found
     station.reload(cell.path)
     assert serves(station, second)
@@ -99,7 +101,7 @@ def test_a_file_that_is_replaced_after_an_activation_serves_from_the_next_reload
     until(lambda: doctors_word(cell).level == "ok")
     station.end()
 
-    third = put(revision("cookie", 1.3), file)
+    third = put(revision("cookie", 0.97), file)
     assert doctors_word(cell).level == "warning"
     station, _, _ = line(recipe=str(file))
     assert station.state.recipe.sha == third
@@ -111,8 +113,8 @@ def test_a_file_that_is_replaced_after_an_activation_serves_from_the_next_reload
 
 def test_a_changed_recipe_key_holds_after_an_activation(cell, line, depthgate, file, revision):
     station, _, plc = line(recipe=str(file))
-    depthgate("recipe", "activate", revision("cookie", 1.1))
-    wafer = revision("wafer", 1.2)
+    depthgate("recipe", "activate", revision("cookie", 0.99))
+    wafer = revision("wafer", 0.98)
     station.reload(cell.write(recipe=str(wafer), record=RECORD))
     assert serves(station, Recipe.peek(wafer)["sha"])
     assert plc.ask("a")["recipe"] == "wafer"
@@ -121,13 +123,13 @@ def test_a_changed_recipe_key_holds_after_an_activation(cell, line, depthgate, f
 def test_a_replaced_file_does_not_end_the_run_of_the_plcs_product_and_serves_when_that_asks_for_it(
     cell, line, depthgate, file, revision
 ):
-    keys = {"recipe": str(file), "changeover": {"source": "mqtt", "recipes": {2: str(revision("wafer", 1.2))}}}
+    keys = {"recipe": str(file), "changeover": {"source": "mqtt", "recipes": {2: str(revision("wafer", 0.98))}}}
     station, _, plc = line(**keys)
-    depthgate("recipe", "activate", revision("cookie", 1.1))
+    depthgate("recipe", "activate", revision("cookie", 0.99))
     plc.send("cmd/recipe", "wafer")
     assert plc.json("cmd/reply", 1)[-1]["ok"]
     station.end()
-    new = put(revision("cookie", 1.3), file)
+    new = put(revision("cookie", 0.97), file)
     station, _, plc = line(**keys)
     assert (station.state.recipe.name, doctors_word(cell).level) == ("wafer", "warning")
     plc.send("cmd/recipe", "cookie")
@@ -136,7 +138,7 @@ def test_a_replaced_file_does_not_end_the_run_of_the_plcs_product_and_serves_whe
 
 def test_a_damaged_replacement_leaves_the_activated_recipe_in_use_under_an_alarm(cell, line, depthgate, file, revision):
     cell.write(recipe=str(file))
-    activated = revision("cookie", 1.1)
+    activated = revision("cookie", 0.99)
     depthgate("recipe", "activate", activated)
     file.write_bytes(b"cut short")
     station, _, plc = line(recipe=str(file))

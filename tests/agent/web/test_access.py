@@ -20,7 +20,7 @@ def log_in(client, user, password):
 def paths(client, method):
     """Of every route that is guarded, so that a new one is covered too."""
     rules = [rule for rule in client.application.url_map.iter_rules() if rule.endpoint not in OPEN_TO_ALL]
-    names = {"commands.command": ["activate", "rollback", "revise", "mark", "label"]}
+    names = {"commands.command": ["activate", "rollback", "revise", "teach", "mark", "label"]}
     return [
         rule.build({"result_id": 1, "change_id": 1, "event_id": "1", "name": name}, append_unknown=False)[1]
         for rule in rules

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from depthgate.agent.cameras import frames_of
 from depthgate.agent.record import audit
 from depthgate.agent.web import camera
 from depthgate.models.recipe import Recipe
+from depthgate.models.taught import Taught
 
 from station_rig import Feed
 
@@ -30,7 +32,8 @@ def confirm(page, action):
 
 @pytest.fixture
 def station(site, cookie_recipe, cookie_set):
-    """It has judged eight good parts, and then a bad one, which stays in view."""
+    """It has judged eight good parts, and then a bad one, which stays in view. Its recipe has no frames to fit to."""
+    cookie_recipe = replace(Recipe.read(cookie_recipe), taught=Taught()).write(site.folder / "cookie.recipe").path
     good = list(frames_of(cookie_set / "test" / "good"))
     bad = next(iter(frames_of(cookie_set / "test" / "hole")))
     shutil.copy(cookie_recipe, site.folder / "biscuit.recipe")

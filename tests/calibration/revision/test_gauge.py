@@ -11,7 +11,7 @@ def test_the_bounds_are_clopper_and_pearsons(count, of, low, high):
     assert (rate.low, rate.high) == pytest.approx((low, high), abs=1e-4)
 
 
-def test_a_fault_is_a_false_alarm_on_a_good_part_and_neither_a_miss_nor_right_on_a_bad_one():
+def test_a_fault_is_a_false_alarm_on_a_good_part_and_no_trial_of_a_bad_one():
     trials = [
         Trial("a", True, "fault"),
         Trial("a", True, "pass"),
@@ -19,5 +19,6 @@ def test_a_fault_is_a_false_alarm_on_a_good_part_and_neither_a_miss_nor_right_on
         Trial("b", False, "reject"),
     ]
     study = Study.of(trials)
-    assert (study.miss_rate.rate, study.false_alarm_rate.rate, study.repeatability.rate) == (0, 0.5, 0.5)
+    rates = study.miss_rate, study.false_alarm_rate, study.repeatability
+    assert [(rate.count, rate.of) for rate in rates] == [(0, 1), (1, 2), (0, 0)]
     assert [trial.right for trial in trials] == [False, True, False, True]
