@@ -129,25 +129,26 @@ def _taught_sample(recipe: Recipe) -> list[Frame]:
 def _severities(
     inspectors: Sequence[Inspector], view: View, frames: Sequence[Frame], marks: Sequence[Mark]
 ) -> list[Severities]:
-    """For each inspector. Sizes rise until all of them stop a kind plainly; its larger marks then count as stopped."""
+    """For each inspector. Sizes rise until it stops a kind plainly; its larger marks then count as stopped."""
     parts = []
     for number, frame in enumerate(evenly(frames, TRIES)):
         whole = [part for part in view.detect(frame).parts if part.whole]
         parts.append((frame, whole[number % len(whole)]))
     severities = [dict.fromkeys(marks, math.inf) for _ in inspectors]
+    settled_kinds: list[set[str]] = [set() for _ in inspectors]
     untried = sorted(marks, key=lambda mark: mark.size)
     while untried:
         smallest_of_kind = {mark.kind: mark for mark in reversed(untried)}
-        tries: dict[Mark, list[list[float]]] = {mark: [] for mark in smallest_of_kind.values()}
-        for mark, frame in _with_marks(view, parts, list(tries)):
-            tries[mark].append([_severity(inspector, frame) for inspector in inspectors])
-        for mark, values in tries.items():
-            medians = np.median(values, axis=0).tolist()
-            for of_inspector, median in zip(severities, medians, strict=True):
-                of_inspector[mark] = median
-            untried.remove(mark)
-            if min(medians) > PLAINLY_STOPPED:
-                untried = [other for other in untried if other.kind != mark.kind]
+        marked: dict[Mark, list[Frame]] = {mark: [] for mark in smallest_of_kind.values()}
+        for mark, frame in _with_marks(view, parts, list(marked)):
+            marked[mark].append(frame)
+        for inspector, found, settled in zip(inspectors, severities, settled_kinds, strict=True):
+            for mark in (mark for mark in marked if mark.kind not in settled):
+                found[mark] = float(np.median([_severity(inspector, frame) for frame in marked[mark]]))
+                if found[mark] > PLAINLY_STOPPED:
+                    settled.add(mark.kind)
+        settled_by_all = set.intersection(*settled_kinds)
+        untried = [mark for mark in untried if mark not in marked and mark.kind not in settled_by_all]
     return severities
 
 

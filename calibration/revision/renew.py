@@ -81,10 +81,10 @@ def renew_threshold(
     scores = scores[~np.any([far_out(column) for column in scores.T], axis=0)]
     checks = [at_rate(spec, was / count, rate / count) for spec in recipe.checks]
     for index, column in enumerate(scores.T):
-        judged = _judged_by(checks[index], column, rate / count)
-        # A recipe that does not list its frames may have learned from these, so they can only raise its threshold.
-        if recipe.taught.fitted or judged.threshold > checks[index].threshold:
-            checks[index] = judged
+        spec, judged = checks[index], _judged_by(checks[index], column, rate / count)
+        # A recipe that does not list its frames may have learned from these, so its calibration sets a floor.
+        floor = 0 if recipe.taught.fitted else min(spec.threshold, threshold_for(spec.unseen_scores, rate / count))
+        checks[index] = judged if judged.threshold > floor else replace(spec, threshold=floor)
     over = int(np.sum(np.any(scores > [spec.threshold for spec in checks[: scores.shape[1]]], axis=1)))
     made = replace(recipe.made, options=recipe.made.options | {"false_reject": rate})
     moved = f"The threshold went from {recipe.checks[0].threshold:.3g} to {checks[0].threshold:.3g}."

@@ -84,8 +84,9 @@ def limits_in_words(old: Limits | None, new: Limits | None) -> list[str]:
 
 def forgetting(recipe: Recipe, not_good: Collection[str], not_bad: Collection[str]) -> Recipe:
     """What a new fit may take over: neither the frames nor the defects with these digests."""
-    recipe = keeping_only(recipe, lambda taught: taught.digest not in not_good)
-    return replace(recipe, checks=tuple(_without_defects(spec, not_bad) for spec in recipe.checks))
+    kept = keeping_only(recipe, lambda taught: taught.digest not in not_good)
+    made = replace(recipe.made, parts=recipe.made.parts - len(recipe.taught.frames) + len(kept.taught.frames))
+    return replace(kept, made=made, checks=tuple(_without_defects(spec, not_bad) for spec in recipe.checks))
 
 
 def has_to_forget(recipe: Recipe, not_good: Collection[str], not_bad: Collection[str]) -> bool:

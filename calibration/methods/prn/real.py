@@ -16,6 +16,7 @@ from depthgate.models.view import View
 
 from ...progress import counted
 from ...samples import Case
+from ...taught import digest_of
 from ..fit import FitInput
 
 MARGIN_PX = 12  # of sound material around a cut-out, by which it is matched to a new place
@@ -114,7 +115,7 @@ def _of_bad_frames(fit_input: FitInput) -> tuple[list[CutOut], list[MaskedCrop],
     cut_outs, bad_crops, left_out = [], [], []
     seen = set()
     for case in counted(fit_input.bad, "Cutting out defects", fit_input.progress) if fit_input.bad else ():
-        source = _digest(case.frame.colour if case.frame.colour is not None else case.frame.depth)
+        source = digest_of(case.frame)
         key = source, _digest(case.mask)  # two marked parts of one frame come as two cases
         if key in seen:
             continue

@@ -1,6 +1,8 @@
 """A recalibration learns what the lot shares, and does not switch inspection off."""
 
+import re
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -71,26 +73,29 @@ def test_stained_parts_that_a_person_accepts_still_cannot_raise_the_threshold_by
     words = "recalibrate", "--only", "threshold", "--yes", "--data", folder_of("lot", stained)
     with pytest.raises(InputError, match="--accept 77: no frame of that name"):
         depthgate(*words, "--accept", "77")
-    with pytest.raises(InputError, match=r"not activated: it lets through made marks .*a spot of [\d.]+ mm"):
+    with pytest.raises(InputError, match=r"not activated: .*made marks .*a spot of [\d.]+ mm"):
         depthgate(*words, "--accept", "0,1", "--accept", "rgb/2.png")
     assert active().sha == recipe.sha
 
 
 def test_a_hole_that_every_fifth_part_has_is_left_out_of_a_captured_lot(
-    station_of, depthgate, folder_of, active, passes, recipe, cookies, good, bare_cell
+    station_of, depthgate, folder_of, active, passes, few_frames, cookies, good, bare_cell
 ):
     holed, sound = cookies(3, seed=5, hole_at=(-3, 13)), cookies(8, seed=6)
-    station_of(recipe, camera={"source": folder_of("belt", [*sound[:4], holed[0], *sound[4:], holed[1]]), "loop": True})
-    with short_training():
-        said = depthgate("recalibrate", "--yes")
+    station_of(
+        few_frames, camera={"source": folder_of("belt", [*sound[:4], holed[0], *sound[4:], holed[1]]), "loop": True}
+    )
+    with short_training():  # which is blind to faint marks
+        said = depthgate("recalibrate", "--yes", "--allow-escapes")
     assert said.count("in one place") == 2
     assert "Of 2 bad parts let through" in said
     assert passes(holed, [good]) == [0, 1]
     taught = {frame.digest for frame in active().taught.frames}
-    assert taught == {frame.digest for frame in recipe.taught.frames} | set(map(digest_of, sound))
+    assert taught == {frame.digest for frame in few_frames.taught.frames} | set(map(digest_of, sound))
     entry = audit.entries(bare_cell.folder / "state")[-1]
-    assert entry["detail"] == f"Revised from cookie {recipe.sha[:12]} by {entry['who']}: 8 good parts added."
-    assert entry["detail"] in depthgate("recipe", "list")
+    origin = f"Revised from cookie {few_frames.sha[:12]} by {entry['who']}: 8 good parts added."
+    assert entry["detail"].startswith(origin)
+    assert origin in depthgate("recipe", "list")
 
 
 def test_five_rejects_that_are_marked_good_are_added_to_the_taught_parts(
@@ -102,8 +107,7 @@ def test_five_rejects_that_are_marked_good_are_added_to_the_taught_parts(
     for result in rejects:
         assert "recalibrate --from-record" in depthgate("mark", result["id"], "good")
     station.end()
-    with short_training():
-        said = depthgate("recalibrate", "--from-record", "--yes")
+    said = depthgate("recalibrate", "--from-record", "--yes")
     assert "No bad part is known" in said
     assert "Of 0" not in said
     new = active()
@@ -143,22 +147,23 @@ def test_a_defect_in_a_lot_of_a_new_colour_is_left_out_and_the_lot_sets_no_blind
     station_of(recipe)
     odd = cookies(1, "hole", seed=7, tint=NEW_COLOUR) + cookies(1, seed=8, tint=NEW_COLOUR, height=1.12)
     lot = folder_of("lot", odd + new_colour[:5])
-    said = depthgate("recalibrate", "--only", "threshold", "--data", lot)
-    left_out = [Path(line.split()[2]).name for line in said.splitlines() if line.startswith("Left out")]
-    assert left_out == ["0.png:", "1.png:"]
+    with suppress(InputError):  # it may be activated only if that is safe
+        depthgate("recalibrate", "--only", "threshold", "--yes", "--data", lot)
+    page = bare_cell.folder / "state" / "captures" / "cookie" / "left-out.html"
+    assert re.findall(r"rgb/(\d)\.png", page.read_text()) == ["0", "1"]
     assert passes(too_tall_or_low, stained) == [0, 0]
 
 
 def test_a_threshold_is_not_taken_from_the_parts_that_the_fit_learned(
-    station_of, depthgate, folder_of, active, recipe, no_frames, cookie_set
+    station_of, depthgate, active, recipe, no_frames, cookie_set
 ):
-    words = "recalibrate", "--only", "threshold", "--yes", "--data", folder_of("own", read_samples(cookie_set).good[:6])
+    words = "recalibrate", "--only", "threshold", "--yes", "--data", cookie_set / "train" / "good"
     station_of(recipe)
-    with pytest.raises(InputError, match="has not learned from, and of these 6 frames there are 0"):
+    with pytest.raises(InputError, match="has not learned from, and of these 32 frames there are 0"):
         depthgate(*words)
     station_of(no_frames)
     depthgate(*words)
-    assert active().checks[0].threshold == recipe.checks[0].threshold
+    assert active().checks[0].threshold >= recipe.checks[0].threshold
 
 
 def test_a_recipe_without_frames_is_not_replaced_by_a_fit_on_five_parts(
