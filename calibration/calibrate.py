@@ -14,6 +14,7 @@ from depthgate.models.recipe import Recipe
 from depthgate.models.resolution import Resolution, marks_in_words
 from depthgate.models.view import View
 
+from .datasets.listing import mapped
 from .gather import MIN_DISTINCT, Example, Gathered, LeftOut, asked_for
 from .join import made_now, recipe_with
 from .methods.fit import Fit, FitInput, ScoresUnseen
@@ -46,11 +47,12 @@ def calibrate(
     good = data.good[: options.shots] if options.shots else data.good
     gathered = _gathered(good, data.empty, options, progress, base)
     view, examples = gathered.view, gathered.examples
+    good, bad = mapped(view.conformed, good), mapped(lambda case: case.conformed(view), data.bad)
 
     replaced = (spec for old in (earlier, base) if old for spec in old.checks if spec.method == options.method)
     crops = [example.crop for example in examples]
     fit_for = import_module(f".methods.{options.method}.fit", __package__).fit_for
-    fit: Fit = fit_for(FitInput(view, crops, options, progress, data.bad, next(replaced, None)))
+    fit: Fit = fit_for(FitInput(view, crops, options, progress, bad, next(replaced, None)))
     unseen = cross_fit(fit, examples, options.keep)
     gathered = replace(gathered, examples=[examples[i] for i in unseen.kept], left_out=gathered.left_out + unseen.odd)
     threshold, marks = threshold_for(unseen.by_part, options.false_reject / unseen.taught_share), {}

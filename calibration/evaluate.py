@@ -187,6 +187,7 @@ class _Results:
 
 
 def _inspect(inspector: "Inspector", case: Case) -> Example:
+    case = case.conformed(inspector.recipe.view)
     # The station would answer with faults, which here would read as every defect caught.
     if why := inspector.recipe.view.mismatch(case.frame):
         raise InputError(f"{case.frame.origin}: {why}")

@@ -58,6 +58,7 @@ def gather(view: View, frames: Sequence[Frame], progress: Progress) -> Gathered:
     examples, left_out, partless = [], [], []
     stretches = Stretches(view.region) if view.step_mm and not view.scene.has_parts else None
     for index, frame in enumerate(counted(frames, "Finding parts", progress)):
+        frame = view.conformed(frame)
         if why := view.mismatch(frame):
             raise InputError(f"{frame.origin}: unlike the other frames: {why}")
         if stretches and not stretches.picks(frame):  # the same material again would not be unseen

@@ -34,6 +34,7 @@ class Cell:
     nests: tuple[NestChoice, ...] = ()
     fps: float = 30.0
     exposure_us: float | None = None
+    colour_bits: int | None = None  # of 16-bit pictures, unless their values rule it out; None goes by the values
 
     def __post_init__(self) -> None:
         if not are_lanes(self.lanes_mm):
@@ -47,6 +48,8 @@ class Cell:
             raise InputError(f"--fps must be over 0, and at most {MAX_FPS}")
         if self.exposure_us is not None and not 0 < self.exposure_us < math.inf:
             raise InputError("--exposure-us must be over 0")
+        if self.colour_bits not in (None, 8, 10, 12, 14, 16):
+            raise InputError("--bits must be 8, 10, 12, 14 or 16")
 
     def _check_nests(self) -> None:
         names = [name for name, _ in self.nests]

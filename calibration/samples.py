@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from depthgate.models.arrays import Array
 from depthgate.models.frame import Frame
+from depthgate.models.view import View
 
 GOOD = "good"
 
@@ -16,6 +19,13 @@ class Case:
     frame: Frame
     kind: str = GOOD
     mask: Array | None = None  # (H, W) bool, true on the defect; None for a good part, or one that nobody marked
+
+    def conformed(self, view: View) -> "Case":
+        """With the frame as the view's checks see it, and the mask at that size."""
+        frame = view.conformed(self.frame)
+        if self.mask is None or frame.size == self.frame.size:
+            return Case(frame, self.kind, self.mask)
+        return Case(frame, self.kind, view.resized(self.mask.astype(np.float32), frame.size) >= 0.5)
 
 
 @dataclass(frozen=True)

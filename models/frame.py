@@ -1,12 +1,13 @@
 """One stamped exposure of colour and depth."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from .arrays import Array
 from .camera.lens import Lens, Window
+from .camera.pixels import eight_bit, is_near_size, resized
 from .camera.registration import Rig, register
 
 
@@ -25,6 +26,8 @@ class Frame:
     skew_s: float = 0.0  # by which colour was exposed after depth; 0 where the source does not say
     label: str | None = None  # what the PLC says that its parts are
     camera_serial: str | None = None  # of the live camera that took it; None for a file or a simulation
+    # (H, W, 3) uint16, as a 16-bit file holds it. `colour` is then the reader's guess, until `conformed` settles it.
+    deep_colour: Array | None = None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -33,6 +36,18 @@ class Frame:
             return self.lens.width, self.lens.height
         image = self.depth if self.colour is None else self.colour
         return (0, 0) if image is None else (image.shape[1], image.shape[0])
+
+    def conformed(self, size: tuple[int, int], colour_bits: int | None, keep_scale: bool) -> "Frame":
+        """With its colour in 8 bits, and at this size if it has no depth and is nearly that large."""
+        needs_resizing = self.size != size and self.depth is None and is_near_size(self.size, size)
+        if self.colour is None or (self.deep_colour is None and not needs_resizing):
+            return self
+        colour = self.colour
+        if self.deep_colour is not None and colour_bits:
+            colour = eight_bit(self.deep_colour, colour_bits)
+        if needs_resizing:
+            return replace(self, colour=resized(colour, size, keep_scale), deep_colour=None, lens=None)
+        return replace(self, colour=colour, deep_colour=None)
 
     def depth_mm(self, window: Window, step: int = 1) -> Array:
         """Depth at `window.slices(step)`, registered to colour: float32 mm, 0 where missing."""

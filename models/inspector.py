@@ -89,6 +89,7 @@ class Inspector:
     def inspect(self, frame: Frame) -> list[Finding]:
         """As if triggered: what the scene reports of its whole parts, from left to right, or else one fault."""
         laps = Laps()
+        frame = self.recipe.view.conformed(frame)
         detections = self.detect(frame)
         laps.end("find")
         whole = [part for part in detections.parts if part.whole]

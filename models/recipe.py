@@ -80,6 +80,10 @@ class Contents:
         """Why this frame cannot be from its camera. A watch takes frames of any size."""
         return self.view.mismatch(frame) if self.checks else None
 
+    def conformed(self, frame: Frame) -> Frame:
+        """The frame as its checks see it."""
+        return self.view.conformed(frame) if self.checks else frame
+
     @property
     def needs_label(self) -> bool:
         """A label check is always the last."""

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from .arrays import Array
+from .camera.pixels import resized
 from .frame import Frame
 from .geometry.crop import Crop, Cutter, Patch
 from .geometry.measures import Limits, measures_of
@@ -23,6 +24,7 @@ from .scenes.surface import Surface
 from .verdict import Finding, Reason
 
 MAX_SKEW_S = 0.025  # a camera at 30 frames a second pairs exposures that are at most 17 ms apart
+MAX_HOT_PIXELS = 16  # may lie beyond the range of a picture's bits; more show that it has another range
 
 AnyScene = Belt | Fixture | Surface
 
@@ -44,6 +46,7 @@ class View(Optics):
     cutter: Cutter
     stray_px: float = 0.0  # the farthest from the spot that it saw one
     step_mm: float | None = None  # travel between the frames of calibration, in pixels if there is no scale
+    colour_bits: int | None = 16  # that a 16-bit picture uses; None if calibration saw none, and the reader then says
 
     @property
     def tiles(self) -> int:
@@ -64,7 +67,31 @@ class View(Optics):
         x_px, y_px = places.mean(0).tolist()
         return replace(self, spot_px=(x_px, y_px), stray_px=float(np.hypot(*(places - places.mean(0)).T).max()))
 
+    def conformed(self, frame: Frame) -> Frame:
+        """The frame as the checks see it: at the view's size, with 8-bit colour. A mismatch stays one."""
+        if self._beyond_range(frame):
+            return frame
+        return frame.conformed(self.size, self.colour_bits, keep_scale=self.scene.has_parts)
+
+    def resized(self, image: Array, size: tuple[int, int]) -> Array:
+        """A mask or a map, from a frame's own size to the view's or back, as `conformed` moves its pixels."""
+        return resized(image, size, keep_scale=self.scene.has_parts)
+
+    def mismatch(self, frame: Frame) -> str | None:
+        return self._beyond_range(frame) or super().mismatch(self.conformed(frame))
+
+    def _beyond_range(self, frame: Frame) -> str | None:
+        """Such values would be cut to white, which could hide a bright defect on a bright part."""
+        if frame.deep_colour is None or self.colour_bits is None or not self.uses_colour:
+            return None
+        brightest = frame.deep_colour.max(axis=2)
+        if np.count_nonzero(brightest > (1 << self.colour_bits) - 1) <= MAX_HOT_PIXELS:
+            return None
+        found = f"the picture has values up to {brightest.max()}, but the recipe was made for {self.colour_bits} bits"
+        return f"{found}; calibrate again, with --bits if the good pictures are dark"
+
     def detect(self, frame: Frame) -> Detections:
+        frame = self.conformed(frame)
         if why := self.mismatch(frame):
             return Detections(trouble=Finding(Reason.WRONG_CAMERA, why))
         if self.uses_colour and self.uses_depth and abs(frame.skew_s) > MAX_SKEW_S:
@@ -77,6 +104,7 @@ class View(Optics):
 
     def crop(self, frame: Frame, part: Part) -> Crop:
         """With the colour moved onto the shape, by the usual slip or else by what this part shows."""
+        frame = self.conformed(frame)
         slip_mm = np.array(self.cutter.slip_mm)
         patch = patch_of(self, self.scene, frame, part, self.cutter, slip_mm)
         pose, left_mm = self.cutter.pose_and_slip(patch)

@@ -1,7 +1,9 @@
 """Frames from disk: a recording, a video, a frames folder or one image."""
 
+import logging
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,13 +18,40 @@ from .realsense import load_sdk
 if TYPE_CHECKING:
     from depthgate.calibration.samples import Samples
 
+log = logging.getLogger(__name__)
+
 
 def check(settings: CameraSettings) -> None:
-    frames_of(Path(settings.source))
+    frames_of(Path(str(settings.source)))
 
 
 def open_camera(settings: CameraSettings) -> Camera:
-    return Playback(frames_of(Path(settings.source)), settings.fps, settings.loop)
+    path = Path(str(settings.source))
+    with suppress(InputError):  # a damaged first frame is the player's to report
+        for line in frames_found(path):
+            log.info("%s", line)
+    return Playback(frames_of(path), settings.fps, settings.loop)
+
+
+def frames_found(path: Path) -> list[str]:
+    """What a folder of frames holds, in words. Nothing for a file."""
+    from depthgate.calibration.datasets.inventory import frames_inventory
+
+    return frames_inventory(path).in_words() if path.is_dir() else []
+
+
+def samples_found(path: Path) -> list[str]:
+    """What a folder holds to calibrate on, in words. Nothing for a file."""
+    from depthgate.calibration.datasets.trees import samples_inventory
+
+    return samples_inventory(path).in_words() if path.is_dir() else []
+
+
+def cases_found(path: Path) -> list[str]:
+    """What a folder holds to test on, in words. Nothing for a file."""
+    from depthgate.calibration.datasets.trees import cases_inventory
+
+    return cases_inventory(path).in_words() if path.is_dir() else []
 
 
 def frames_of(path: Path) -> Iterable[Frame]:
@@ -65,4 +94,4 @@ def is_recording(path: Path) -> bool:
 
 def frame_bytes(frame: Frame) -> int:
     """The memory that a frame's pixels take."""
-    return sum(image.nbytes for image in (frame.colour, frame.depth) if image is not None)
+    return sum(image.nbytes for image in (frame.colour, frame.depth, frame.deep_colour) if image is not None)

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from .found import say_found
+
 if TYPE_CHECKING:
     from depthgate.models.inspector import Inspector
     from depthgate.models.result import Result
@@ -38,7 +40,7 @@ def inspect(
     """Give a verdict for each part in each frame."""
     from ..inspection.offline.replay import results_of, write_maps
 
-    inspector, frames = _open(recipe, path, runtime, label)
+    inspector, frames = _open(recipe, path, runtime, label, as_json)
     if maps:
         maps.mkdir(parents=True, exist_ok=True)
     verdicts: Counter[str] = Counter()
@@ -70,25 +72,29 @@ def bench(
     from ..inspection.offline.bench import bench as bench_parts
 
     if Recipe.without_weights(recipe).checks:
-        inspector, frames = _open(recipe, path, runtime, label)
+        inspector, frames = _open(recipe, path, runtime, label, as_json)
         timing = bench_parts(inspector, frames, count)
     else:
+        from ..cameras.files import frames_found
         from ..inspection.offline.bench_watch import bench_watch
 
+        say_found(frames_found(path), as_json)
         timing = bench_watch(Inspector.open(recipe, runtime), path, count)
     typer.echo(json.dumps(asdict(timing)) if as_json else _table(timing))
 
 
-def _open(recipe_file: Path, path: Path, runtime: str, label: str | None) -> tuple["Inspector", "CheckedFrames"]:
+def _open(recipe_file: Path, path: Path, runtime: str, label: str | None, as_json: bool) -> tuple["Inspector", "CheckedFrames"]:
     from rich.console import Console
 
     from depthgate.models.inspector import Inspector
     from depthgate.models.recipe import Recipe
 
+    from ..cameras.files import frames_found
     from ..inspection.offline.replay import CheckedFrames
 
     recipe = Recipe.read(recipe_file)
     frames = CheckedFrames.at(path, recipe, label)
+    say_found([*frames_found(path), *frames.unused_channels()], as_json)
     with Console(stderr=True, quiet=not sys.stderr.isatty()).status("Loading the engine; the first time, building it"):
         return Inspector(recipe, runtime), frames
 

@@ -42,9 +42,11 @@ class Loop:
         self._unfit_pictures = 0
         self._detect_ms = 0.0
         self._next_frame: Frame | None = None  # read from an unpaced source, and waiting for a trigger
+        self._recipe = pipeline.recipe
         self._mode = self._mode_for(pipeline, None)
 
     def use(self, pipeline: Pipeline) -> None:
+        self._recipe = pipeline.recipe
         self._mode = self._mode_for(pipeline, self._mode)
 
     def turn(self) -> bool:
@@ -97,6 +99,7 @@ class Loop:
         self._handle(replace(frame, exposed_s=time.monotonic()))
 
     def _handle(self, frame: Frame) -> None:
+        frame = self._recipe.conformed(frame)  # so that the page and the record get what is judged
         dropped = self._camera.dropped - self._dropped_so_far
         self._dropped_so_far += dropped
         self._state.events.count_drop("camera", dropped)

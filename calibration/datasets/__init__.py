@@ -1,23 +1,34 @@
-"""Frames on disk, in our own layout and in those of the public data sets."""
+"""Frames on disk, as people and the public data sets keep them.
+
+`folder` and `pairing` find each frame's files by the words in `names`, and `frames` reads them. `trees` tells good
+parts from bad. Either way the result is an `inventory`, which gives the frames and says what was found.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 
-from ..samples import GOOD, Case
-from .frames import frame_at, frames_in, write_frame
-from .trees import categories, read_cases, read_samples
+from ..samples import GOOD, Case, Samples
+from .frames import write_frame
+from .inventory import frames_inventory
+from .listing import Unlisted
+from .trees import BAD_PARTS, EMPTY_BELT, GOOD_PARTS, cases_inventory, categories, samples_inventory
 
 __all__ = ["GOOD", "Case", "categories", "read_cases", "read_frames", "read_samples", "write_frame"]
 
 
 def read_frames(path: Path) -> Sequence[Frame]:
     """The frames of a folder in name order, or of one picture file. Each is decoded when it is asked for."""
-    if not path.exists():
-        raise InputError(f"{path}: does not exist")
-    frames = frames_in(path) if path.is_dir() else frame_at(path)
-    if not frames:
-        raise InputError(f"{path}: holds no frames; expected rgb/, depth/, xyz/ or pictures")
-    return frames
+    return frames_inventory(path).frames()
+
+
+def read_samples(root: Path) -> Samples:
+    """The good, empty and bad frames of a tree or of a plain frames folder. No file under test/ is opened."""
+    found = samples_inventory(root)
+    return Samples(found.frames(GOOD_PARTS), found.frames(EMPTY_BELT), Unlisted(lambda: found.cases(BAD_PARTS).readers))
+
+
+def read_cases(root: Path) -> Sequence[Case]:
+    """The test/ frames of a tree, good and bad folders side by side, or a frames folder taken as good parts."""
+    return cases_inventory(root).cases()

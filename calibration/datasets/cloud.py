@@ -1,51 +1,161 @@
-"""Organised point clouds, as depth and the lens that saw them."""
+"""Organised point clouds, as depth, colour and the lens that saw them."""
 
+import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import tifffile
 
 from depthgate.models.arrays import Array
 from depthgate.models.camera.lens import Lens
 from depthgate.models.errors import InputError
 
-from .images import read_cloud
+from .depth import METRES_BELOW, NPY, open_npy
+from .images import LARGEST_FRAME_PX, TOO_LARGE, decoding
 
-FEWEST_POINTS = 50
-FARTHEST_M = 20  # no belt is 20 m from its camera, or under 20 mm, so the numbers tell their unit
-WORST_FIT = 0.01  # of the frame's width or height; a real lens's distortion leaves a tenth of that
+PLY, PCD = ".ply", ".pcd"
+LARGEST_FILE_MB = 500  # of a PLY or PCD, which is read whole; 12 megapixels with colour and normals take 340
+MIN_POINTS = 50  # to fit a lens to
+MAX_FIT_ERROR = 0.01  # of the frame's width or height; a real lens's distortion leaves a tenth of that
+MAX_ASPECT = 8  # of the frames that a list of points is tried as
+TRIAL_POINTS = 2000  # are enough to tell whether a list of points is in a frame's order
 
 
-def read_cloud_depth_mm(path: Path) -> Array:
-    """(H, W) float32, from a cloud in metres or millimetres."""
-    depth = np.abs(read_cloud(path)[..., 2])  # some tools look along -z
-    in_mm = 2 * np.count_nonzero(depth > FARTHEST_M) > np.count_nonzero(depth)
-    return np.asarray(depth if in_mm else depth * np.float32(1000))
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    points: Array  # (H, W, 3) float32 x, y and z in the file's unit, all three 0 where missing
+    colour: Array | None = None  # (H, W, 3) uint8 RGB
+
+    def depth_mm(self) -> Array:
+        """(H, W) float32, from a cloud in metres or millimetres."""
+        depth = np.abs(self.points[..., 2])  # some tools look along -z
+        in_mm = 2 * np.count_nonzero(depth > METRES_BELOW) > np.count_nonzero(depth)
+        return np.asarray(depth if in_mm else depth * np.float32(1000))
+
+
+def is_cloud_array(path: Path) -> bool:
+    """Whether a NumPy file holds an x, y and z for each pixel, and not depth."""
+    stored = open_npy(path)
+    return stored.shape[-1:] == (3,) and stored.dtype.kind == "f"
+
+
+def read_cloud(path: Path, size: tuple[int, int] | None = None) -> Cloud:
+    """`size` is the frame's width and height, if they are known. A PLY does not store them."""
+    suffix = path.suffix.lower()
+    with decoding(path):
+        if suffix in (PLY, PCD) and path.stat().st_size > LARGEST_FILE_MB * 1_000_000:
+            raise InputError(f"{path}: is larger than the largest PLY or PCD file, {LARGEST_FILE_MB} MB")
+        stored, colour = {PLY: _read_ply, PCD: _read_pcd, NPY: _read_npy}.get(suffix, _read_tiff)(path)
+    points = np.array(stored, np.float32)
+    points[~np.isfinite(points[..., 0] + points[..., 1] + points[..., 2])] = 0
+    if points.ndim == 2:
+        width, height = _frame_size(path, points, size)
+        points = points.reshape(height, width, 3)
+    if colour is None or not np.ptp(colour, axis=0).any():  # one value throughout only fills a format's field
+        return Cloud(points)
+    return Cloud(points, np.ascontiguousarray(colour, np.uint8).reshape(points.shape))
 
 
 def fit_lens(paths: Iterable[Path]) -> Lens | None:
     """The pinhole of the first of these clouds that has points enough."""
-    return next(filter(None, map(_pinhole, paths)), None)
-
-
-def _pinhole(path: Path) -> Lens | None:
-    cloud = read_cloud(path)
-    height, width = cloud.shape[:2]
-    rows, columns = np.nonzero(cloud[..., 2])
-    if len(rows) < FEWEST_POINTS or np.ptp(rows) == 0 or np.ptp(columns) == 0:
-        return None
-    x, y, z = cloud[rows, columns].astype(np.float64).T
-    fx, cx, error_x_px = _line(x / z, columns)
-    fy, cy, error_y_px = _line(y / z, rows)
-    if not (error_x_px < WORST_FIT * width and error_y_px < WORST_FIT * height):
+    for path in paths:
+        points = read_cloud(path).points
+        height, width = points.shape[:2]
+        flat = points.reshape(-1, 3)
+        measured = np.flatnonzero(flat[:, 2])
+        if len(measured) < MIN_POINTS or np.ptp(measured // width) == 0 or np.ptp(measured % width) == 0:
+            continue
+        if lens := _pinhole(flat, measured, width, height):
+            return lens
         raise InputError(f"{path}: its x, y and z are not in the camera's own axes, so no lens fits them")
-    return Lens(width, height, fx, fy, cx, cy)
+    return None
 
 
-def _line(rays: Array, pixels: Array) -> tuple[float, float, float]:
+# Each reader gives the points, as (H, W, 3) or as a list (N, 3), and their colours (N, 3) if it has any.
+
+
+def _read_tiff(path: Path) -> tuple[Array, None]:
+    with tifffile.TiffFile(path) as tiff:
+        series = tiff.series[0]
+        if series.size > 3 * LARGEST_FRAME_PX:
+            raise InputError(f"{path}: {TOO_LARGE}")
+        if series.ndim != 3 or 3 not in (series.shape[0], series.shape[2]) or series.dtype.kind != "f":
+            raise _not_points(path, series)
+        points = series.asarray()
+    return points if points.shape[2] == 3 else np.moveaxis(points, 0, 2), None
+
+
+def _read_npy(path: Path) -> tuple[Array, None]:
+    points = open_npy(path)
+    if points.ndim not in (2, 3) or not is_cloud_array(path):
+        raise _not_points(path, points)
+    return points, None
+
+
+def _read_ply(path: Path) -> tuple[Array, Array | None]:
+    from trimesh.exchange.ply import load_ply
+
+    with path.open("rb") as file:
+        mesh = load_ply(file, fix_texture=False, skip_materials=True)
+    colours = mesh.get("vertex_colors")
+    if colours is not None and colours.dtype.kind == "f" and colours.max() <= 1:
+        colours = np.rint(colours * 255)
+    return mesh.get("vertices", np.zeros((0, 3))), None if colours is None else colours[:, :3]
+
+
+def _read_pcd(path: Path) -> tuple[Array, Array | None]:
+    from pypcd4 import PointCloud
+
+    cloud = PointCloud.from_path(path)
+    fields, header = cloud.pc_data, cloud.metadata
+    points = np.column_stack([fields["x"], fields["y"], fields["z"]])
+    if min(header.width, header.height) > 1:
+        points = points.reshape(header.height, header.width, 3)
+    packed = next((fields[name] for name in ("rgb", "rgba") if name in header.fields), None)
+    if packed is None:
+        return points, None
+    blue_green_red_alpha = np.ascontiguousarray(packed).view(np.uint8).reshape(-1, 4)
+    return points, blue_green_red_alpha[:, 2::-1]
+
+
+def _not_points(path: Path, stored: Any) -> InputError:
+    return InputError(f"{path}: holds {stored.dtype} {stored.shape}, not a floating-point x, y and z for each pixel")
+
+
+def _frame_size(path: Path, points: Array, known: tuple[int, int] | None) -> tuple[int, int]:
+    """The width and height at which a list of points lies row by row, as a camera sees them."""
+    count = len(points)
+    measured = np.flatnonzero(points[:, 2])
+    if len(measured) < MIN_POINTS and known and math.prod(known) == count:
+        return known
+    if len(measured) >= MIN_POINTS:
+        trial = np.random.default_rng(0).choice(measured, TRIAL_POINTS)
+        widths = np.arange(math.isqrt(count // MAX_ASPECT), math.isqrt(count * MAX_ASPECT) + 1)
+        for width in widths[count % widths == 0].tolist():
+            if _pinhole(points, trial, width, count // width):
+                return width, count // width
+    found = f"is an unorganised cloud: its {count:,} points are not one for each pixel, in the camera's order and axes"
+    raise InputError(f"{path}: {found}; export it organised (ordered), with its missing points, or save depth pictures")
+
+
+def _pinhole(points: Array, chosen: Array, width: int, height: int) -> Lens | None:
+    """The lens that puts the chosen ones of these points (N, 3) at their pixels, if any does."""
+    rows, columns = np.divmod(chosen, width)
+    x, y, z = points[chosen].astype(np.float64).T
+    fx, cx, error_x_px = _fit_line(x / z, columns)
+    fy, cy, error_y_px = _fit_line(y / z, rows)
+    fits = error_x_px < MAX_FIT_ERROR * width and error_y_px < MAX_FIT_ERROR * height
+    return Lens(width, height, fx, fy, cx, cy) if fits else None
+
+
+def _fit_line(rays: Array, pixels: Array) -> tuple[float, float, float]:
     """Focal length, centre and RMS error of `pixels = focal * rays + centre`."""
     design = np.column_stack([rays, np.ones_like(rays)])
-    focal, centre = fitted = np.linalg.lstsq(design, pixels, rcond=None)[0]
+    fitted = np.linalg.lstsq(design, pixels, rcond=None)[0]
     error = np.sqrt(np.mean((design @ fitted - pixels) ** 2))
+    focal, centre = fitted.tolist()
     # Rounded, so that the folders of one camera get the same lens.
-    return round(abs(float(focal)), 2), round(float(centre), 2), float(error)
+    return round(abs(focal), 2), round(centre, 2), float(error)

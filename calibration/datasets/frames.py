@@ -1,107 +1,142 @@
-"""A folder of frames: rgb/, with depth/ or xyz/ beside it; one of those alone; or plain pictures."""
+"""From a frame's files to the frame, and back."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+import math
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
-from depthgate.models.arrays import Array
+import numpy as np
+
 from depthgate.models.camera.lens import Lens
+from depthgate.models.camera.pixels import bits_for, eight_bit
+from depthgate.models.camera.registration import Rig
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 
-from .camera import CAMERA_FILE, CameraFile
-from .cloud import fit_lens, read_cloud_depth_mm
-from .eyecandies import candies
-from .flat import KOLEKTOR_SIZE, Shot, shots
-from .images import encoded, read_colour, read_depth
-from .listing import Lazy, pictures, subfolder
+from .camera import CAMERA_FILE, OTHER_CAMERA_FILES, USUAL_UNIT_MM, CameraFile
+from .cloud import PCD, PLY, fit_lens, is_cloud_array, read_cloud
+from .depth import NPY, RAW, depth_unit_mm, read_depth
+from .folder import Folder
+from .images import encoded, read_picture
+from .names import Channel, channel_of_file
+from .pairing import FrameFiles
+from .viewer import is_misaligned, read_metadata
 
-CHANNELS = ("rgb", "depth", "xyz")
+SAME_LENS = 0.01  # focal lengths that differ by less than this share are those of one lens
+ALIGNMENT_FRAMES = 3  # of a folder of snapshots, on which colour is compared with depth
+NOT_ALIGNED = (
+    "its colour and depth are not aligned, and the RealSense Viewer's snapshots do not say how the sensors lie. "
+    f"Record a .db3 in the Viewer, or use `depthgate capture`, or give the colour lens and the rig in {CAMERA_FILE}"
+)
 
 
-@dataclass(frozen=True)
-class FrameFolder:
-    path: Path
-    colours: dict[str, Path]  # by stem
-    depths: dict[str, Path]
-    colour_folder: Path | None
-    depth_folder: Path | None  # depth/ or xyz/
+class FrameReader:
+    """Reads the frames of one folder, with the camera that describes them."""
 
-    @classmethod
-    def at(cls, path: Path) -> "FrameFolder":
-        colour, depth = subfolder(path, "rgb"), subfolder(path, "depth", "xyz")
-        return cls(path, pictures(colour if colour or depth else path), pictures(depth), colour, depth)
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
 
-    def names(self) -> list[str]:
-        """Every frame's. A frame that lacks one of its two files is refused now, not halfway through a run."""
-        return [self.paired(name) for name in self.colours | self.depths]
+    def read(self, files: FrameFiles) -> Frame:
+        frame = self._read(files)
+        if _is_snapshot(files) and not self._is_aligned:
+            raise InputError(f"{files.origin}: {NOT_ALIGNED}")
+        return frame
 
-    def paired(self, name: str) -> str:
-        if self.depth_folder and name not in self.depths:
-            raise InputError(f"{self.colours[name]}: has no partner in {self.depth_folder}")
-        if self.colour_folder and name not in self.colours:
-            raise InputError(f"{self.depths[name]}: has no partner in {self.colour_folder}")
-        return name
+    def notes(self, files: FrameFiles) -> list[str]:
+        """What was assumed in reading this frame."""
+        if files.depth is None or self._is_cloud(files.depth):
+            return []
+        camera = self._depth_camera
+        if camera and not camera.has_usual_unit:
+            return []
+        advice = f"If they are not, as on a RealSense D405, give depth_unit_m in {CAMERA_FILE}."
+        return [f"No file gives the depth's unit, so its steps are taken to be {USUAL_UNIT_MM:g} mm. {advice}"]
 
-    def read(self, name: str) -> Frame:
-        colour_file, depth_file = self.colours.get(name), self.depths.get(name)
-        colour = read_colour(colour_file) if colour_file else None
-        frame = Frame(colour, name=name, origin=str(colour_file or depth_file))
-        if depth_file is None:  # nothing is measured through the lens, so one for another size does no harm
-            lens = self.camera.lens if self.camera else None
+    @cached_property
+    def _camera(self) -> CameraFile | None:
+        return CameraFile.find(self._folder.path)
+
+    @cached_property
+    def _depth_camera(self) -> CameraFile | None:
+        """Other tools' files are looked for only by depth, which cannot do without."""
+        depth_folder = self._folder.channels.get(Channel.DEPTH, self._folder.path)
+        return self._camera or CameraFile.find(depth_folder, (CAMERA_FILE, *OTHER_CAMERA_FILES))
+
+    @cached_property
+    def _fitted_lens(self) -> Lens | None:
+        return fit_lens(files.depth for files in self._folder.frames if files.depth)
+
+    @cached_property
+    def _is_aligned(self) -> bool:
+        """A rig in camera.json says how the sensors lie. Without one, the pictures have to show it."""
+        if self._depth_camera and self._depth_camera.rig:
+            return True
+        snapshots = [files for files in self._folder.frames if _is_snapshot(files)][:ALIGNMENT_FRAMES]
+        misaligned = sum(is_misaligned(self._read(files)) for files in snapshots)
+        return 2 * misaligned <= len(snapshots)
+
+    def _read(self, files: FrameFiles) -> Frame:
+        frame = Frame(None, name=files.name, origin=str(files.origin))
+        if files.colour:
+            frame = _with_picture(frame, files.colour)
+        if files.depth is None:  # nothing is measured through the lens, so one for another size does no harm
+            lens = self._camera and self._camera.lens
             return replace(frame, lens=lens) if lens and _size(lens) == frame.size else frame
-        is_cloud = depth_file.parent.name.lower() == "xyz"
-        return self._with_cloud(frame, depth_file) if is_cloud else self._with_depth(frame, depth_file)
+        if self._is_cloud(files.depth):
+            return self._with_cloud(frame, files.depth)
+        return self._with_depth(frame, files.colour, files.depth)
 
-    @cached_property
-    def camera(self) -> CameraFile | None:
-        return CameraFile.find(self.path)
+    def _is_cloud(self, file: Path) -> bool:
+        suffix = file.suffix.lower()
+        if suffix == NPY:
+            return is_cloud_array(file)
+        if suffix in (PLY, PCD) or Channel.CLOUD in self._folder.channels:
+            return True
+        return Channel.DEPTH not in self._folder.channels and channel_of_file(file.stem) is Channel.CLOUD
 
-    @cached_property
-    def fitted_lens(self) -> Lens | None:
-        return fit_lens(self.depths.values())
-
-    def _with_depth(self, frame: Frame, file: Path) -> Frame:
-        depth, camera = read_depth(file), self.camera
-        if camera is None:
-            raise InputError(f"{file}: needs a {CAMERA_FILE} in {self.path} or a folder above it")
-        if camera.depth_unit_mm is None:
+    def _with_depth(self, frame: Frame, colour_file: Path | None, file: Path) -> Frame:
+        camera = self._depth_camera
+        lens, rig, source = self._geometry(frame, colour_file, file)
+        if camera and camera.depth_unit_mm is None:
             raise InputError(f"{camera.path}: depth_unit_m: is needed to read {file}")
-        _check_sizes(frame, file, depth, camera.lens, (camera.rig or camera).lens, str(camera.path))
-        return replace(frame, depth=depth, lens=camera.lens, depth_unit_mm=camera.depth_unit_mm, rig=camera.rig)
+        depth_lens = rig.lens if rig else lens
+        depth = read_depth(file, _size(depth_lens))
+        _require_size(str(file), depth.shape[::-1], depth_lens, source)
+        if frame.colour is not None:
+            _require_size(frame.origin, frame.size, lens, source)
+        stated_mm = camera.depth_unit_mm if camera and camera.depth_unit_mm else USUAL_UNIT_MM
+        unit_mm = depth_unit_mm(file, depth, stated_mm, camera.path if camera else file.parent)
+        return replace(frame, depth=depth, lens=lens, depth_unit_mm=unit_mm, rig=rig)
+
+    def _geometry(self, frame: Frame, colour_file: Path | None, file: Path) -> tuple[Lens, Rig | None, str]:
+        """The frame's lens and rig, and what gives them, for messages."""
+        camera = self._depth_camera
+        depth_lens = None if camera and camera.rig else read_metadata(file)
+        if depth_lens is None:
+            if camera is None or camera.lens is None:
+                needed = f"a {CAMERA_FILE} with the camera's intrinsics"
+                raise InputError(f"{file}: needs {needed} in {self._folder.path} or a folder above it")
+            return camera.lens, camera.rig, str(camera.path)
+        if colour_file is None:
+            return depth_lens, None, "its metadata"
+        lens = (camera and camera.lens) or read_metadata(colour_file) or depth_lens
+        if _size(lens) != frame.size and lens is depth_lens:
+            raise InputError(f"{colour_file}: {NOT_ALIGNED}")
+        is_one_lens = _size(lens) == _size(depth_lens) and math.isclose(lens.fx, depth_lens.fx, rel_tol=SAME_LENS)
+        return lens, None if is_one_lens else Rig(depth_lens), f"its metadata or {CAMERA_FILE}"
 
     def _with_cloud(self, frame: Frame, file: Path) -> Frame:
-        depth = read_cloud_depth_mm(file)
-        lens = self.camera.lens if self.camera else self.fitted_lens
+        camera = self._camera if self._camera and self._camera.lens else None
+        lens = camera.lens if camera else self._fitted_lens
         if lens is None:
             raise InputError(f"{file}: has too few points to fit a lens to, and there is no {CAMERA_FILE}")
-        _check_sizes(frame, file, depth, lens, lens, str(self.camera.path) if self.camera else "the first xyz file")
-        return replace(frame, depth=depth, lens=lens)
-
-
-def frames_in(folder: Path | None) -> Lazy[Frame]:
-    """None or more, from a folder in any layout."""
-    if folder is None:
-        return Lazy(())
-    if found := candies(folder):
-        return Lazy(candy.read for candy in found)
-    if flat := shots(folder):
-        return Lazy(shot.read for shot in flat)
-    frames = FrameFolder.at(_holder(folder))
-    return Lazy(partial(frames.read, name) for name in frames.names())
-
-
-def frame_at(file: Path) -> Lazy[Frame]:
-    """The one frame that this file belongs to, with its partner."""
-    if found := [candy.read for candy in candies(file.parent) if file.name.startswith(f"{candy.name}_")]:
-        return Lazy(found)
-    if (mask := file.with_stem(f"{file.stem}_GT")).is_file():
-        return Lazy([Shot(file, mask, KOLEKTOR_SIZE).read])
-    folder = _holder(file.parent)
-    frames = FrameFolder.at(folder) if folder != file.parent else None
-    if frames is None or file.stem not in frames.colours | frames.depths:
-        frames = FrameFolder(folder, {file.stem: file}, {}, None, None)
-    return Lazy([partial(frames.read, frames.paired(file.stem))])
+        cloud = read_cloud(file, _size(lens))
+        source = str(camera.path) if camera else "the folder's first cloud"
+        _require_size(str(file), cloud.points.shape[1::-1], lens, source)
+        if frame.colour is None:
+            return replace(frame, colour=cloud.colour, depth=cloud.depth_mm(), lens=lens)
+        _require_size(frame.origin, frame.size, lens, source)
+        return replace(frame, depth=cloud.depth_mm(), lens=lens)
 
 
 def write_frame(folder: Path, frame: Frame) -> None:
@@ -113,16 +148,30 @@ def write_frame(folder: Path, frame: Frame) -> None:
         suffix = ".png" if frame.depth.dtype.kind == "u" else ".tiff"
         _write(folder / "depth" / f"{frame.name}{suffix}", encoded(frame.depth, suffix))
     if frame.colour is not None:
-        _write(folder / "rgb" / f"{frame.name}.png", encoded(frame.colour, ".png"))
+        colour = frame.colour if frame.deep_colour is None else frame.deep_colour
+        _write(folder / "rgb" / f"{frame.name}.png", encoded(colour, ".png"))
+
+
+def _with_picture(frame: Frame, file: Path) -> Frame:
+    picture = read_picture(file)
+    if picture.dtype == np.uint8:
+        return replace(frame, colour=picture)
+    return replace(frame, colour=eight_bit(picture, bits_for(int(picture.max()))), deep_colour=picture)
+
+
+def _is_snapshot(files: FrameFiles) -> bool:
+    return bool(files.colour and files.depth and files.depth.suffix.lower() == RAW)
 
 
 def _describe_camera(path: Path, frame: Frame) -> None:
     if frame.lens is None:
         return
-    text = CameraFile(path, frame.lens, frame.depth_unit_mm, frame.rig).text()
+    camera = CameraFile(path, frame.lens, frame.depth_unit_mm, frame.rig)
     if not path.exists():
-        _write(path, text.encode())
-    elif CameraFile.read(path).text() != text:
+        _write(path, camera.text().encode())
+        return
+    present = CameraFile.read(path)
+    if present.lens is None or present.text() != camera.text():
         raise InputError(f"{path}: describes another camera than that of {frame.origin}; use a new folder")
 
 
@@ -134,18 +183,9 @@ def _write(path: Path, content: bytes) -> None:
     hidden.replace(path)
 
 
-def _holder(folder: Path) -> Path:
-    """The frames folder, when given one of its rgb/, depth/ and xyz/."""
-    is_channel = folder.absolute().name.lower() in CHANNELS and not subfolder(folder, *CHANNELS)
-    return (folder if folder.name else folder.absolute()).parent if is_channel else folder
-
-
-def _check_sizes(frame: Frame, file: Path, depth: Array, lens: Lens, depth_lens: Lens, source: str) -> None:
-    found = [(str(file), depth.shape[::-1], depth_lens)]
-    found += [(frame.origin, frame.size, lens)] if frame.colour is not None else []
-    for name, (width, height), wanted in found:
-        if (width, height) != _size(wanted):
-            raise InputError(f"{name}: is {width}x{height}, but {source} says {wanted.width}x{wanted.height}")
+def _require_size(name: str, size: tuple[int, ...], lens: Lens, source: str) -> None:
+    if size != _size(lens):
+        raise InputError(f"{name}: is {size[0]}x{size[1]}, but {source} says {lens.width}x{lens.height}")
 
 
 def _size(lens: Lens) -> tuple[int, int]:

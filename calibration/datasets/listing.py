@@ -3,15 +3,22 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeVar, overload
-
-from depthgate.models.errors import InputError
-
-from .images import SUFFIXES
+from typing import NamedTuple, TypeVar, overload
 
 T = TypeVar("T")
+U = TypeVar("U")
+
+# How the names of litter begin, in lower case: that of macOS, Windows, Synology, Office and Python.
+LITTER = (".", "__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "~$", "__pycache__")
+
+
+class Unread(NamedTuple):
+    """A file or folder that is left out."""
+
+    path: Path
+    why: str  # a few words, which fit several files as well as one
 
 
 class Lazy(Sequence[T]):
@@ -45,6 +52,15 @@ class Unlisted(Lazy[T]):
         return tuple(self._listing())
 
 
+def mapped(change: Callable[[T], U], items: Sequence[T]) -> Lazy[U]:
+    """Each item is read and changed when it is asked for."""
+
+    def read(index: int) -> U:
+        return change(items[index])
+
+    return Unlisted(lambda: (partial(read, index) for index in range(len(items))))
+
+
 def read_ahead(things: Iterable[T]) -> Iterator[T]:
     """Decodes the next frame while this one is inspected: the two take about as long."""
     remaining = iter(things)
@@ -56,9 +72,9 @@ def read_ahead(things: Iterable[T]) -> Iterator[T]:
 
 
 def entries(folder: Path) -> list[Path]:
-    """In name order, with 9 before 10, and without what macOS, Synology and editors leave behind."""
-    shown = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX", "@eaDir")))
-    return sorted(shown, key=_name_order)
+    """In name order, with 9 before 10, and without litter."""
+    shown = (path for path in folder.iterdir() if not path.name.lower().startswith(LITTER))
+    return sorted(shown, key=name_order)
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -71,15 +87,6 @@ def subfolder(folder: Path | None, *names: str) -> Path | None:
     return next((present[name] for name in names if name in present), None)
 
 
-def pictures(folder: Path | None) -> dict[str, Path]:
-    """The picture files by stem, in name order."""
-    found: dict[str, Path] = {}
-    for path in entries(folder) if folder else ():
-        if path.suffix.lower() in SUFFIXES and not path.is_dir() and found.setdefault(path.stem, path) != path:
-            raise InputError(f"{path}: has the same name as {found[path.stem].name}; remove one of them")
-    return found
-
-
-def _name_order(path: Path) -> tuple[list[str | int], str]:
+def name_order(path: Path) -> tuple[list[str | int], str]:
     pieces = re.split(r"([0-9]+)", path.stem)  # text, number, text, ...
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], path.name

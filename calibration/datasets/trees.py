@@ -1,110 +1,325 @@
-"""Whole data sets: which folders hold good parts, an empty belt, known defects and labelled tests."""
+"""Whole data sets: which folders hold good parts, bad parts and the empty belt, and which split each is in."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 
 from depthgate.models.errors import InputError
-from depthgate.models.frame import Frame
 
-from ..samples import GOOD, Case, Samples
-from .eyecandies import candies
-from .flat import shots
-from .frames import CHANNELS, FrameFolder, frames_in
-from .images import read_mask
-from .listing import Lazy, Unlisted, pictures, subfolder, subfolders
+from ..samples import GOOD
+from .folder import Folder, holder_of
+from .images import SUFFIXES, read_mask
+from .inventory import DEFECT, Entry, Group, Inventory, entries_of, shown
+from .listing import Unread, entries, subfolder, subfolders
+from .names import (
+    SPLIT_NAMES,
+    TEST_NAMES,
+    TRAIN_NAMES,
+    VALIDATION_NAMES,
+    Channel,
+    Role,
+    channel_of_folder,
+    plain_role,
+    role_of_file,
+    roles_of,
+)
 
-TEST_SPLITS = ("test", "test_public")
-GOOD_NAMES = (GOOD, "ok")  # the second is BTAD's
+GOOD_PARTS, BAD_PARTS, EMPTY_BELT = "Good", "Bad", "Empty belt"
+TITLES = {Role.GOOD: GOOD_PARTS, Role.BAD: BAD_PARTS, Role.EMPTY: EMPTY_BELT}
+MAX_NAMED = 8  # folders in a refusal
+UNCLEAR = "nothing says whether good or bad"
+HOW_TO_SORT = "put good parts in good/, and bad ones in bad/, or in bad/<kind>/"
 
 
-def read_samples(root: Path) -> Samples:
-    """The good, empty and bad frames of a tree or of a plain frames folder. Nothing under test/ is touched."""
-    train, validation = subfolder(_folder(root), "train"), subfolder(root, "validation", "val")
-    if train:
-        good = Lazy([*_good_of(train), *_good_of(validation)])
+def samples_inventory(root: Path) -> Inventory:
+    """What calibration learns from. Bad parts are those of train/ alone, so that the rest can test the recipe."""
+    top = _unwrapped(root)
+    role = _role_of_named_folder(top)
+    if role in (Role.BAD, Role.EMPTY):
+        raise InputError(f"{root}: by its name it holds {_parts(role)}; calibration needs a folder of good parts")
+    walk = _Walk(Inventory(root), every_mask=False)
+    if train := _child(top, TRAIN_NAMES):
+        validation = _child(top, VALIDATION_NAMES)
+        empty = [child for child in top.children if plain_role(child.name) is Role.EMPTY]
+        walk.leave_out_all_but(top, [train, validation, *empty])
+        walk.unlabelled(train, may_be_good=True)
+        if validation:
+            walk.without_bad_parts().unlabelled(validation, may_be_good=False)
+        for child in empty:
+            walk.labelled(child, Role.EMPTY)
+    elif role is Role.GOOD:
+        walk.labelled(top, role)
     else:
-        good = Lazy(_good_of(root) if shots(root) else frames_in(subfolder(root, GOOD) or root).readers)
-    if not good:
-        listed = ", ".join(category.name for category in categories(root))
-        advice = f"name one of its categories: {listed}" if listed else "expected train/good/, rgb/ or pictures"
-        raise InputError(f"{root}: holds no frames of good parts; {advice}")
-    return Samples(good, frames_in(subfolder(root, "empty")), Unlisted(partial(_bad_of, train)))
+        walk.without_bad_parts().unlabelled(top, may_be_good=True)
+
+    inventory = walk.inventory
+    inventory.groups.sort(key=lambda group: group.title != GOOD_PARTS)
+    if not any(group.title == GOOD_PARTS for group in inventory.groups):
+        raise _no_good_parts(root, walk)
+    inventory.unread += [Unread(path, UNCLEAR) for path in walk.unclear]
+    return inventory
 
 
-def read_cases(root: Path) -> Sequence[Case]:
-    """The test/ frames of a tree, the kinds in a test folder itself, or a frames folder taken as good parts."""
-    cases = Lazy(_cases(subfolder(_folder(root), *TEST_SPLITS) or root))
-    if not cases:
+def cases_inventory(root: Path) -> Inventory:
+    """What a recipe is tested on. A folder that may hold good parts as well as bad ones is refused."""
+    top = _unwrapped(root)
+    walk = _Walk(Inventory(root), every_mask=True, takes_tests=True)
+    has_tests = top.name.lower() in TEST_NAMES or _child(top, TEST_NAMES)
+    if _child(top, TRAIN_NAMES) and not has_tests:
         raise InputError(f"{root}: holds no frames to test on; expected test/good/ and test/<kind>/")
-    return cases
+    role = _role_of_named_folder(top)
+    if role is None and roles_of([top.name]) == [Role.BAD] and _has_good_sibling(top):  # as scratch/ has
+        role = Role.BAD
+    if role in TITLES:
+        walk.labelled(top, role, top.name)
+    else:
+        walk.unlabelled(top, may_be_good=not has_tests and role is not Role.UNSURE)
+    if walk.unclear:
+        raise _unclear(root, walk.unclear)
+
+    inventory = walk.inventory
+    inventory.unread += [Unread(group.folder, "the empty belt") for group in inventory.groups if _is_empty(group)]
+    inventory.groups = [group for group in inventory.groups if not _is_empty(group)]
+    if not inventory.groups:
+        raise InputError(f"{root}: holds no frames to test on; expected test/good/ and test/<kind>/")
+    if not has_tests and {group.title for group in inventory.groups} == {GOOD_PARTS, BAD_PARTS}:
+        inventory.notes.append("If the recipe learned from these good parts, new ones will be stopped more often.")
+    return inventory
 
 
 def categories(root: Path) -> list[Path]:
     """The trees in a root that holds many; none when it is one itself."""
-    if not root.is_dir() or subfolder(root, "train", GOOD, *TEST_SPLITS, *CHANNELS):
+    if not root.is_dir() or subfolder(root, *TRAIN_NAMES, *TEST_NAMES):
         return []
-    return [folder for folder in subfolders(root) if subfolder(folder, "train", *TEST_SPLITS)]
+    folders = subfolders(root)
+    if any(plain_role(folder.name) is Role.GOOD or channel_of_folder(folder.name) for folder in folders):
+        return []
+    return [folder for folder in folders if subfolder(folder, *TRAIN_NAMES, *TEST_NAMES)]
 
 
-def _folder(root: Path) -> Path:
+@dataclass
+class _Walk:
+    """Goes down through folders, and enters each in the inventory as a group, or as not read."""
+
+    inventory: Inventory
+    every_mask: bool  # whether a bad folder with masks needs one for every frame
+    takes_tests: bool = False  # test/ alone wherever there is one; otherwise everything but test/
+    takes_bad_parts: bool = True
+    unclear: list[Path] = field(default_factory=list)
+
+    def without_bad_parts(self) -> "_Walk":
+        return replace(self, takes_bad_parts=False)
+
+    def leave_out_all_but(self, folder: Folder, taken: Sequence[Folder | None]) -> None:
+        for child in folder.children:
+            if child not in taken:
+                why = "kept for evaluate" if child.name.lower() in TEST_NAMES else "not in this split"
+                self._leave_out(child.path, why)
+        self.inventory.unread += folder.unread
+        self._leave_out_frames(folder, "not in this split")
+
+    def unlabelled(self, folder: Folder, may_be_good: bool) -> None:
+        """A folder whose name says nothing. `may_be_good` if nothing around it suggests that it holds bad parts."""
+        if self.takes_tests and (test := _child(folder, TEST_NAMES)):
+            self.leave_out_all_but(folder, [test])
+            return self.unlabelled(test, may_be_good=False)
+        children = self._children(folder)
+        roles = roles_of([child.name for child in children])
+        has_good = Role.GOOD in roles
+        if has_good:
+            self._leave_out_frames(folder, UNCLEAR)
+        elif folder.frames:
+            self._unlabelled_frames(folder, may_be_good)
+        # Beside good/ alone, other names are kinds of defect. Beside good/ and bad/ they may be anything.
+        is_split = folder.name.lower() in SPLIT_NAMES
+        has_bad = any(plain_role(child.name) is Role.BAD for child in children)
+        for child, role in zip(children, roles, strict=True):
+            if role in TITLES:
+                self.labelled(child, role, child.name)
+            elif role is Role.OTHER and has_good and (is_split or not has_bad):
+                self.labelled(child, Role.BAD, child.name)
+            elif role is Role.LOT:
+                self.unlabelled(child, may_be_good and set(roles).isdisjoint({Role.GOOD, Role.BAD}))
+            elif folder.frames and not has_good:
+                self._leave_out(child.path, "a folder beside the frames")
+            elif role is Role.OTHER and len(roles) - roles.count(Role.EMPTY) == 1:
+                self.unlabelled(child, may_be_good)
+            else:
+                self.unclear.append(child.path)
+        self.inventory.unread += folder.unread
+
+    def labelled(self, folder: Folder, role: Role, kind: str = GOOD) -> None:
+        """A folder of good parts, of bad ones of one kind, or of the empty belt; and those below it that agree."""
+        if role is Role.BAD and not self.takes_bad_parts:
+            return self._leave_out(folder.path, "bad parts")
+        if self.takes_tests and (test := _child(folder, TEST_NAMES)):
+            self.leave_out_all_but(folder, [test])
+            return self.labelled(test, role, kind)
+        if folder.frames:
+            read = partial(self._bad_entries, folder, kind) if role is Role.BAD else partial(entries_of, folder)
+            self.inventory.groups.append(Group(TITLES[role], folder.path, len(folder.frames), cache(read)))
+        children = self._children(folder)
+        for child, child_role in zip(children, roles_of([child.name for child in children]), strict=True):
+            is_kind = child_role in (Role.BAD, Role.EMPTY, Role.OTHER)
+            if child_role is Role.LOT:
+                self.labelled(child, role, kind)
+            elif role is Role.BAD and is_kind and (child_role is Role.BAD or not folder.frames):
+                self.labelled(child, role, child.name)
+            elif child_role is Role.EMPTY and role is not Role.BAD:
+                self.labelled(child, Role.EMPTY)
+            elif child_role is role or (child_role is Role.OTHER and not folder.frames):
+                self.labelled(child, role, kind)
+            else:
+                self._leave_out(child.path, f"perhaps not {_parts(role)}, like the folder above")
+        self.inventory.unread += folder.unread
+
+    def _children(self, folder: Folder) -> list[Folder]:
+        if test := _child(folder, TEST_NAMES):
+            self._leave_out(test.path, "kept for evaluate")
+        return [child for child in folder.children if child is not test]
+
+    def _unlabelled_frames(self, folder: Folder, may_be_good: bool) -> None:
+        """Their masks or their names may tell good from bad."""
+        found = entries_of(folder)
+        if folder.eyecandies:
+            if self.takes_tests:  # its other splits hold only good parts
+                kinds = [sample.kind() for sample in folder.eyecandies]
+                found = [replace(entry, kind=kind) for entry, kind in zip(found, kinds, strict=True)]
+        elif any(entry.mask for entry in found):
+            found = _told_by_masks(found)
+        elif told := _told_by_names(folder, found):
+            found = told
+        elif not may_be_good:
+            return self.unclear.append(folder.path)
+        good = [entry for entry in found if entry.kind == GOOD]
+        bad = [entry for entry in found if entry.kind != GOOD]
+        if good:
+            self.inventory.groups.append(Group.of(GOOD_PARTS, folder.path, good))
+        if bad and self.takes_bad_parts:
+            self.inventory.groups.append(Group.of(BAD_PARTS, folder.path, bad))
+        else:
+            self.inventory.unread += [Unread(entry.file, "bad parts") for entry in bad]
+
+    def _bad_entries(self, folder: Folder, kind: str) -> list[Entry]:
+        masks = folder.masks or _masks_elsewhere(folder.path)
+        found = [replace(entry, kind=kind) for entry in entries_of(folder, masks)]
+        for entry in found:
+            if self.every_mask and masks and entry.mask is None:
+                raise InputError(f"{entry.file}: has no mask in {masks[0].parent}")
+        return found
+
+    def _leave_out(self, path: Path, why: str) -> None:
+        self.inventory.unread.append(Unread(path, why))
+
+    def _leave_out_frames(self, folder: Folder, why: str) -> None:
+        self.inventory.unread += [Unread(files.origin, why) for files in folder.frames]
+
+
+def _unwrapped(root: Path) -> Folder:
+    """The folder at the root, or the one inside it if it holds nothing else, as an unpacked archive does."""
     if not root.is_dir():
         raise InputError(f"{root}: {'is not a folder' if root.exists() else 'does not exist'}")
-    return root
+    folder = holder_of(root)
+    while not folder.frames and len(folder.children) == 1 and plain_role(folder.name) is None:
+        [child] = folder.children
+        if not (_child(child, TRAIN_NAMES) or _child(child, TEST_NAMES)) or plain_role(child.name):
+            break
+        child.unread += folder.unread
+        folder = child
+    return folder
 
 
-def _good_of(split: Path | None) -> Sequence[Callable[[], Frame]]:
-    if not subfolder(split, *GOOD_NAMES) and (found := shots(split)):
-        return [shot.read for shot in found if shot.is_good()]
-    return frames_in(split if split and candies(split) else subfolder(split, *GOOD_NAMES)).readers
+def _child(folder: Folder, names: Sequence[str]) -> Folder | None:
+    by_name = {child.name.lower(): child for child in folder.children}
+    return next((by_name[name] for name in names if name in by_name), None)
 
 
-def _bad_of(train: Path | None) -> Iterator[Callable[[], Case]]:
-    if train is None or candies(train):
-        return
-    if not subfolder(train, *GOOD_NAMES):
-        yield from (shot.case for shot in shots(train) if not shot.is_good())
-        return
-    for folder in subfolders(train):
-        if folder.name.lower() not in (*GOOD_NAMES, "empty"):
-            yield from _cases_of_kind(folder, folder.name, every_mask=False)
+def _readable_subfolders(folder: Path) -> list[Path]:
+    """For a folder above the one that the user named."""
+    return subfolders(folder) if os.access(folder, os.R_OK) else []
 
 
-def _cases(split: Path) -> Iterator[Callable[[], Case]]:
-    if found := candies(split):
-        yield from (partial(_case, candy.read, candy.kind(), candy.file("_mask.png")) for candy in found)
-    elif not subfolder(split, *GOOD_NAMES) and (flat := shots(split)):
-        yield from (shot.case for shot in flat)
-    elif split.name.lower() in TEST_SPLITS or subfolder(split, GOOD):
-        for folder in subfolders(split):
-            yield from _cases_of_kind(folder, GOOD if folder.name.lower() in GOOD_NAMES else folder.name)
-    else:
-        in_test = split.resolve().parent.name.lower() in TEST_SPLITS and split.resolve().name.lower() not in GOOD_NAMES
-        yield from _cases_of_kind(split, split.resolve().name if in_test else GOOD)
+def _has_good_sibling(folder: Folder) -> bool:
+    siblings = _readable_subfolders(folder.path.resolve().parent)
+    return any(plain_role(sibling.name) is Role.GOOD for sibling in siblings)
 
 
-def _cases_of_kind(folder: Path, kind: str, every_mask: bool = True) -> Iterator[Callable[[], Case]]:
-    frames = FrameFolder.at(folder)
-    marked = None if kind == GOOD else _mask_folder(folder)
-    masks = pictures(marked)
-    for name in frames.names():
-        mask = masks.get(name) or masks.get(f"{name}_mask")
-        if every_mask and masks and mask is None:
-            raise InputError(f"{(frames.depths | frames.colours)[name]}: has no mask in {marked}")
-        yield partial(_case, partial(frames.read, name), kind, mask)
+def _is_empty(group: Group) -> bool:
+    return group.title == EMPTY_BELT
 
 
-def _mask_folder(folder: Path) -> Path | None:
-    """gt/ beside rgb/, or MVTec AD's ground_truth/<kind>/ beside the splits."""
-    places = (place.parent.parent / "ground_truth" / place.name for place in (folder.resolve(), folder.absolute()))
-    return subfolder(folder, "gt") or next((place for place in places if place.is_dir()), None)
+def _role_of_named_folder(folder: Folder) -> Role | None:
+    """For the folder that the user named. That may be a project's name, so it counts only if it is plain."""
+    if any(child.name.lower() in SPLIT_NAMES or plain_role(child.name) is Role.GOOD for child in folder.children):
+        return None
+    if role := plain_role(folder.name):
+        return role
+    parent = folder.path.resolve().parent
+    if parent.name.lower() not in TEST_NAMES:
+        return None
+    [role] = roles_of([folder.name])
+    if role is Role.BAD or (role is Role.OTHER and _has_good_sibling(folder)):
+        return Role.BAD
+    return Role.UNSURE
 
 
-def _case(read: Callable[[], Frame], kind: str, mask_file: Path | None) -> Case:
-    frame = read()
-    if kind == GOOD or mask_file is None:
-        return Case(frame, kind)
-    mask = read_mask(mask_file)
-    if mask.shape[::-1] != frame.size:
-        raise InputError(f"{mask_file}: is {mask.shape[1]}x{mask.shape[0]}, unlike its frame {frame.origin}")
-    return Case(frame, kind, mask)
+def _parts(role: Role) -> str:
+    return {Role.GOOD: "good parts", Role.BAD: "bad parts", Role.EMPTY: "the empty belt"}[role]
+
+
+def _told_by_masks(found: list[Entry]) -> list[Entry]:
+    """A frame is bad if its mask marks anything. DAGM leaves out the masks of good ones from their folder."""
+    masks_lie_beside = any(entry.mask and entry.mask.parent == entry.file.parent for entry in found)
+    for entry in found:
+        if masks_lie_beside and entry.mask is None:
+            raise InputError(f"{entry.file}: has no mask beside it, as the other pictures have")
+    return [replace(entry, kind=DEFECT) if entry.mask and read_mask(entry.mask).any() else entry for entry in found]
+
+
+def _told_by_names(folder: Folder, found: list[Entry]) -> list[Entry] | None:
+    """For names such as ok_1.png and ng_2.png. Raises if something suggests bad parts, and does not tell them all."""
+    roles = [role_of_file(entry.name) for entry in found]
+    if set(roles) == {Role.GOOD, Role.BAD}:
+        return [replace(entry, kind=DEFECT if role is Role.BAD else GOOD) for entry, role in zip(found, roles, strict=True)]
+    if Role.BAD in roles and (Role.GOOD in roles or 2 * roles.count(Role.BAD) > len(roles)):
+        example = found[roles.index(Role.BAD)].file.name
+        raise InputError(f"{folder.path}: names such as {example} say that some parts are bad; {HOW_TO_SORT}")
+    for path, _ in folder.unread:
+        if Channel.MASK in (channel_of_folder(path.stem), channel_of_folder(path.parent.name)):
+            raise InputError(f"{path}: may say that some parts are bad, and is not read; {HOW_TO_SORT}")
+    return None
+
+
+def _masks_elsewhere(folder: Path) -> list[Path]:
+    """Those in ground_truth/<kind>/ or masks/<kind>/, beside the folder or beside its split."""
+    for place in _mask_folders(folder):
+        if place.is_dir():
+            return [path for path in entries(place) if path.suffix.lower() in SUFFIXES]
+    return []
+
+
+def _mask_folders(folder: Path) -> Iterator[Path]:
+    for path in (folder.resolve(), folder.absolute()):
+        is_in_split = path.parent.name.lower() in SPLIT_NAMES
+        for above in path.parents[: 2 if is_in_split else 1]:
+            for sibling in _readable_subfolders(above):
+                if channel_of_folder(sibling.name) is Channel.MASK:
+                    yield sibling / path.name
+                    yield sibling / path.parent.name / path.name
+
+
+def _no_good_parts(root: Path, walk: _Walk) -> InputError:
+    if listed := ", ".join(category.name for category in categories(root)):
+        return InputError(f"{root}: holds no frames of good parts; name one of its categories: {listed}")
+    if walk.unclear:
+        return _unclear(root, walk.unclear)
+    unread = "".join(f"; {shown(root, path)} is not read ({why})" for path, why in walk.inventory.unread[:1])
+    return InputError(f"{root}: holds no frames of good parts; expected train/good/, rgb/ or pictures{unread}")
+
+
+def _unclear(root: Path, folders: list[Path]) -> InputError:
+    names = ", ".join(shown(root, path) for path in folders[:MAX_NAMED])
+    more = f" and {len(folders) - MAX_NAMED} more" if len(folders) > MAX_NAMED else ""
+    return InputError(f"{root}: cannot tell whether the parts in {names}{more} are good or bad; {HOW_TO_SORT}")

@@ -19,6 +19,7 @@ from depthgate.models.recipe import CheckSpec, Recipe
 from depthgate.models.verdict import Reason
 from depthgate.models.view import View
 
+from ..datasets.listing import mapped
 from ..gather import gather
 from ..join import at_rate
 from ..options import METHOD_OPTIONS, MIN_PARTS, Options
@@ -26,6 +27,7 @@ from ..progress import Progress, counted, silent
 from ..samples import Samples
 from ..threshold import Expectation, far_out, threshold_for
 from ..view import evenly, fit_view
+from ..view.pictures import PictureFormat
 from ..view.plane import planes
 from ..view.scene import WHOLE_REGION
 from .compare import reseated
@@ -90,13 +92,16 @@ def renew_view(recipe: Recipe, samples: Samples, **changes: Any) -> Recipe:
 
     `changes` are to the Options that it was made with.
     """
-    old, first = recipe.view, samples.good[0]
+    colour_bits = PictureFormat.of(samples.good[:1], samples.good, recipe.view.colour_bits).colour_bits
+    old = replace(recipe.view, colour_bits=colour_bits)
+    samples = replace(samples, good=mapped(old.conformed, samples.good))
+    first = samples.good[0]
     if (old.uses_colour, old.uses_depth) != (first.colour is not None, first.depth is not None):
         raise InputError(f"{first.origin}: unlike {recipe.name} in whether it has colour and depth; it needs a new fit")
     if first.size != old.size and not old.uses_depth:
         raise InputError(f"{first.origin}: {old.mismatch(first)}, and without depth that needs a new fit")
     changes = changes if first.size == old.size else {"roi": None, "origin_px": None} | changes  # being in pixels
-    asked = replace(options_of(recipe), **changes)
+    asked = replace(options_of(recipe), colour_bits=colour_bits, **changes)
     roi = Window(*asked.roi) if asked.roi else None
     kind = asked.scene or (None if old.scene.has_parts else WHOLE_REGION)
     view = fit_view(samples.good, empty_for(recipe, samples), roi, kind, cell=asked)
@@ -141,7 +146,7 @@ def require_good_parts_to_teach(recipe: Recipe) -> None:
 def options_of(recipe: Recipe, spec: CheckSpec | None = None) -> Options:
     """For another calibration of the product, or of one check. One frame a part shows no travel, so x stays."""
     own = {name: spec.options[name] for name in ("method", "size", *METHOD_OPTIONS)} if spec and spec.options else {}
-    again = {"shots": None, "keep": (), "scene": scene_of(recipe)}
+    again = {"shots": None, "keep": (), "scene": scene_of(recipe), "colour_bits": recipe.view.colour_bits}
     options = OPTIONS.validate_python(recipe.made.options | own | again)
     return replace(options, travel_degrees=recipe.view.layout.travel_degrees)
 

@@ -14,11 +14,13 @@ from depthgate.models.geometry.layout import Layout
 from depthgate.models.geometry.optics import Optics
 from depthgate.models.view import View
 
+from ..datasets.listing import mapped
 from ..options import Cell, Options
 from .cutter import fit_cutter
 from .health import fit_health
 from .limits import fit_limits
 from .motion import measure_step, travel_degrees
+from .pictures import PictureFormat
 from .scene import WHOLE_REGION, find_scene
 from .scene_fit import SceneFit
 
@@ -53,7 +55,10 @@ def fit_view(
     mixed: bool = False,
 ) -> View:
     """`mixed` frames show several products. Their view holds the largest, and has no gross limits yet."""
-    frames = evenly(good, MAX_FRAMES)
+    sample = evenly(good, MAX_FRAMES)
+    pictures = PictureFormat.of(sample, good, cell.colour_bits)
+    frames = [pictures.applied(frame) for frame in sample]
+    good, empty = mapped(pictures.applied, good), mapped(pictures.applied, empty)
     scene_fit = find_scene(frames, evenly(empty, MAX_FRAMES), roi, kind, cell.nests, mixed)
     if len(scene_fit.largest) < MAX_FRAMES / 3 < len(good) / 3:  # a long recording of few parts: look where they are
         frames = evenly([frame for frame in good if _shows_one(scene_fit, frame)], MAX_FRAMES)
@@ -77,6 +82,7 @@ def fit_view(
         spot_px=(0, 0),
         cutter=fit_cutter(scene_fit, seen[: 2 * MAX_FRAMES], ignore, resolution, mixed),
         step_mm=None if step is None else float(np.hypot(*step)),
+        colour_bits=pictures.colour_bits,
     ).seen_at([part for _, part in seen])
 
 

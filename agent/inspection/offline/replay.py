@@ -11,6 +11,7 @@ import numpy as np
 
 from depthgate.calibration.datasets.images import encoded
 from depthgate.calibration.datasets.listing import read_ahead
+from depthgate.calibration.datasets.pairing import MAP_ENDING
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
@@ -44,6 +45,15 @@ class CheckedFrames:
         if next(iter(frames), None) is None:
             raise InputError(f"{path}: holds no frames")
         return frames
+
+    def unused_channels(self) -> list[str]:
+        """A line if the frames have colour or depth that the recipe was made without."""
+        frame, view = next(iter(self)), self.recipe.view
+        if frame.colour is not None and not view.uses_colour:
+            return [f"{self.recipe.name} was made without colour, so the colour is not inspected."]
+        if frame.depth is not None and not view.uses_depth:
+            return [f"{self.recipe.name} was made without depth, so the depth is not inspected."]
+        return []
 
     def __iter__(self) -> Iterator[Frame]:
         for frame in self.source:
@@ -79,9 +89,13 @@ def results_of(inspector: Inspector, frames: Iterable[Frame]) -> Iterator[tuple[
 
 def write_maps(folder: Path, frame: Frame, results: list[Result], recipe: Recipe) -> None:
     """The picture's name ends in .map.png, so that it can never replace the frame it was made from."""
-    values = frame_map((result.finding for result in results), frame.size)
-    np.save(folder / f"{frame.name}.npy", values)
+    values_file, picture_file = folder / f"{frame.name}.npy", folder / f"{frame.name}{MAP_ENDING}"
+    if values_file.exists() and not picture_file.exists():
+        raise InputError(f"{values_file}: is not a map, and may be depth; give --maps a folder of its own")
+    values_file.parent.mkdir(parents=True, exist_ok=True)
+    values = recipe.view.resized(frame_map((result.finding for result in results), recipe.view.size), frame.size)
     picture = map_picture(values, recipe.checks[0].threshold)
     if frame.colour is not None:
         picture = cv2.addWeighted(picture, 0.7, frame.colour, 0.3, 0)
-    (folder / f"{frame.name}.map.png").write_bytes(encoded(picture, ".png"))
+    picture_file.write_bytes(encoded(picture, ".png"))
+    np.save(values_file, values)
