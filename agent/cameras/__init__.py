@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..config.camera import CameraSettings
-from . import files, realsense, simulated
+from . import files, opencv, realsense, simulated
 from .camera import Camera, CameraLost, CameraStuck, EndOfFrames
 from .files import frames_of, samples_at
 
@@ -27,6 +27,7 @@ class Source(NamedTuple):
 
 SOURCES = {  # by `CameraSettings.kind`
     "realsense": Source(realsense.open_camera, realsense.check),
+    "opencv": Source(opencv.open_camera),
     "file": Source(files.open_camera, files.check),
     "simulated": Source(simulated.open_camera),
 }

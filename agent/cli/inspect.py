@@ -83,7 +83,9 @@ def bench(
     typer.echo(json.dumps(asdict(timing)) if as_json else _table(timing))
 
 
-def _open(recipe_file: Path, path: Path, runtime: str, label: str | None, as_json: bool) -> tuple["Inspector", "CheckedFrames"]:
+def _open(
+    recipe_file: Path, path: Path, runtime: str, label: str | None, as_json: bool
+) -> tuple["Inspector", "CheckedFrames"]:
     from rich.console import Console
 
     from depthgate.models.inspector import Inspector

@@ -1,10 +1,12 @@
 """The `camera` section of the station file."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from .address import CameraAddress, camera_address
 from .section import Section, beside_file
 
 DEFAULT_FPS = 30  # of a live camera, and what a file without a rate is taken to have been recorded at
@@ -42,7 +44,9 @@ SourceName = Literal["realsense", "simulated"]
 
 
 class CameraSettings(Section):
-    source: SourceName | Path = Field(description="Or a recording, or a frames folder")
+    source: SourceName | Path | CameraAddress = Field(
+        description="Or a recording, a frames folder, a video device or its number, or the address of a stream"
+    )
     fps: float | None = Field(
         None, gt=0, le=1000, description="RealSense: 30 if unset. Others: as fast as inspected, dropping nothing"
     )
@@ -57,11 +61,14 @@ class CameraSettings(Section):
     laser_power_mw: float | None = Field(None, ge=0, description="The projector; the camera's default if unset")
     warm_up_frames: int = Field(15, ge=0, le=1000, description="Dropped after each connection, as they are dark")
     lost_after_s: float = Field(1.0, gt=0, description="This long without a new frame is a lost camera")
+    latency_ms: float | None = Field(None, ge=0, le=10_000, description="From exposure to arrival. A stream: 200")
     simulated: SimulatedSettings = SimulatedSettings()
 
     @property
     def kind(self) -> str:
         """The source's key in the table of cameras."""
+        if isinstance(self.source, CameraAddress):
+            return "opencv"
         return "file" if isinstance(self.source, Path) else self.source
 
     @property
@@ -82,9 +89,17 @@ class CameraSettings(Section):
     @classmethod
     def _name_or_path(cls, source: Any, info: ValidationInfo) -> Any:
         names = get_args(SourceName)
+        if isinstance(source, CameraAddress):
+            return source
+        if type(source) is int and source >= 0:
+            source = str(source)
         if not isinstance(source, str | Path) or source == "":
-            raise ValueError(f"must be {', '.join(names)}, or the path of a recording or frames folder")
+            others = "a video device, the address of a stream, or the path of a recording or frames folder"
+            raise ValueError(f"must be {', '.join(names)}, {others}")
         path = beside_file(Path(source), info)
+        is_stored = os.path.isdir(path) or os.path.isfile(path)  # noqa: PTH112, PTH113 - Path's would raise, quoting it
+        if isinstance(source, str) and not is_stored and (address := camera_address(source)):
+            return address
         if isinstance(source, Path) or source.lower() not in names:
             return path
         # A name may be typed in any case, but an existing folder called `RealSense` is still a folder.
@@ -101,6 +116,21 @@ class CameraSettings(Section):
     def _fits_together(self) -> "CameraSettings":
         if (self.width is None) != (self.height is None):
             raise ValueError("give both width and height, or neither")
-        if self.live and self.fps is not None and not self.fps.is_integer():
+        if self.kind == "realsense" and self.fps is not None and not self.fps.is_integer():
             raise ValueError("a RealSense needs a whole number for fps")
+        return self
+
+    @model_validator(mode="after")
+    def _keys_suit_the_source(self) -> "CameraSettings":
+        """A key that did nothing would leave the user believing that it holds."""
+        if not isinstance(self.source, CameraAddress):
+            if self.latency_ms is not None:
+                raise ValueError("latency_ms is for a video device or a stream")
+            return self
+        for key in ("serial", "depth_exposure_us", "laser_power_mw"):
+            if getattr(self, key) is not None:
+                raise ValueError(f"{key} is for a RealSense")
+        for key in ("exposure_us", "gain", "white_balance_k"):
+            if getattr(self, key) is not None and not self.source.is_device:
+                raise ValueError(f"{key} cannot be set over a stream; set it on the camera's own page")
         return self

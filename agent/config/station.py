@@ -86,7 +86,18 @@ def read_station_file(path: Path) -> StationFile:
     try:
         return StationFile.model_validate(keys, context={"folder": path.absolute().parent})
     except ValidationError as error:
-        raise InputError(f"{path}: {_without_password(causes(error), keys.get('mqtt'))}") from None
+        message = _without_password(causes(error), keys.get("mqtt"))
+        raise InputError(f"{path}: {_without_address(message, keys.get('camera'))}") from None
+
+
+def _without_address(message: str, camera_keys: object) -> str:
+    """Between braces, a comma cuts a stream's address in two, and the rest of its password becomes a key."""
+    if not isinstance(camera_keys, dict) or "://" not in str(camera_keys.get("source")):
+        return message
+    for key, value in camera_keys.items():
+        if not value:
+            message = message.replace(f"camera.{key}: unknown key", "camera: a key without a value; quote the address")
+    return message
 
 
 def _without_password(message: str, mqtt_keys: object) -> str:

@@ -34,7 +34,7 @@ USB_DEVICES = Path("/sys/bus/usb/devices")
 USB_3_MBIT = 5000
 MAX_BLUR_PIXELS = 2
 TIME_ERROR = 5  # adjtimex(2): the clock is not synchronised
-MEND_CAMERA = "plug it into a USB 3 port, close other programs that use it, and check the camera section"
+MEND_CAMERA = "plug it into a USB 3 port or the network, close other programs that use it, and check the camera section"
 
 Level = Literal["ok", "warning", "failed"]
 StationStatus = dict[str, Any] | None  # None when no station runs, and empty when one runs but cannot be asked

@@ -1,7 +1,7 @@
 """The Eyecandies layout: every file of a split in one data/ folder, named N_what."""
 
-from dataclasses import dataclass
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np

@@ -282,7 +282,9 @@ def _told_by_names(folder: Folder, found: list[Entry]) -> list[Entry] | None:
     """For names such as ok_1.png and ng_2.png. Raises if something suggests bad parts, and does not tell them all."""
     roles = [role_of_file(entry.name) for entry in found]
     if set(roles) == {Role.GOOD, Role.BAD}:
-        return [replace(entry, kind=DEFECT if role is Role.BAD else GOOD) for entry, role in zip(found, roles, strict=True)]
+        return [
+            replace(entry, kind=DEFECT if role is Role.BAD else GOOD) for entry, role in zip(found, roles, strict=True)
+        ]
     if Role.BAD in roles and (Role.GOOD in roles or 2 * roles.count(Role.BAD) > len(roles)):
         example = found[roles.index(Role.BAD)].file.name
         raise InputError(f"{folder.path}: names such as {example} say that some parts are bad; {HOW_TO_SORT}")

@@ -20,7 +20,11 @@ MAX_FPS = 1000  # a file that claims more has no real rate
 MIN_READABLE_SHARE = 0.9  # of the frames that an AVI's header counts; other formats only estimate their length
 _LOGGING: Any = getattr(cv2.utils, "logging", cv2)  # in OpenCV 4.11, the last for numpy 1, it is at the top
 
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # a refusal is one line, and FFmpeg would add its own
+
+def silence_opencv() -> None:
+    """Its log and FFmpeg's would add lines to a refusal, and quote a stream's address with its password."""
+    os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"  # AV_LOG_QUIET
+    _LOGGING.setLogLevel(0)
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,9 @@ class Video:
 
     def _open(self) -> cv2.VideoCapture:
         """By file descriptor, because FFmpeg reads patterns and protocols into a name, and OpenCV needs it as text."""
+        silence_opencv()
         with self.path.open("rb") as file:
-            log_level = _LOGGING.setLogLevel(0)
             capture = cv2.VideoCapture(f"/proc/self/fd/{file.fileno()}", cv2.CAP_FFMPEG)
-            _LOGGING.setLogLevel(log_level)
         if not capture.isOpened():
             raise InputError(f"{self.path}: is not a video that can be read")
         if capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT) > LARGEST_FRAME_PX:
@@ -60,6 +63,7 @@ class Video:
 
 def write_video(path: Path, pictures: Iterable[Array], fps: float) -> None:
     """RGB pictures as Motion JPEG, which is quick to write and which any player opens."""
+    silence_opencv()
     pictures = iter(pictures)
     first = next(pictures)
     height, width = first.shape[:2]

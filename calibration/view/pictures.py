@@ -28,7 +28,9 @@ class PictureFormat:
         frame = frame.conformed(self.size, self.colour_bits, keep_scale=True)
         if frame.size != self.size:
             sizes = "is {}x{}, but the other frames are {}x{}".format(*frame.size, *self.size)
-            raise InputError(f"{frame.origin}: {sizes}; only pictures without depth may differ, by {SIZE_TOLERANCE:.0%}")
+            raise InputError(
+                f"{frame.origin}: {sizes}; only pictures without depth may differ, by {SIZE_TOLERANCE:.0%}"
+            )
         return frame
 
 

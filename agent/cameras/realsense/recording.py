@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import pyrealsense2 as rs
 
+from depthgate.calibration.datasets.images import LARGEST_FRAME_PX, TOO_LARGE
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 
@@ -90,6 +91,8 @@ def _choose_streams(device: Sdk, config: Sdk) -> tuple[list[Sdk], Geometry]:
     if not profiles:
         raise RuntimeError("it has neither colour nor depth")
     for profile in profiles:
+        if profile.width() * profile.height() > LARGEST_FRAME_PX:
+            raise RuntimeError(f"its {profile.stream_name()} stream {TOO_LARGE}")
         mode = profile.width(), profile.height(), profile.format(), profile.fps()
         config.enable_stream(profile.stream_type(), profile.stream_index(), *mode)
     return [profile.stream_type() for profile in profiles], Geometry.of(colour, depth, sensor)
