@@ -157,6 +157,7 @@ def _add_frames(inventory: Inventory, folder: Folder, prefix: str) -> None:
         found = [replace(entry, name=prefix + entry.name) for entry in entries_of(folder)]
         inventory.groups.append(Group.of("Folders" if prefix else "", folder.path, found))
         inventory.unread += [Unread(path, "a folder beside the frames") for path in folder.other_folders()]
+        inventory.unread += [Unread(mask, "masks") for mask in folder.masks if mask.parent == folder.path]
     else:
         for child in folder.children:
             is_only_child = len(folder.children) == 1

@@ -84,7 +84,7 @@ class SortedFiles:
             by_channel[_channel_of(file)].append(file)
         pictures = by_channel[Channel.COLOUR] + by_channel[None]
         depths = self._best_forms(by_channel[Channel.DEPTH] + by_channel[Channel.CLOUD])
-        if by_channel[None] and not by_channel[Channel.COLOUR] and not _any_pair(depths, pictures):
+        if len(by_channel[None]) > len(by_channel[Channel.COLOUR]) and not _any_pair(depths, pictures):
             pictures, depths = self._without_false_depths(pictures, depths)
 
         masks, others = by_channel[Channel.MASK], by_channel[Channel.OTHER]

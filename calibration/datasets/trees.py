@@ -146,6 +146,8 @@ class _Walk:
                 self._leave_out(child.path, "a folder beside the frames")
             elif role is Role.OTHER and len(roles) - roles.count(Role.EMPTY) == 1:
                 self.unlabelled(child, may_be_good)
+            elif child.masks:
+                self.unlabelled(child, may_be_good=False)
             else:
                 self.unclear.append(child.path)
         self.inventory.unread += folder.unread

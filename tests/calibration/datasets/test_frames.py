@@ -238,10 +238,50 @@ def test_a_wrong_camera_file_is_refused_by_key(folder, keys):
     assert_refused(folder, "camera.json", *keys)
 
 
+def test_a_stack_of_pictures_is_refused_but_a_thumbnail_is_not(tmp_path, frame):
+    page = Image.fromarray(frame.colour)
+    page.save(tmp_path / "0.tif", save_all=True, append_images=[page.resize((10, 6))])
+    assert_array_equal(only(tmp_path).colour, frame.colour)
+    page.save(tmp_path / "0.tif", save_all=True, append_images=[page])
+    assert_refused(tmp_path, "0.tif", "several pictures")
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.ones((24, 40), np.uint8), "16 bits or more"),
+        (np.ones((2, 24, 40), np.float32), "(2, 24, 40)"),
+        (np.array([{}]), "cannot be read"),
+    ],
+)
+def test_an_array_that_is_no_depth_is_refused(folder, array, cause):
+    np.save(folder / "depth/000.npy", array)
+    assert_refused(folder, "000.npy", cause)
+
+
+@pytest.mark.parametrize(("suffix", "cause"), [(".ply", "500 MB"), (".pcd", "500 MB"), (".raw", "6,000,000,000 bytes")])
+def test_a_huge_file_is_refused_by_its_size(folder, suffix, cause):
+    with (folder / "depth/000.png").rename(folder / f"depth/000{suffix}").open("wb") as file:
+        file.truncate(6_000_000_000)
+    assert_refused(folder, f"000{suffix}", cause)
+
+
+def test_an_array_past_the_limit_is_refused_from_its_header(folder):
+    np.lib.format.open_memmap(folder / "depth/000.npy", "w+", np.float32, (40_000, 40_000))  # a sparse file
+    assert_refused(folder, "000.npy", "80 megapixels")
+
+
+def test_a_unit_that_puts_the_scene_where_no_camera_sees_is_refused(folder):
+    edit_camera(folder, depth_unit_m=1)
+    assert_refused(folder, "000.png", "camera.json", "mm away")
+
+
 def test_what_is_absent_is_named(folder, tmp_path):
     (folder / "camera.json").write_text("{")
     assert_refused(folder, "camera.json", "not JSON")
     (folder / "camera.json").unlink()
     assert_refused(folder, "depth/000.png", "camera.json")
-    assert_refused(tmp_path, str(tmp_path), "no frames")
+    (tmp_path / "phone").mkdir()
+    (tmp_path / "phone/1.heic").touch()
+    assert_refused(tmp_path / "phone", "no frames", "1.heic is not read")
     assert_refused(tmp_path / "typo", "typo", "does not exist")

@@ -13,29 +13,7 @@ from depthgate.agent.cameras import CameraLost
 from depthgate.agent.cameras.realsense import connection
 
 from line_rig import until
-
-PATIENCE_S = 20
-
-
-def next_frame(camera):
-    give_up_s = time.monotonic() + PATIENCE_S
-    while time.monotonic() < give_up_s:
-        with suppress(CameraLost):
-            if frame := camera.read(0.05):
-                return frame
-    pytest.fail("no frame came")
-
-
-def until_lost(camera, why):
-    """The frames that came before the camera was reported lost for this reason."""
-    frames, said, give_up_s = [], None, time.monotonic() + PATIENCE_S
-    while time.monotonic() < give_up_s:
-        try:
-            frames.append(camera.read(0.05))
-        except CameraLost as error:
-            if why in (said := str(error)):
-                return list(filter(None, frames))
-    pytest.fail(f"never lost for {why!r}, last for {said!r}")
+from live_camera import next_frame, until_lost
 
 
 def marks(frame):
