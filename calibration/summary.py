@@ -1,8 +1,13 @@
 """What a calibration found, in words for the person who asked for it."""
 
+from collections.abc import Sequence
+
+import cv2
 import numpy as np
 
 from depthgate.models.geometry.layout import Layout
+from depthgate.models.geometry.parts import Part
+from depthgate.models.view import View
 
 from .gather import Gathered
 
@@ -14,6 +19,7 @@ def findings_in_words(gathered: Gathered, frames: int, parts: int) -> list[str]:
     width, height = view.cutter.size
     noun = "part" if parts == 1 else "parts"
     lines = [f"Learned from {parts} different good {noun} in {frames} frames.", *view.scene.in_words()]
+    lines += scale_in_words(view, [example.part for example in gathered.examples])
     unit = "mm" if view.uses_depth else "camera pixels"
     lines.append(f"The crop is {width}x{height} pixels of {view.cutter.pixel:.2f} {unit}.")
     if view.cutter.taught_degrees is not None:
@@ -33,3 +39,32 @@ def findings_in_words(gathered: Gathered, frames: int, parts: int) -> list[str]:
     if any(frame.crop for frame in left_out):
         lines.append("If one of those is a good part, put it back with --keep NAME.")
     return lines
+
+
+def scale_in_words(view: View, parts: Sequence[Part]) -> list[str]:
+    """What shows a wrong unit of depth, or a wrong number of bits, to someone who knows the part."""
+    lines = []
+    if view.uses_colour and view.colour_bits:
+        lines.append(f"Pictures in 16-bit files are taken to have {view.colour_bits} bits.")
+    if view.plane is None:
+        return lines
+    distance = f"{view.plane.distance_mm:.0f} mm from the camera"
+    if view.scene.has_parts:
+        length, width, height = np.median([_part_size_mm(view, part) for part in parts], axis=0)
+        sizes = f"The belt is {distance}, and a part is {length:.1f} x {width:.1f} mm and {height:.1f} mm high."
+    else:
+        width, height = np.multiply(view.region[2:], _pixel_mm(view))
+        sizes = f"The surface is {distance}, and the region covers {width:.0f} x {height:.0f} mm."
+    return [*lines, f"{sizes} If that is far off, correct depth_unit_m in camera.json."]
+
+
+def _part_size_mm(view: View, part: Part) -> tuple[float, float, float]:
+    """Its length, width and height, by the smallest rectangle around it."""
+    sides_px = part.box[2:] if part.hull is None else cv2.minAreaRect(part.hull.astype(np.float32))[1]
+    pixel_mm = _pixel_mm(view, part.height_mm)
+    return max(sides_px) * pixel_mm, min(sides_px) * pixel_mm, part.height_mm
+
+
+def _pixel_mm(view: View, height_mm: float = 0.0) -> float:
+    _, mm_per_px = view.locate(*view.spot_px, height_mm)
+    return float(np.sqrt(abs(np.linalg.det(mm_per_px))))

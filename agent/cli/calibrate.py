@@ -14,6 +14,7 @@ from depthgate.calibration.progress import Progress
 from depthgate.models.errors import InputError
 
 from .bars import progress_bars
+from .found import say_found
 
 if TYPE_CHECKING:
     from depthgate.calibration.outcome import Calibration
@@ -33,6 +34,7 @@ VIEW_FLAGS = {
     "origin_px": "--origin",
     "travel_degrees": "--travel",
     "nests": "--nest",
+    "colour_bits": "--bits",
 }
 
 
@@ -71,6 +73,9 @@ def calibrate(
     ] = None,
     fps: Annotated[float, typer.Option(help="The rate of the frames, for the speed in the summary.")] = 30,
     exposure_us: Annotated[float | None, typer.Option(help="Their exposure, for the blur in the summary.")] = None,
+    bits: Annotated[
+        int | None, typer.Option(help="What dark 16-bit pictures really have. [default: by their brightest value]")
+    ] = None,
     ignore: Annotated[
         list[str] | None,
         typer.Option(help="An area of the part not to judge, in the first good frame's pixels.", metavar=BOX),
@@ -118,6 +123,7 @@ def calibrate(
         nests=tuple(map(_nest, nest or ())),
         fps=fps,
         exposure_us=exposure_us,
+        colour_bits=bits,
         features=features,
         encoder=encoder,
         weights=str(weights.absolute()) if weights else None,
@@ -219,11 +225,13 @@ def _prepare_fit(
     """The calibration, ready to run. Good parts are read before torch loads, so a wrong folder is refused at once."""
     if method.own_data:
         own_data = method.own_data()
+        say_found(own_data.found(data, "train"))
         return lambda progress: own_data.calibrate(data, options, progress, base)
 
-    from ..cameras import samples_at
+    from ..cameras.files import samples_at, samples_found
 
     samples = samples_at(data)
+    say_found(samples_found(data))
 
     from depthgate.calibration.calibrate import calibrate as calibrate_on_good_parts
 

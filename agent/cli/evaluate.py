@@ -10,6 +10,7 @@ import typer
 
 from depthgate.models.errors import InputError
 
+from .found import say_found
 from .inspect import RuntimeName
 
 if TYPE_CHECKING:
@@ -41,6 +42,8 @@ def evaluate(
     from depthgate.models.inspector import Inspector
     from depthgate.models.recipe import Recipe
 
+    from ..cameras.files import cases_found
+
     options = {name: value for name, value in (("size", size), ("shots", shots)) if value is not None}
     if options and recipe.is_file():
         raise InputError(f"{recipe}: is calibrated already; --size and --shots are for a folder of recipes")
@@ -51,11 +54,14 @@ def evaluate(
     if own_data:
         if report:
             raise InputError("--report is for checks that draw a map; this data tests a method that has only figures")
+        say_found(own_data.found(data, "test"), as_json)
         figures = own_data.evaluate(Inspector.open(recipe, runtime), data)
         print_figures(figures.to_dict(), figures.in_words(), as_json)
         return
 
     folders = categories(data)
+    for folder in folders or [data]:
+        say_found(cases_found(folder), as_json)
     if folders or recipe.is_dir():
         evaluations = _evaluate_each(recipe, folders or [data], options, runtime)
         print_figures(with_mean(evaluations), aligned(category_rows(evaluations)), as_json)
@@ -77,6 +83,8 @@ def _evaluate_each(
 ) -> dict[str, "Evaluation"]:
     from depthgate.calibration.categories import kept_recipe, new_recipe, recipe_path
 
+    from ..cameras.files import samples_found
+
     # Whatever can be refused is refused before the first calibration, which takes minutes.
     paths = {folder: recipe_path(recipes, folder) for folder in folders}
     cases = {folder: _cases(folder) for folder in folders}
@@ -86,6 +94,7 @@ def _evaluate_each(
         recipe = kept[folder]
         if recipe is None:
             typer.echo(f"Calibrating {typer.format_filename(paths[folder])}", err=True)
+            say_found(samples_found(folder), to_stderr=True)
             recipe = new_recipe(paths[folder], folder, options)
         evaluations[folder.absolute().name] = _evaluate(recipe, cases[folder], runtime)
     return evaluations

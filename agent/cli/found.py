@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import typer
 
 
-def say_found(lines: Iterable[str], as_json: bool = False) -> None:
-    """On stderr where stdout is for a program."""
+def say_found(lines: Iterable[str], to_stderr: bool = False) -> None:
+    """They go to stderr where stdout is JSON, for a program to read."""
     for line in lines:
-        typer.echo(typer.format_filename(line), err=as_json)
+        typer.echo(typer.format_filename(line), err=to_stderr)

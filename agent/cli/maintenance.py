@@ -15,6 +15,7 @@ from depthgate.models.errors import InputError
 
 from .bars import progress_bars
 from .calibrate import BOX, box
+from .found import say_found
 from .recipe import AllowEscapes, AsJson, product_name
 from .station import Config
 
@@ -66,6 +67,7 @@ def capture(
     changes = _option_changes(roi=box("--roi", roi) if roi else None, scene=scene)
     options = _capture_options(client, recipe, parts, wait, changes)
     out = out or new_capture(client.config.state_dir, name)
+    _say_what_folders_hold(client, None, None, uses_camera=True)
     priority.lower()
     with client.camera(recipe) as (camera, settings):
         count = capture_parts(camera, settings, out, options)
@@ -112,6 +114,7 @@ def recalibrate(
         raise InputError(f"{kept}: no such folder")
     client, name, old = _open_product(config, product)
     _check_job_suits_recipe(job, name, old)
+    _say_what_folders_hold(client, data, kept, uses_camera=not (data or from_record))
     product_at_start = client.active_product
 
     recalibration = Recalibration(client.config, name, old, job)
@@ -185,6 +188,18 @@ def _open_product(config: Path, product: str | None) -> "tuple[StationClient, st
     client = StationClient.of(config)
     name = product_name(product) if product else client.active_product
     return client, name, client.recipe_of(name)
+
+
+def _say_what_folders_hold(client: "StationClient", data: Path | None, kept: Path | None, uses_camera: bool) -> None:
+    from ..cameras.files import cases_found, frames_found, samples_found
+
+    source = client.config.camera.source
+    if uses_camera and isinstance(source, Path):
+        say_found(frames_found(source))
+    if data:
+        say_found(samples_found(data))
+    if kept:
+        say_found(cases_found(kept))
 
 
 def _option_changes(**given: Any) -> dict[str, Any]:

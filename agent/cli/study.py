@@ -12,6 +12,7 @@ from depthgate.models.errors import InputError
 from .bars import progress_bars
 from .calibrate import BOX, box, comma_separated
 from .evaluate import aligned, print_figures
+from .found import say_found
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -59,7 +60,7 @@ def study(
     check_studies(options, studies)
     by_category = {folder.name: folder for folder in categories(data)}
     folders = by_category or {"": data}
-    sets = {name: _read(folder) for name, folder in folders.items()}
+    sets = {name: _read(folder, as_json) for name, folder in folders.items()}
     if pictures:
         pictures.mkdir(parents=True, exist_ok=True)
 
@@ -76,14 +77,17 @@ def study(
     print_figures(figures, lines[:-1], as_json)
 
 
-def _read(tree: Path) -> tuple["Samples", "Sequence[Case]"]:
+def _read(tree: Path, as_json: bool) -> tuple["Samples", "Sequence[Case]"]:
     from depthgate.calibration.datasets import read_cases, read_samples
     from depthgate.calibration.datasets.listing import subfolder
-    from depthgate.calibration.datasets.trees import TEST_SPLITS
+    from depthgate.calibration.datasets.names import TEST_NAMES
+
+    from ..cameras.files import cases_found, samples_found
 
     samples = read_samples(tree)
-    if not subfolder(tree, *TEST_SPLITS):
+    if not subfolder(tree, *TEST_NAMES):
         raise InputError(f"{tree}: a study needs test/good/ and test/<kind>/ to measure on")
+    say_found([*samples_found(tree), *cases_found(tree)], as_json)
     return samples, read_cases(tree)
 
 

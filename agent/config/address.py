@@ -6,7 +6,12 @@ from urllib.parse import urlsplit
 
 SCHEMES = ("rtsp", "rtsps", "http", "https")
 DEVICE = re.compile(r"/dev/(video[0-9]+|v4l/.+)")
-ADDRESS_FORM = "rtsp://user:password@host:port/path, or the same with rtsps, http or https"
+# A scheme, however mistyped, or a login or a query without one. As a missing path, any of these would be quoted.
+MEANT_AS_ADDRESS = re.compile(r"://|:.*@|^\s*(rtsps?|https?)[:;]|\?.*=", re.IGNORECASE)
+NOT_AN_ADDRESS = (
+    "the address must be like rtsp://user:password@host:port/path, with rtsp, rtsps, http or https; "
+    "in a password, write / as %2F, ? as %3F, # as %23, [ as %5B, ] as %5D and @ as %40"
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ def camera_address(source: str) -> CameraAddress | None:
         source = f"/dev/video{int(source)}"
     if DEVICE.fullmatch(source):
         return CameraAddress(source, source)
-    if re.search(r"://|:.*@|^\s*(rtsps?|https?)[:;]|\?.*=", source, re.IGNORECASE):
+    if MEANT_AS_ADDRESS.search(source):
         return _stream_address(source.strip())
     return None
 
@@ -44,14 +49,10 @@ def _stream_address(text: str) -> CameraAddress:
         parts = urlsplit(text)
         port = parts.port
     except ValueError:
-        parts = port = None
-    if parts is None or "@" in parts.path + parts.query + parts.fragment:
-        if text.lower().startswith(tuple(f"{scheme}://" for scheme in SCHEMES)):
-            advice = "in a password, write / as %2F, ? as %3F, # as %23, [ as %5B, ] as %5D and @ as %40"
-            raise ValueError(f"the address must be {ADDRESS_FORM}; {advice}")
-        raise ValueError(f"the address must be {ADDRESS_FORM}")
-    if parts.scheme not in SCHEMES or not parts.hostname:
-        raise ValueError(f"the address must be {ADDRESS_FORM}")
+        raise ValueError(NOT_AN_ADDRESS) from None
+    # After a / in a password, the rest of it would be taken for the path, and its beginning for the host.
+    if parts.scheme not in SCHEMES or not parts.hostname or "@" in parts.path + parts.query + parts.fragment:
+        raise ValueError(NOT_AN_ADDRESS)
     host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
     shown = f"{parts.scheme}://{host}" if port is None else f"{parts.scheme}://{host}:{port}"
     return CameraAddress(shown, parts.scheme + text[len(parts.scheme) :])  # FFmpeg knows schemes in lower case only

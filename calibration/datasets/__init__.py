@@ -1,7 +1,7 @@
 """Frames on disk, as people and the public data sets keep them.
 
-`folder` and `pairing` find each frame's files by the words in `names`, and `frames` reads them. `trees` tells good
-parts from bad. Either way the result is an `inventory`, which gives the frames and says what was found.
+`folder` and `pairing` find each frame's files by the words in `names`, and `frames` reads them. `trees` and `walk` tell
+good parts from bad. Either way the result is an `inventory`, which gives the frames and says what was found.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,8 @@ from ..samples import GOOD, Case, Samples
 from .frames import write_frame
 from .inventory import frames_inventory
 from .listing import Unlisted
-from .trees import BAD_PARTS, EMPTY_BELT, GOOD_PARTS, cases_inventory, categories, samples_inventory
+from .trees import cases_inventory, categories, samples_inventory
+from .walk import BAD_PARTS, EMPTY_BELT, GOOD_PARTS
 
 __all__ = ["GOOD", "Case", "categories", "read_cases", "read_frames", "read_samples", "write_frame"]
 

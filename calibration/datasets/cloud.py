@@ -107,7 +107,7 @@ def _read_ply(path: Path) -> tuple[Array, Array | None]:
 
 
 def _read_pcd(path: Path) -> tuple[Array, Array | None]:
-    from pypcd4 import PointCloud
+    from pypcd4.pypcd4 import PointCloud
 
     cloud = PointCloud.from_path(path)
     fields, header = cloud.pc_data, cloud.metadata

@@ -112,7 +112,8 @@ class Folder:
                 candidates[channel].append(path)
         if self._are_ordinary_folders(candidates, loose):
             candidates = {channel: paths for channel, paths in candidates.items() if channel is Channel.MASK}
-        chosen = {channel: self._best(paths) for channel, paths in candidates.items() if channel is not Channel.OTHER}
+        chosen = {channel: self._best(paths) for channel, paths in candidates.items()}
+        chosen.pop(Channel.OTHER, None)
         if Channel.DEPTH in chosen:
             chosen.pop(Channel.CLOUD, None)
         named = [path for paths in candidates.values() for path in paths]
@@ -147,7 +148,7 @@ class Folder:
             return is_aligned(path.name) != wants_aligned, path.name.lower() not in OUR_CHANNELS, not says_colour
 
         best, second, *_ = sorted(paths, key=rank)
-        if rank(best) == rank(second) and channel_of_folder(best.name) is not Channel.MASK:
+        if rank(best) == rank(second) and channel_of_folder(best.name) in (Channel.COLOUR, Channel.DEPTH):
             self._rivals = [best, second]
         return best
 
@@ -205,8 +206,9 @@ def holder_of(path: Path) -> Folder:
         is_one_of_several = absolute.name.lower() == "rgb" or channel is not Channel.COLOUR or len(parent.channels) > 1
         if parent.frames and parent.channels.get(channel) == absolute and is_one_of_several:
             return parent
-        if channel is not Channel.COLOUR and _holds_files(absolute):  # the one that its parent did not choose
-            return Folder(absolute, channels={channel: absolute})
+        alone = Folder(absolute, channels={channel: absolute})  # its parent chose another for this channel
+        if channel is not Channel.COLOUR and alone.frames:
+            return alone
     return Folder(path)
 
 

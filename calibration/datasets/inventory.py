@@ -99,7 +99,7 @@ class Inventory:
         by_title: dict[str, list[str]] = defaultdict(list)
         for group in self.groups:
             by_title[group.title].append(f"{group.count} in {self._shown(group.folder)}")
-        lines += [f"{title}: {_listed(folders)}." for title, folders in by_title.items() if title]
+        lines += [f"{title}: {listed(folders)}." for title, folders in by_title.items() if title]
         return [*lines, *unread_in_words(self.root, self.unread), *self.notes, *first.notes()]
 
     def _shown(self, folder: Path) -> str:
@@ -190,7 +190,7 @@ def unread_in_words(root: Path, unread: Iterable[Unread]) -> list[str]:
     by_reason: dict[str, list[str]] = defaultdict(list)
     for path, why in sorted(set(unread), key=lambda item: (item.path.parent, name_order(item.path))):
         by_reason[why].append(shown(root, path))
-    return [f"Not read ({why}): {_listed(names)}." for why, names in by_reason.items()]
+    return [f"Not read ({why}): {listed(names)}." for why, names in by_reason.items()]
 
 
 def shown(root: Path, path: Path) -> str:
@@ -199,7 +199,7 @@ def shown(root: Path, path: Path) -> str:
     return f"{relative}/" if path.is_dir() else str(relative)
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     if len(names) > MAX_NAMED:
         return f"{', '.join(names[:MAX_NAMED])} and {len(names) - MAX_NAMED} more"
     return ", ".join(names)

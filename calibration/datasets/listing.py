@@ -1,5 +1,6 @@
 """What a folder holds, without the litter, and sequences that read their files only when asked."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -90,3 +91,8 @@ def subfolder(folder: Path | None, *names: str) -> Path | None:
 def name_order(path: Path) -> tuple[list[str | int], str]:
     pieces = re.split(r"([0-9]+)", path.stem)  # text, number, text, ...
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], path.name
+
+
+def readable_subfolders(folder: Path) -> list[Path]:
+    """For a folder above the one that the user named."""
+    return subfolders(folder) if os.access(folder, os.R_OK) else []

@@ -10,12 +10,17 @@ LARGEST_FILE_MB = 10  # about 200,000 rows
 SAMPLE_LINES = 50  # that the delimiter is told from
 
 
-def read_cells(path: Path) -> list[list[str]]:
-    """A list for each line of the file. A comment, or Excel's `sep=` line, gives an empty one."""
+def read_table_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
         content = file.read(LARGEST_FILE_MB * 1_000_000 + 1)
     if len(content) > LARGEST_FILE_MB * 1_000_000:
         raise InputError(f"{path}: is larger than the largest table, {LARGEST_FILE_MB} MB")
+    return content
+
+
+def read_cells(path: Path) -> list[list[str]]:
+    """A list for each line of the file. A comment, or Excel's `sep=` line, gives an empty one."""
+    content = read_table_bytes(path)
     try:
         text = content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
     except UnicodeDecodeError:  # Excel's plain CSV

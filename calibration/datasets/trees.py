@@ -1,36 +1,23 @@
-"""Whole data sets: which folders hold good parts, bad parts and the empty belt, and which split each is in."""
+"""Whole data sets: which of their folders calibration learns from, and which a recipe is tested on."""
 
-import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache, partial
 from pathlib import Path
 
 from depthgate.models.errors import InputError
 
-from ..samples import GOOD
 from .folder import Folder, holder_of
-from .images import SUFFIXES, read_mask
-from .inventory import DEFECT, Entry, Group, Inventory, entries_of, shown
-from .listing import Unread, entries, subfolder, subfolders
+from .inventory import Group, Inventory, listed, shown
+from .listing import Unread, readable_subfolders, subfolder, subfolders
 from .names import (
     SPLIT_NAMES,
     TEST_NAMES,
     TRAIN_NAMES,
     VALIDATION_NAMES,
-    Channel,
     Role,
     channel_of_folder,
     plain_role,
-    role_of_file,
     roles_of,
 )
-
-GOOD_PARTS, BAD_PARTS, EMPTY_BELT = "Good", "Bad", "Empty belt"
-TITLES = {Role.GOOD: GOOD_PARTS, Role.BAD: BAD_PARTS, Role.EMPTY: EMPTY_BELT}
-MAX_NAMED = 8  # folders in a refusal
-UNCLEAR = "nothing says whether good or bad"
-HOW_TO_SORT = "put good parts in good/, and bad ones in bad/, or in bad/<kind>/"
+from .walk import BAD_PARTS, EMPTY_BELT, GOOD_PARTS, HOW_TO_SORT, TITLES, UNCLEAR, Walk, child_named, parts_in_words
 
 
 def samples_inventory(root: Path) -> Inventory:
@@ -38,10 +25,12 @@ def samples_inventory(root: Path) -> Inventory:
     top = _unwrapped(root)
     role = _role_of_named_folder(top)
     if role in (Role.BAD, Role.EMPTY):
-        raise InputError(f"{root}: by its name it holds {_parts(role)}; calibration needs a folder of good parts")
-    walk = _Walk(Inventory(root), every_mask=False)
-    if train := _child(top, TRAIN_NAMES):
-        validation = _child(top, VALIDATION_NAMES)
+        raise InputError(
+            f"{root}: by its name it holds {parts_in_words(role)}; calibration needs a folder of good parts"
+        )
+    walk = Walk(Inventory(root), every_mask=False)
+    if train := child_named(top, TRAIN_NAMES):
+        validation = child_named(top, VALIDATION_NAMES)
         empty = [child for child in top.children if plain_role(child.name) is Role.EMPTY]
         walk.leave_out_all_but(top, [train, validation, *empty])
         walk.unlabelled(train, may_be_good=True)
@@ -65,9 +54,9 @@ def samples_inventory(root: Path) -> Inventory:
 def cases_inventory(root: Path) -> Inventory:
     """What a recipe is tested on. A folder that may hold good parts as well as bad ones is refused."""
     top = _unwrapped(root)
-    walk = _Walk(Inventory(root), every_mask=True, takes_tests=True)
-    has_tests = top.name.lower() in TEST_NAMES or _child(top, TEST_NAMES)
-    if _child(top, TRAIN_NAMES) and not has_tests:
+    walk = Walk(Inventory(root), every_mask=True, takes_tests=True)
+    has_tests = top.name.lower() in TEST_NAMES or child_named(top, TEST_NAMES)
+    if child_named(top, TRAIN_NAMES) and not has_tests:
         raise InputError(f"{root}: holds no frames to test on; expected test/good/ and test/<kind>/")
     role = _role_of_named_folder(top)
     if role is None and roles_of([top.name]) == [Role.BAD] and _has_good_sibling(top):  # as scratch/ has
@@ -99,126 +88,6 @@ def categories(root: Path) -> list[Path]:
     return [folder for folder in folders if subfolder(folder, *TRAIN_NAMES, *TEST_NAMES)]
 
 
-@dataclass
-class _Walk:
-    """Goes down through folders, and enters each in the inventory as a group, or as not read."""
-
-    inventory: Inventory
-    every_mask: bool  # whether a bad folder with masks needs one for every frame
-    takes_tests: bool = False  # test/ alone wherever there is one; otherwise everything but test/
-    takes_bad_parts: bool = True
-    unclear: list[Path] = field(default_factory=list)
-
-    def without_bad_parts(self) -> "_Walk":
-        return replace(self, takes_bad_parts=False)
-
-    def leave_out_all_but(self, folder: Folder, taken: Sequence[Folder | None]) -> None:
-        for child in folder.children:
-            if child not in taken:
-                why = "kept for evaluate" if child.name.lower() in TEST_NAMES else "not in this split"
-                self._leave_out(child.path, why)
-        self.inventory.unread += folder.unread
-        self._leave_out_frames(folder, "not in this split")
-
-    def unlabelled(self, folder: Folder, may_be_good: bool) -> None:
-        """A folder whose name says nothing. `may_be_good` if nothing around it suggests that it holds bad parts."""
-        if self.takes_tests and (test := _child(folder, TEST_NAMES)):
-            self.leave_out_all_but(folder, [test])
-            return self.unlabelled(test, may_be_good=False)
-        children = self._children(folder)
-        roles = roles_of([child.name for child in children])
-        has_good = Role.GOOD in roles
-        if has_good:
-            self._leave_out_frames(folder, UNCLEAR)
-        elif folder.frames:
-            self._unlabelled_frames(folder, may_be_good)
-        # Beside good/ alone, other names are kinds of defect. Beside good/ and bad/ they may be anything.
-        is_split = folder.name.lower() in SPLIT_NAMES
-        has_bad = any(plain_role(child.name) is Role.BAD for child in children)
-        for child, role in zip(children, roles, strict=True):
-            if role in TITLES:
-                self.labelled(child, role, child.name)
-            elif role is Role.OTHER and has_good and (is_split or not has_bad):
-                self.labelled(child, Role.BAD, child.name)
-            elif role is Role.LOT:
-                self.unlabelled(child, may_be_good and set(roles).isdisjoint({Role.GOOD, Role.BAD}))
-            elif folder.frames and not has_good:
-                self._leave_out(child.path, "a folder beside the frames")
-            elif role is Role.OTHER and len(roles) - roles.count(Role.EMPTY) == 1:
-                self.unlabelled(child, may_be_good)
-            elif child.masks:
-                self.unlabelled(child, may_be_good=False)
-            else:
-                self.unclear.append(child.path)
-        self.inventory.unread += folder.unread
-
-    def labelled(self, folder: Folder, role: Role, kind: str = GOOD) -> None:
-        """A folder of good parts, of bad ones of one kind, or of the empty belt; and those below it that agree."""
-        if role is Role.BAD and not self.takes_bad_parts:
-            return self._leave_out(folder.path, "bad parts")
-        if self.takes_tests and (test := _child(folder, TEST_NAMES)):
-            self.leave_out_all_but(folder, [test])
-            return self.labelled(test, role, kind)
-        if folder.frames:
-            read = partial(self._bad_entries, folder, kind) if role is Role.BAD else partial(entries_of, folder)
-            self.inventory.groups.append(Group(TITLES[role], folder.path, len(folder.frames), cache(read)))
-        children = self._children(folder)
-        for child, child_role in zip(children, roles_of([child.name for child in children]), strict=True):
-            is_kind = child_role in (Role.BAD, Role.EMPTY, Role.OTHER)
-            if child_role is Role.LOT:
-                self.labelled(child, role, kind)
-            elif role is Role.BAD and is_kind and (child_role is Role.BAD or not folder.frames):
-                self.labelled(child, role, child.name)
-            elif child_role is Role.EMPTY and role is not Role.BAD:
-                self.labelled(child, Role.EMPTY)
-            elif child_role is role or (child_role is Role.OTHER and not folder.frames):
-                self.labelled(child, role, kind)
-            else:
-                self._leave_out(child.path, f"perhaps not {_parts(role)}, like the folder above")
-        self.inventory.unread += folder.unread
-
-    def _children(self, folder: Folder) -> list[Folder]:
-        if test := _child(folder, TEST_NAMES):
-            self._leave_out(test.path, "kept for evaluate")
-        return [child for child in folder.children if child is not test]
-
-    def _unlabelled_frames(self, folder: Folder, may_be_good: bool) -> None:
-        """Their masks or their names may tell good from bad."""
-        found = entries_of(folder)
-        if folder.eyecandies:
-            if self.takes_tests:  # its other splits hold only good parts
-                kinds = [sample.kind() for sample in folder.eyecandies]
-                found = [replace(entry, kind=kind) for entry, kind in zip(found, kinds, strict=True)]
-        elif any(entry.mask for entry in found):
-            found = _told_by_masks(found)
-        elif told := _told_by_names(folder, found):
-            found = told
-        elif not may_be_good:
-            return self.unclear.append(folder.path)
-        good = [entry for entry in found if entry.kind == GOOD]
-        bad = [entry for entry in found if entry.kind != GOOD]
-        if good:
-            self.inventory.groups.append(Group.of(GOOD_PARTS, folder.path, good))
-        if bad and self.takes_bad_parts:
-            self.inventory.groups.append(Group.of(BAD_PARTS, folder.path, bad))
-        else:
-            self.inventory.unread += [Unread(entry.file, "bad parts") for entry in bad]
-
-    def _bad_entries(self, folder: Folder, kind: str) -> list[Entry]:
-        masks = folder.masks or _masks_elsewhere(folder.path)
-        found = [replace(entry, kind=kind) for entry in entries_of(folder, masks)]
-        for entry in found:
-            if self.every_mask and masks and entry.mask is None:
-                raise InputError(f"{entry.file}: has no mask in {masks[0].parent}")
-        return found
-
-    def _leave_out(self, path: Path, why: str) -> None:
-        self.inventory.unread.append(Unread(path, why))
-
-    def _leave_out_frames(self, folder: Folder, why: str) -> None:
-        self.inventory.unread += [Unread(files.origin, why) for files in folder.frames]
-
-
 def _unwrapped(root: Path) -> Folder:
     """The folder at the root, or the one inside it if it holds nothing else, as an unpacked archive does."""
     if not root.is_dir():
@@ -226,25 +95,15 @@ def _unwrapped(root: Path) -> Folder:
     folder = holder_of(root)
     while not folder.frames and len(folder.children) == 1 and plain_role(folder.name) is None:
         [child] = folder.children
-        if not (_child(child, TRAIN_NAMES) or _child(child, TEST_NAMES)) or plain_role(child.name):
+        if not (child_named(child, TRAIN_NAMES) or child_named(child, TEST_NAMES)) or plain_role(child.name):
             break
         child.unread += folder.unread
         folder = child
     return folder
 
 
-def _child(folder: Folder, names: Sequence[str]) -> Folder | None:
-    by_name = {child.name.lower(): child for child in folder.children}
-    return next((by_name[name] for name in names if name in by_name), None)
-
-
-def _readable_subfolders(folder: Path) -> list[Path]:
-    """For a folder above the one that the user named."""
-    return subfolders(folder) if os.access(folder, os.R_OK) else []
-
-
 def _has_good_sibling(folder: Folder) -> bool:
-    siblings = _readable_subfolders(folder.path.resolve().parent)
+    siblings = readable_subfolders(folder.path.resolve().parent)
     return any(plain_role(sibling.name) is Role.GOOD for sibling in siblings)
 
 
@@ -267,56 +126,9 @@ def _role_of_named_folder(folder: Folder) -> Role | None:
     return Role.UNSURE
 
 
-def _parts(role: Role) -> str:
-    return {Role.GOOD: "good parts", Role.BAD: "bad parts", Role.EMPTY: "the empty belt"}[role]
-
-
-def _told_by_masks(found: list[Entry]) -> list[Entry]:
-    """A frame is bad if its mask marks anything. DAGM leaves out the masks of good ones from their folder."""
-    masks_lie_beside = any(entry.mask and entry.mask.parent == entry.file.parent for entry in found)
-    for entry in found:
-        if masks_lie_beside and entry.mask is None:
-            raise InputError(f"{entry.file}: has no mask beside it, as the other pictures have")
-    return [replace(entry, kind=DEFECT) if entry.mask and read_mask(entry.mask).any() else entry for entry in found]
-
-
-def _told_by_names(folder: Folder, found: list[Entry]) -> list[Entry] | None:
-    """For names such as ok_1.png and ng_2.png. Raises if something suggests bad parts, and does not tell them all."""
-    roles = [role_of_file(entry.name) for entry in found]
-    if set(roles) == {Role.GOOD, Role.BAD}:
-        return [
-            replace(entry, kind=DEFECT if role is Role.BAD else GOOD) for entry, role in zip(found, roles, strict=True)
-        ]
-    if Role.BAD in roles and (Role.GOOD in roles or 2 * roles.count(Role.BAD) > len(roles)):
-        example = found[roles.index(Role.BAD)].file.name
-        raise InputError(f"{folder.path}: names such as {example} say that some parts are bad; {HOW_TO_SORT}")
-    for path, _ in folder.unread:
-        if Channel.MASK in (channel_of_folder(path.stem), channel_of_folder(path.parent.name)):
-            raise InputError(f"{path}: may say that some parts are bad, and is not read; {HOW_TO_SORT}")
-    return None
-
-
-def _masks_elsewhere(folder: Path) -> list[Path]:
-    """Those in ground_truth/<kind>/ or masks/<kind>/, beside the folder or beside its split."""
-    for place in _mask_folders(folder):
-        if place.is_dir():
-            return [path for path in entries(place) if path.suffix.lower() in SUFFIXES]
-    return []
-
-
-def _mask_folders(folder: Path) -> Iterator[Path]:
-    for path in (folder.resolve(), folder.absolute()):
-        is_in_split = path.parent.name.lower() in SPLIT_NAMES
-        for above in path.parents[: 2 if is_in_split else 1]:
-            for sibling in _readable_subfolders(above):
-                if channel_of_folder(sibling.name) is Channel.MASK:
-                    yield sibling / path.name
-                    yield sibling / path.parent.name / path.name
-
-
-def _no_good_parts(root: Path, walk: _Walk) -> InputError:
-    if listed := ", ".join(category.name for category in categories(root)):
-        return InputError(f"{root}: holds no frames of good parts; name one of its categories: {listed}")
+def _no_good_parts(root: Path, walk: Walk) -> InputError:
+    if names := ", ".join(category.name for category in categories(root)):
+        return InputError(f"{root}: holds no frames of good parts; name one of its categories: {names}")
     if walk.unclear:
         return _unclear(root, walk.unclear)
     unread = "".join(f"; {shown(root, path)} is not read ({why})" for path, why in walk.inventory.unread[:1])
@@ -324,6 +136,5 @@ def _no_good_parts(root: Path, walk: _Walk) -> InputError:
 
 
 def _unclear(root: Path, folders: list[Path]) -> InputError:
-    names = ", ".join(shown(root, path) for path in folders[:MAX_NAMED])
-    more = f" and {len(folders) - MAX_NAMED} more" if len(folders) > MAX_NAMED else ""
-    return InputError(f"{root}: cannot tell whether the parts in {names}{more} are good or bad; {HOW_TO_SORT}")
+    names = listed([shown(root, path) for path in folders])
+    return InputError(f"{root}: cannot tell whether the parts in {names} are good or bad; {HOW_TO_SORT}")

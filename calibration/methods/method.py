@@ -30,6 +30,7 @@ class OwnData:
     calibrate: Callable[[Path, Options, Progress, "Recipe | None"], "Calibration"]  # the recipe is that of --add-to
     is_test_data: Callable[["Contents", Path], bool]  # whether `evaluate` is to test this method on the folder
     evaluate: Callable[["Inspector", Path], Figures]
+    found: Callable[[Path, str], list[str]]  # what the folder's `train` or `test` holds, in words
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,12 @@ from depthgate.models.arrays import Array
 from ..metrics import Curve
 
 BINS = 48
-WIDEST = 1 / 64, 64  # scores over the threshold; anything beyond joins the outermost bin
+MIN_RATIO, MAX_RATIO = 1 / 64, 64  # of a score to the threshold; anything beyond joins the outermost bin
+ALWAYS_SHOWN_OCTAVES = -0.6, 0.5  # so that the threshold has room on both sides
+MAX_SPAN_FOR_FINE_TICKS = 20  # as the ratio of the axis's ends
 SCORED_WIDTH = 0.9  # the rest is the bar for frames that have no score
-CURVE_CELLS = 1000
+UNSCORED_LEFT = 0.95
+CURVE_CELLS = 1000  # along each axis; finer than a screen shows a chart
 
 
 @dataclass(frozen=True)
@@ -28,27 +31,28 @@ class Histogram:
     sides: list[list[Bar]]
     threshold: float
     ticks: list[tuple[float, str]]
-    unscored: float | None  # where that bar is
+    unscored: float | None  # the middle of the bar for frames without a score, if there are any
 
 
 def histogram(*sides: Sequence[float]) -> Histogram:
     """Of scores over the threshold, on a log axis. The threshold is a bin's edge, so no bar straddles it."""
-    ranks = [np.asarray(side, float) for side in sides]
-    octaves = [np.log2(np.clip(side[np.isfinite(side)], *WIDEST)) for side in ranks]
-    every = np.concatenate([*octaves, [-0.6, 0.5]])
-    step = np.ptp(every) / BINS
-    edges = step * np.arange(np.floor(every.min() / step) - 1, np.ceil(every.max() / step) + 2)
-    unscored = [len(side) - len(scored) for side, scored in zip(ranks, octaves, strict=True)]
-    width = SCORED_WIDTH if any(unscored) else 1.0
+    octaves = [_octaves(side) for side in sides]
+    unscored = [len(side) - len(scored) for side, scored in zip(sides, octaves, strict=True)]
+    edges = _bin_edges(np.concatenate([*octaves, ALWAYS_SHOWN_OCTAVES]))
+    axis_width = SCORED_WIDTH if any(unscored) else 1.0
 
     def place(octave: float) -> float:
-        return float(width * (octave - edges[0]) / np.ptp(edges))
+        return float(axis_width * (octave - edges[0]) / np.ptp(edges))
 
-    lefts, bar = [*map(place, edges[:-1]), 0.95], width / (len(edges) - 1)
-    counts = [np.append(np.histogram(side, edges)[0], more) for side, more in zip(octaves, unscored, strict=True)]
+    lefts = [*map(place, edges[:-1]), UNSCORED_LEFT]
+    bar_width = axis_width / (len(edges) - 1)
+    bars = []
+    for scored, unscored_count in zip(octaves, unscored, strict=True):
+        counts, _ = np.histogram(scored, edges)
+        bars.append(_bars(lefts, bar_width, [*counts.tolist(), unscored_count]))
     ticks = [(place(np.log2(tick)), f"{tick:g}") for tick in _ticks(2 ** edges[0], 2 ** edges[-1])]
-    bars = [_bars(lefts, bar, side) for side in counts]
-    return Histogram(bars, place(0), ticks, lefts[-1] + bar / 2 if any(unscored) else None)
+    unscored_middle = UNSCORED_LEFT + bar_width / 2 if any(unscored) else None
+    return Histogram(bars, place(0), ticks, unscored_middle)
 
 
 def polyline(curve: Curve, limit: float = 1.0) -> list[tuple[float, float]]:
@@ -61,11 +65,25 @@ def polyline(curve: Curve, limit: float = 1.0) -> list[tuple[float, float]]:
     return [(x, y) for x, y in points[moved].tolist()]
 
 
-def _bars(lefts: list[float], width: float, counts: Array) -> list[Bar]:
-    tallest = int(counts.max())
-    return [Bar(left, width, n / tallest, n) for left, n in zip(lefts, counts.tolist(), strict=True) if n]
+def _octaves(ratios: Sequence[float]) -> Array:
+    """The base-2 logarithms of the finite ones."""
+    values = np.asarray(ratios, float)
+    return np.asarray(np.log2(np.clip(values[np.isfinite(values)], MIN_RATIO, MAX_RATIO)))
 
 
-def _ticks(least: float, most: float) -> list[float]:
-    steps = (1, 1.5, 2, 3, 5, 7) if most / least < 20 else (1, 2, 5)
-    return [step * decade for decade in (0.01, 0.1, 1, 10) for step in steps if least <= step * decade <= most]
+def _bin_edges(octaves: Array) -> Array:
+    """Whole multiples of one step, so that 0 is among them, with a spare bin at each end."""
+    step = np.ptp(octaves) / BINS
+    first, last = np.floor(octaves.min() / step) - 1, np.ceil(octaves.max() / step) + 1
+    return np.asarray(step * np.arange(first, last + 1))
+
+
+def _bars(lefts: list[float], width: float, counts: list[int]) -> list[Bar]:
+    tallest = max(counts)
+    return [Bar(left, width, count / tallest, count) for left, count in zip(lefts, counts, strict=True) if count]
+
+
+def _ticks(lowest: float, highest: float) -> list[float]:
+    steps = (1, 1.5, 2, 3, 5, 7) if highest / lowest < MAX_SPAN_FOR_FINE_TICKS else (1, 2, 5)
+    ticks = [step * decade for decade in (0.01, 0.1, 1, 10) for step in steps]
+    return [tick for tick in ticks if lowest <= tick <= highest]

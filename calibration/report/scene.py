@@ -13,10 +13,13 @@ from .pictures import height_picture, inline
 
 WHOLE_PX = 900
 BELT_TINT, IGNORED_TINT = (40, 200, 110), (230, 50, 50)
+TINT_OPACITY = 0.45
+SPAN_OF_PART_HEIGHT = -0.1, 1.2  # the heights that get colours, as shares of a part's
 
 
 def scene_pictures(view: View, frame: Frame) -> dict[str, str]:
     """The whole frame as colour and as height, and which of it counts as belt."""
+    frame = view.conformed(frame)
     pictures = {}
     if view.uses_colour and frame.colour is not None:
         pictures["Colour"] = frame.colour
@@ -30,6 +33,7 @@ def scene_pictures(view: View, frame: Frame) -> dict[str, str]:
 def crop_corners(view: View, frame: Frame) -> list[list[list[float]]]:
     """For each whole part, its crop's four corners in the frame."""
     width, height = view.cutter.size
+    # A transform counts from the centres of pixels, and the page from their corners.
     corners = np.array([[0, 0, 1], [width, 0, 1], [width, height, 1], [0, height, 1]]) - (0.5, 0.5, 0)
     crops = (view.crop(frame, part) for part in view.detect(frame).parts if part.whole)
     return [(corners @ crop.to_frame[:2].T + 0.5).round(1).tolist() for crop in crops]
@@ -62,7 +66,8 @@ def view_facts(view: View) -> dict[str, str]:
         facts["Belt plane"] = f"{view.plane.distance_mm:.0f} mm from the camera, tilted {tilt:.1f}°"
         facts["Depth noise"] = f"{cutter.noise_mm:.2f} mm"
     if view.limits:
-        facts["Area limits"] = "{:,.0f} to {:,.0f} ".format(*view.limits.area) + unit.replace("mm", "mm²")
+        area_unit = "mm²" if view.uses_depth else "pixels"
+        facts["Area limits"] = "{:,.0f} to {:,.0f} ".format(*view.limits.area) + area_unit
     if view.limits and view.limits.height_mm[1]:
         facts["Height limits"] = "{:.1f} to {:.1f} mm".format(*view.limits.height_mm)
         facts["Volume limits"] = "{:,.0f} to {:,.0f} mm³".format(*view.limits.volume_mm3)
@@ -71,7 +76,10 @@ def view_facts(view: View) -> dict[str, str]:
 
 def _span_mm(view: View) -> tuple[float, float] | None:
     """From just under the belt to just over a part, so that tall fixtures do not flatten the colours."""
-    return (-0.1 * view.cutter.top_mm, 1.2 * view.cutter.top_mm) if view.belt and view.belt.by == "height" else None
+    if view.belt is None or view.belt.by != "height":
+        return None
+    low, high = SPAN_OF_PART_HEIGHT
+    return low * view.cutter.top_mm, high * view.cutter.top_mm
 
 
 def _belt_picture(view: View, frame: Frame, picture: Array, clear: Array) -> Array:
@@ -84,4 +92,4 @@ def _belt_picture(view: View, frame: Frame, picture: Array, clear: Array) -> Arr
         if part.hull is not None:
             inside = cv2.fillConvexPoly(np.zeros(grey.shape[:2], np.uint8), part.hull.astype(np.int32), 1)
             cv2.copyTo(grey, inside, tinted)
-    return cv2.addWeighted(grey, 0.55, tinted, 0.45, 0)
+    return cv2.addWeighted(grey, 1 - TINT_OPACITY, tinted, TINT_OPACITY, 0)

@@ -22,31 +22,38 @@ Rows = list[list[str]]  # the headings first, and the total last
 def kind_rows(evaluation: Evaluation) -> Rows:
     figures = evaluation.to_dict()
     named = [*figures["by_kind"].items(), ("all", figures)]
-    rows = [[name, f"{one['escaped']} of {one['defective_frames']}", *_areas(one)] for name, one in named]
-    return [["Defect", "Escaped", *AREAS.values()], *rows]
+    rows = [["Defect", "Escaped", *AREAS.values()]]
+    for name, of_kind in named:
+        rows.append([name, f"{of_kind['escaped']} of {of_kind['defective_frames']}", *_areas(of_kind)])
+    return rows
 
 
 def category_rows(evaluations: Mapping[str, Evaluation]) -> Rows:
     figures = with_mean(evaluations)
     named = [*figures["categories"].items(), ("mean", figures)]
-    rows = [[name, percent(one["false_reject_rate"]), percent(one["escape_rate"]), *_areas(one)] for name, one in named]
-    return [["Category", "False rejects", "Escapes", *AREAS.values()], *rows]
+    rows = [["Category", "False rejects", "Escapes", *AREAS.values()]]
+    for name, of_category in named:
+        rates = percent(of_category["false_reject_rate"]), percent(of_category["escape_rate"])
+        rows.append([name, *rates, *_areas(of_category)])
+    return rows
 
 
 def with_mean(evaluations: Mapping[str, Evaluation]) -> dict[str, Any]:
     """What `evaluate --json` prints for many categories: each counts the same, as in the papers."""
-    each = {name: evaluation.to_dict() for name, evaluation in evaluations.items()}
-    kinds = sorted({kind for one in each.values() for kind in one["by_kind"]})
-    of_kind = {kind: [one["by_kind"][kind] for one in each.values() if kind in one["by_kind"]] for kind in kinds}
+    by_category = {name: evaluation.to_dict() for name, evaluation in evaluations.items()}
+    by_kind: dict[str, list[dict[str, Any]]] = {}
+    for category in by_category.values():
+        for kind, figures in category["by_kind"].items():
+            by_kind.setdefault(kind, []).append(figures)
     return {
-        **means(list(each.values()), "false_reject_rate", "escape_rate", *AREAS),
-        "by_kind": {kind: means(figures, "escape_rate", *AREAS) for kind, figures in of_kind.items()},
-        "categories": each,
+        **means(list(by_category.values()), "false_reject_rate", "escape_rate", *AREAS),
+        "by_kind": {kind: means(by_kind[kind], "escape_rate", *AREAS) for kind in sorted(by_kind)},
+        "categories": by_category,
     }
 
 
 def plain_words(evaluation: Evaluation) -> list[str]:
-    """The two numbers that a plant buys, and what the table leaves out."""
+    """The false rejects and the escapes, and what the table leaves out."""
     good, overall = len(evaluation.good), evaluation.overall
     scrapped = f"{evaluation.false_rejects} of {good} ({percent(evaluation.false_reject_rate)})"
     if reasons := evaluation.to_dict()["false_reject_reasons"]:
@@ -74,6 +81,6 @@ def _areas(figures: Mapping[str, Any]) -> list[str]:
 
 
 def means(figures: Sequence[Mapping[str, Any]], *keys: str) -> dict[str, float | None]:
-    """A mean over only some of them would pass for the mean over all, so it is None."""
-    columns = {key: [one[key] for one in figures] for key in keys}
+    """The mean of each key. It is None if any value is, since a mean over the rest would look like one over all."""
+    columns = {key: [row[key] for row in figures] for key in keys}
     return {key: None if None in column else fmean(column) for key, column in columns.items()}

@@ -104,7 +104,7 @@ class _Scorer:
         self.kinds_with_part: dict[int, str] = {}  # by index, the kind of each case that shows a part
 
     def score(self, index: int) -> None:
-        case = self._cases[index]
+        case = self._cases[index].conformed(self._view)
         read = [(crop, self._subject.read(crop)) for crop in self._crops(case)]
         for (variant, name), results in self._results.items():
             maps = [_map(crop, errors[variant], name) for crop, errors in read]

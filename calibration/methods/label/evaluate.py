@@ -180,6 +180,7 @@ class _Tester:
         view = self.inspector.recipe.view
         if view.mismatch(frame):  # which `inspect_under` reports
             return frame
+        frame = view.conformed(frame)
         picture = np.array(frame.colour if view.uses_colour else frame.depth)
         for part in view.detect(frame).parts:
             box = picture[part.box.slices()]

@@ -1,6 +1,7 @@
 """Frames by label: {train,test}/<label>/, each a frames folder, and an optional empty/."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from depthgate.models.errors import InputError
@@ -8,9 +9,11 @@ from depthgate.models.frame import Frame
 from depthgate.models.methods.label.text import key_of
 from depthgate.models.recipe import Contents
 
-from ...datasets.frames import CHANNELS, frames_in
-from ...datasets.listing import Lazy, subfolder, subfolders
-from ...datasets.trees import GOOD_NAMES
+from ...datasets.folder import Folder
+from ...datasets.images import SUFFIXES
+from ...datasets.inventory import Inventory, frames_inventory
+from ...datasets.listing import Lazy, Unread, entries, subfolder, subfolders
+from ...datasets.names import Role, plain_role, roles_of
 from ...samples import GOOD
 
 
@@ -19,13 +22,9 @@ def read_labelled(root: Path, split: str) -> dict[str, Lazy[Frame]]:
     frames_by_label: dict[str, Lazy[Frame]] = {}
     label_of_key: dict[str, str] = {}
     split_folder = _split_folder(root, split)
-    for folder in subfolders(split_folder):
-        if split_folder == root and folder.name.lower() == "empty":
-            continue
+    for folder in _label_folders(root, split_folder):
         label = label_of_key.setdefault(_key_of_folder(folder), folder.name.strip())
-        frames = frames_in(folder)
-        if not frames:
-            raise InputError(f"{folder}: holds no frames; expected rgb/, depth/, xyz/ or pictures")
+        frames = frames_inventory(folder).frames()
         earlier = frames_by_label.get(label, Lazy(()))
         frames_by_label[label] = Lazy(earlier.readers + frames.readers)
     if not frames_by_label or list(label_of_key) == [GOOD]:
@@ -34,7 +33,23 @@ def read_labelled(root: Path, split: str) -> dict[str, Lazy[Frame]]:
 
 
 def read_empty(root: Path) -> Sequence[Frame]:
-    return frames_in(subfolder(root, "empty"))
+    folder = subfolder(root, "empty")
+    return frames_inventory(folder).frames() if folder and entries(folder) else ()
+
+
+def labels_found(root: Path, split: str) -> list[str]:
+    """What a split holds, in words."""
+    read_labelled(root, split)  # refuses a wrong layout
+    split_folder = _split_folder(root, split)
+    found = Inventory(root)
+    for folder in _label_folders(root, split_folder):
+        of_label = frames_inventory(folder)
+        found.groups += [replace(group, title="Labels") for group in of_label.groups]
+        found.unread += of_label.unread
+    found.unread += [
+        Unread(path, "under no label") for path in entries(split_folder) if path.suffix.lower() in SUFFIXES
+    ]
+    return found.in_words()
 
 
 def is_labelled_test_data(recipe: Contents, data: Path) -> bool:
@@ -44,7 +59,20 @@ def is_labelled_test_data(recipe: Contents, data: Path) -> bool:
     if not data.is_dir():
         return False
     tests = subfolder(data, "test") or data
-    return bool(subfolders(tests)) and not subfolder(tests, *GOOD_NAMES, *CHANNELS)
+    roles = roles_of([folder.name for folder in subfolders(tests)])
+    return Role.GOOD not in roles and bool(roles) and not _is_frames_folder(tests)
+
+
+def _label_folders(root: Path, split_folder: Path) -> list[Path]:
+    empty = subfolder(root, "empty")
+    return [folder for folder in subfolders(split_folder) if folder != empty]
+
+
+def _is_frames_folder(path: Path) -> bool:
+    """Whether its folders are channels. Beside other labels, `color` or `image` is a label too."""
+    folder = Folder(path)
+    others = [other for other in folder.other_folders() if plain_role(other.name) is not Role.EMPTY]
+    return bool(folder.frames and folder.channels) and (not others or bool(subfolder(path, "rgb", "depth", "xyz")))
 
 
 def _split_folder(root: Path, split: str) -> Path:
@@ -53,7 +81,7 @@ def _split_folder(root: Path, split: str) -> Path:
         raise InputError(f"{root}: {'is not a folder' if root.exists() else 'does not exist'}")
     folder = subfolder(root, split) or root
     has_only_the_other_split = folder == root and subfolder(root, "train", "test")
-    if has_only_the_other_split or subfolder(folder, *CHANNELS):
+    if has_only_the_other_split or _is_frames_folder(folder):
         raise _wrong_layout(folder, split)
     return folder
 

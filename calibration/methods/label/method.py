@@ -17,9 +17,9 @@ def _check_options(options: Options) -> None:
 def _own_data() -> OwnData:
     from .calibrate import calibrate_labels
     from .evaluate import evaluate_labels
-    from .folders import is_labelled_test_data
+    from .folders import is_labelled_test_data, labels_found
 
-    return OwnData(calibrate_labels, is_labelled_test_data, evaluate_labels)
+    return OwnData(calibrate_labels, is_labelled_test_data, evaluate_labels, labels_found)
 
 
 LABEL = Method(options=("encoder", "words", "without", "epochs"), check_options=_check_options, own_data=_own_data)

@@ -52,7 +52,7 @@ def _for_the_smallest(view: View, belt: Belt, frames: Sequence[Frame]) -> Belt:
     sensitive = replace(belt, part_px=belt.part_px / SEARCH_FACTOR)
     areas = []
     for frame in frames:
-        parts = sensitive.survey(view, view.coarse_grid(frame)).parts
+        parts = sensitive.survey(view, view.coarse_grid(view.conformed(frame))).parts
         if parts and all(part.whole for part in parts):
             areas.append(max(part.area_px for part in parts))
     smallest = float(np.quantile(areas or [belt.part_px], SMALLEST_QUANTILE, method="higher"))

@@ -1,19 +1,22 @@
 """anomalies.csv, as people and spreadsheets save it."""
 
-import codecs
-import csv
 import re
 import unicodedata
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
 from depthgate.models.errors import InputError
+
+from ...datasets.tables import read_cells
 
 TABLE_NAME = "anomalies.csv"
 COLUMNS = ("clip", "first_frame", "last_frame")
 WHOLE_NUMBER = r"[0-9]{1,12}([.,](?!000$)0*)?"  # 9.0 is 9, but 9.000 may be nine thousand
 NORMAL_LABELS = ("normal", "good", "0")
 ANOMALOUS_LABELS = ("anomalous", "abnormal", "anomaly", "1")
+TOTALS = re.compile(r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|somme|suma|gesamt|ergebnis|合计|总计|合計)\W*")
+MAX_TITLE_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -29,39 +32,38 @@ def name_key(path: str) -> str:
     return unicodedata.normalize("NFKC", path).lower().replace("\\", "/").removeprefix("./").rstrip("/")
 
 
-def read_rows(path: Path) -> list[Row]:
-    """The header is optional. Without one, the columns are COLUMNS."""
-    lines = [(number, cells) for number, cells in enumerate(_read_cells(path), 1) if any(cells)]
-    header = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in lines[0][1]] if lines else []
-    if "clip" in header:
-        lines = lines[1:]
+def read_rows(path: Path, clips: Container[str]) -> list[Row]:
+    """The header is optional, and a title may stand above it. `clips` are the names that a row can mean."""
+    lines = [(number, cells) for number, cells in enumerate(read_cells(path), 1) if any(cells)]
+    spelt = [[re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells] for _, cells in lines[: MAX_TITLE_ROWS + 1]]
+    header = next((cells for cells in spelt if "clip" in cells), None)
+    if header is None:
+        header = list(COLUMNS)
+    else:
+        above, lines = lines[: spelt.index(header)], lines[spelt.index(header) + 1 :]
+        if any(name_key(cells[0]) in clips for _, cells in above):
+            raise InputError(f"{path}: the header must stand above all the clips")
         if len(header) > 1 and "label" not in header and not set(COLUMNS) <= set(header):
             raise InputError(f"{path}: the columns must be {','.join(COLUMNS)}")
-    else:
-        header = list(COLUMNS)
-    rows = []
+    rows: list[Row] = []
     for number, cells in lines:
         origin = f"{path}, line {number}"
+        by_column = dict(zip(header, cells, strict=False))
+        if _is_totals(by_column, rows, clips):
+            continue
         if any(cell.isdecimal() for cell in cells[len(header) :]):  # a second event, or 1,200 without quotes
             raise InputError(f"{origin}: has more numbers than columns; give each event its own row")
-        rows.append(_parse_row(origin, dict(zip(header, cells, strict=False))))
+        rows.append(_parse_row(origin, by_column))
     return rows
 
 
-def _read_cells(path: Path) -> list[list[str]]:
-    """A list for each line of the file. A comment, or Excel's `sep=` line, gives an empty one."""
-    content = path.read_bytes()
-    try:
-        text = content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-    except UnicodeDecodeError:  # Excel's plain CSV
-        text = content.decode("cp1252", errors="replace")
-    lines = ["" if line.lstrip().lower().startswith(("#", "sep=")) else line for line in text.splitlines()]
-    first_line = next((line for line in lines if line.strip()), "")
-    delimiter = max(",;\t", key=first_line.count)
-    try:
-        return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
-    except csv.Error as error:
-        raise InputError(f"{path}: is not a CSV file: {error}") from None
+def _is_totals(cells: dict[str, str], rows_above: list[Row], clips: Container[str]) -> bool:
+    """A spreadsheet's row of sums. One without a name is known by its sum."""
+    name = name_key(cells.get("clip", ""))
+    if name:
+        return name not in clips and bool(TOTALS.fullmatch(name))
+    sum_of_firsts = sum(row.frames[0] for row in rows_above if row.frames)
+    return len(rows_above) > 1 and cells.get("first_frame") == str(sum_of_firsts)
 
 
 def _parse_row(origin: str, cells: dict[str, str]) -> Row:

@@ -1,5 +1,6 @@
 """Calibrating a watch from clips. Bad input is refused here, before torch loads."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from depthgate.models.errors import InputError
@@ -7,10 +8,12 @@ from depthgate.models.frame import Frame
 from depthgate.models.methods.stead.check import Settings
 from depthgate.models.recipe import Recipe
 
+from ...datasets.listing import Lazy, mapped
 from ...join import made_now, recipe_with
 from ...options import Options
 from ...outcome import Calibration
 from ...progress import Progress, silent
+from ...view.pictures import PictureFormat
 from .anomalies import TABLE_NAME
 from .clips import Clip, read_clips
 from .method import NOT_WITH_FILES
@@ -50,8 +53,13 @@ def _settings_and_picture(clips: list[Clip], options: Options, base: Recipe | No
     frame = next(first.frames(), None)
     if frame is None:
         raise InputError(f"{first.path}: holds no frames")
-    settings = settings_of_frames(options, frame, median_fps, base)
+    colour_bits = PictureFormat.of([frame], _first_frames(clips), options.colour_bits).colour_bits
+    settings = replace(settings_of_frames(options, frame, median_fps, base), colour_bits=colour_bits)
     return settings, Frame(settings.picture_of(settings.seen(frame)), origin=frame.origin)
+
+
+def _first_frames(clips: list[Clip]) -> Lazy[Frame]:
+    return mapped(lambda clip: next(clip.frames(), Frame(None)), clips)
 
 
 def _described(settings: Settings, clips: list[Clip], frames: int) -> list[str]:

@@ -12,14 +12,17 @@ from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.recipe import Contents
 
-from ...datasets.frames import CHANNELS, frames_in
-from ...datasets.listing import entries, pictures, subfolder
+from ...datasets import read_frames
+from ...datasets.folder import Folder
+from ...datasets.inventory import channels_in_words, frames_inventory, unread_in_words
+from ...datasets.listing import Unread, entries, subfolder, subfolders
+from ...datasets.names import Role, plain_role
+from ...datasets.tables import read_table_bytes
 from ...datasets.video import VIDEO_SUFFIXES, Video
 from .anomalies import TABLE_NAME, Row, name_key, read_rows
 
 SPLITS = ("train", "test")
-NORMAL_FOLDERS = {"normal", "good"}
-ANOMALOUS_FOLDERS = {"anomalous", "abnormal", "anomaly", "anomalies"}
+LARGEST_FEATURES_MB = 500  # of one file; a window of X3D's takes 1.2
 PUBLISHED_NORMAL = re.compile(r"(?<![a-z])normal(?![a-z]).*\.npy$")  # as in Training_Normal_Videos_Anomaly
 MASKS_SUFFIX = "_gt"  # UCSD keeps masks in such folders beside its clips
 
@@ -37,7 +40,7 @@ class Clip:
         return Video(self.path).fps() or otherwise
 
     def frames(self) -> Iterator[Frame]:
-        return iter(frames_in(self.path) if self.path.is_dir() else Video(self.path))
+        return iter(read_frames(self.path) if self.path.is_dir() else Video(self.path))
 
     def features(self, shape: tuple[int, ...] | None = None) -> Array:
         """(T, H, W, C) from a file of (C, T, H, W). Several windows in one file count by their maximum."""
@@ -73,7 +76,7 @@ def read_clips(root: Path, split: str, of_features: bool = False) -> tuple[list[
     if table is None:
         return _marked_by_folder(root, split, paths), []
 
-    rows_by_clip, strays = _match_rows(read_rows(table), [name for names in by_split.values() for name in names])
+    rows_by_clip, strays = _match_rows(table, [name for names in by_split.values() for name in names])
     some_unmarked = any(not rows_by_clip[name] for name in paths)
     if strays and some_unmarked and all(by_split.values()):  # a misspelt name would make an anomalous clip normal
         raise InputError(f"{strays[0].origin}: there is no clip {strays[0].clip} in train/ or test/")
@@ -90,12 +93,44 @@ def is_test_clips(recipe: Contents, data: Path) -> bool:
     if not data.is_dir():
         return False
     tests = subfolder(data, "test") or data
-    return bool(subfolder(tests, *ANOMALOUS_FOLDERS) or _table_in(data))
+    bad_folders = [folder for folder in subfolders(tests) if plain_role(folder.name) is Role.BAD]
+    return bool(_table_in(data)) or any(not _is_frames_folder(folder) for folder in bad_folders)
+
+
+def clips_found(root: Path, split: str) -> list[str]:
+    """What a split holds, in words."""
+    of_features = root.is_dir() and not _paths_by_name(root, split, of_features=False)
+    try:
+        clips, _ = read_clips(root, split, of_features)
+    except InputError:  # the command refuses it next, and knows which kind of clip was asked for
+        return []
+    frame = None if of_features else next(clips[0].frames(), None)
+    content = channels_in_words(frame) if frame else "X3D features"
+    anomalous = sum(bool(clip.events or clip.marked_whole) for clip in clips)
+    told_by = TABLE_NAME if _table_in(root) else "their folders"
+    unread = _unread_in(subfolder(root, split), {clip.path for clip in clips})
+    return [
+        f"Found {len(clips)} clips for {split} in {root}, with {content}.",
+        f"Normal: {len(clips) - anomalous}. With an anomaly: {anomalous}. Told by {told_by}.",
+        *unread_in_words(root, unread),
+    ]
+
+
+def _unread_in(folder: Path | None, clips: set[Path]) -> Iterator[Unread]:
+    for path in entries(folder) if folder else ():
+        if path in clips:
+            yield from frames_inventory(path).unread if path.is_dir() else ()
+        elif path.is_dir() and not path.name.lower().endswith(MASKS_SUFFIX):
+            yield from _unread_in(path, clips)
+        else:
+            yield Unread(path, "not a clip")
 
 
 def _read_features(path: Path) -> Array:
+    if path.stat().st_size > LARGEST_FEATURES_MB * 1_000_000:
+        raise InputError(f"{path}: is larger than the largest file of features, {LARGEST_FEATURES_MB} MB")
     try:
-        stored = np.load(path, allow_pickle=False)
+        stored = np.load(path, mmap_mode="r")  # mapped, as its header may claim any size
     except (ValueError, EOFError):
         stored = None
     if not (isinstance(stored, np.ndarray) and stored.dtype.kind == "f" and stored.ndim in (4, 5) and stored.size):
@@ -136,14 +171,14 @@ def _marked_by_rows(name: str, path: Path, rows: list[Row]) -> Clip:
 
 
 def _in_normal_folder(name: str) -> bool:
-    return not NORMAL_FOLDERS.isdisjoint(name.split("/")[:-1]) or bool(PUBLISHED_NORMAL.search(name))
+    return Role.GOOD in map(plain_role, name.split("/")[:-1]) or bool(PUBLISHED_NORMAL.search(name))
 
 
 def _in_anomalous_folder(name: str) -> bool:
-    return not ANOMALOUS_FOLDERS.isdisjoint(name.split("/")[:-1])
+    return Role.BAD in map(plain_role, name.split("/")[:-1])
 
 
-def _match_rows(rows: list[Row], names: list[str]) -> tuple[dict[str, list[Row]], list[Row]]:
+def _match_rows(table: Path, names: list[str]) -> tuple[dict[str, list[Row]], list[Row]]:
     """Each clip's rows, and the rows that name no clip."""
     clips_by_spelling: dict[str, set[str]] = {}
     for name in names:
@@ -151,7 +186,7 @@ def _match_rows(rows: list[Row], names: list[str]) -> tuple[dict[str, list[Row]]
             clips_by_spelling.setdefault(spelling, set()).add(name)
     rows_by_clip: dict[str, list[Row]] = {name: [] for name in names}
     strays = []
-    for row in rows:
+    for row in read_rows(table, clips_by_spelling):
         meant = sorted(clips_by_spelling.get(row.clip, ()))
         if len(meant) > 1:
             raise InputError(f"{row.origin}: {row.clip} could be {meant[0]} or {meant[1]}; write it with its folder")
@@ -182,7 +217,7 @@ def _listed_features(root: Path, split: str) -> dict[str, Path]:
     listing = next((path for path in entries(root) if path.name.lower().endswith(f"{split}.txt")), None)
     if listing is None:
         return {}
-    lines = listing.read_text("utf-8-sig", errors="replace").splitlines()
+    lines = read_table_bytes(listing).decode("utf-8-sig", errors="replace").splitlines()
     paths = [line.strip().replace("\\", "/") for line in lines]
     return {name_key(path): root / path for path in paths if path}
 
@@ -204,4 +239,6 @@ def _clips_in(folder: Path, of_features: bool) -> Iterator[Path]:
 def _is_frames_folder(folder: Path) -> bool:
     if any(path.suffix.lower() in VIDEO_SUFFIXES for path in entries(folder)):  # its pictures are their thumbnails
         return False
-    return bool(subfolder(folder, *CHANNELS) or pictures(folder))
+    listed = Folder(folder)
+    may_be_features = not listed.channels and all(files.origin.suffix.lower() == ".npy" for files in listed.frames)
+    return bool(listed.frames) and not may_be_features

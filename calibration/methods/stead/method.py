@@ -43,10 +43,10 @@ def _check_weights(features: str, weights: str | None) -> None:
 
 def _own_data() -> OwnData:
     from .calibrate import calibrate_watch
-    from .clips import is_test_clips
+    from .clips import clips_found, is_test_clips
     from .evaluate import evaluate_watch
 
-    return OwnData(calibrate_watch, is_test_clips, evaluate_watch)
+    return OwnData(calibrate_watch, is_test_clips, evaluate_watch, clips_found)
 
 
 STEAD = Method(

@@ -39,6 +39,7 @@ class Settings:
     depth_mm: tuple[float, float] | None = None  # what shows as white and as black, where the clips had no colour
     encoder: str | None = None
     channels: int = CHANNELS
+    colour_bits: int | None = 16  # as in a View
 
     @staticmethod
     def of(stored: dict[str, Any]) -> "Settings":
@@ -67,8 +68,9 @@ class Settings:
     def seen(self, frame: Frame) -> Array:
         """The whole frame as (H, W, 3) uint8: its colour, or else its depth in grey, with missing depth black."""
         if self.depth_mm is None:
-            assert frame.colour is not None
-            return frame.colour
+            colour = frame.conformed(frame.size, self.colour_bits, keep_scale=True).colour
+            assert colour is not None
+            return colour
         near_mm, far_mm = self.depth_mm
         depth_mm = frame.depth_mm(Window(0, 0, *frame.size), max(frame.size[0] // DEPTH_WIDTH_PX, 1))
         grey = np.clip((far_mm - depth_mm) * (255 / (far_mm - near_mm)), 0, 255)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from typer.testing import CliRunner
@@ -17,6 +18,10 @@ def depthgate(*words):
 def test_calibrate_writes_a_recipe_and_its_page(cookie_set, tmp_path):
     recipe = tmp_path / "new" / "biscuit.recipe"
     done = depthgate("calibrate", cookie_set, "--out", recipe, "--size", "tiny", "--shots", 8, "--roi", "9, 8,600,460")
+    assert done.stdout.startswith("Found ")
+    assert "Good: 32 in train/good/, 8 in validation/good/." in done.stdout
+    distance_mm, length_mm = map(float, re.search(r"belt is (\d+) mm .* part is ([\d.]+) x", done.stdout).groups())
+    assert (distance_mm, length_mm) == (pytest.approx(230, abs=2), pytest.approx(52, abs=5))
     assert "Learned from 8 different good parts" in done.stdout
     assert "Encoding parts" in done.stderr
     assert "<svg" in (tmp_path / "new" / "biscuit.recipe.html").read_text()

@@ -42,6 +42,8 @@ def test_good_parts_alone_give_the_false_rejects_and_their_reasons(cookie_recipe
     write_frame(tmp_path, read_frames(cookie_set / "train/good")[0])
     write_frame(tmp_path, replace(read_frames(cookie_set / "empty")[0], name="bare"))
     assert depthgate("evaluate", cookie_recipe, tmp_path).splitlines() == [
+        f"Found 2 frames in {tmp_path}, with colour and depth, at 640x480.",
+        "Good: 2 in the folder itself.",
         "Good parts stopped: 1 of 2 (50.0%): 1 part_missing",
         "Defective parts passed: unknown, as none was tried",
     ]
@@ -62,7 +64,7 @@ def test_many_categories_give_a_mean_and_only_missing_recipes_are_calibrated(coo
         Recipe.read(p).sha for p in (cookie_recipe, recipes / "new.recipe")
     ]
     assert figures["aupro_30"] == pytest.approx((kept["aupro_30"] + new["aupro_30"]) / 2)
-    table = depthgate("evaluate", recipes, root, "--report", tmp_path / "all.html").splitlines()
+    table = depthgate("evaluate", recipes, root, "--report", tmp_path / "all.html").splitlines()[-4:]
     assert "<td>mean</td>" in (tmp_path / "all.html").read_text(encoding="utf-8")
     assert [line.split()[0] for line in table] == ["Category", "kept", "new", "mean"]
     assert f"{figures['aupro_30']:.4f}" in table[-1]

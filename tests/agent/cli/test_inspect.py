@@ -45,7 +45,10 @@ def test_json_is_one_result_a_line_and_maps_have_the_frames_size(cookie_recipe, 
 
 
 def test_plain_output_is_a_line_a_part_and_a_tally(cookie_recipe, frames):
-    *lines, tally = depthgate("inspect", cookie_recipe, frames, "--runtime", "cpu").splitlines()
+    (frames / "rgb/d.heic").touch()
+    found, unread, *lines, tally = depthgate("inspect", cookie_recipe, frames, "--runtime", "cpu").splitlines()
+    assert found == f"Found 3 frames in {frames}, with colour and depth, at 640x480."
+    assert unread == "Not read (not a format for frames): rgb/d.heic."
     assert [line.split()[:2] for line in lines] == [["a", "pass"], ["b", "fault"], ["c.1", "reject"]]
     assert tally == "1 pass, 1 reject, 1 fault (cpu)"
 
@@ -54,6 +57,13 @@ def test_maps_written_among_the_frames_replace_none(cookie_recipe, frames):
     before = (frames / "rgb/a.png").read_bytes()
     depthgate("inspect", cookie_recipe, frames / "rgb/a.png", "--maps", frames / "rgb")
     assert (frames / "rgb/a.png").read_bytes() == before
+
+
+def test_maps_never_replace_depth(cookie_recipe, frames):
+    np.save(frames / "depth/a.npy", read_frames(frames)[0].depth)
+    with pytest.raises(InputError, match=r"a\.npy: is not a map"):
+        depthgate("inspect", cookie_recipe, frames, "--maps", frames / "depth")
+    assert np.load(frames / "depth/a.npy").dtype == np.uint16
 
 
 @pytest.mark.parametrize("command", ["inspect", "bench"])
@@ -68,6 +78,7 @@ def test_a_damaged_frame_is_named_after_the_results_before_it(cookie_recipe, fra
     (frames / "rgb/c.1.png").write_bytes(b"not a picture")
     run = CliRunner().invoke(app, ["inspect", str(cookie_recipe), str(frames), "--json"])
     assert [json.loads(line)["frame"] for line in run.stdout.splitlines()] == ["a", "b"]
+    assert run.stderr.startswith("Found 3 frames")
     assert isinstance(run.exception, InputError)
     assert "c.1.png" in str(run.exception)
 

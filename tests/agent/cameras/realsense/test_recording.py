@@ -57,6 +57,13 @@ def test_a_recording_can_be_left_just_as_it_ends(software_camera, marked, tmp_pa
     assert {next(iter(frames_of(path))).name for _ in range(30)} == {"000000"}
 
 
+def test_a_frame_past_the_limit_is_refused_before_play(software_camera, marked, tmp_path, monkeypatch):
+    path = software_camera(marked(0)).record(tmp_path / "a.db3", map(marked, range(2)))
+    monkeypatch.setattr("depthgate.agent.cameras.realsense.recording.LARGEST_FRAME_PX", 1000)
+    with pytest.raises(InputError, match=r"a\.db3: .* larger than the largest frame"):
+        list(frames_of(path))
+
+
 def test_an_upper_case_suffix_plays(software_camera, marked, tmp_path):
     path = software_camera(marked(0)).record(tmp_path / "a.db3", map(marked, range(2)))
     assert len(list(frames_of(path.rename(tmp_path / "A.DB3")))) == 2

@@ -5,7 +5,7 @@ import pytest
 
 from depthgate.calibration.datasets import write_frame
 from depthgate.calibration.datasets.video import write_video
-from depthgate.calibration.methods.stead.clips import read_clips
+from depthgate.calibration.methods.stead.clips import clips_found, read_clips
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 
@@ -34,6 +34,8 @@ def marks(root, table=None):
         "sep=;\r\nlast_frame;note;clip;first_frame\r\n4;a, b;01;2\r\n9;;Zwei ü.avi;9\r\n".encode("cp1252"),
         "01.avi,2,4\nZwei\u00a0u\u0308.avi,9,9",
         "01.avi\t2\t4\rZwei ü.avi\t9\t9\r".encode("utf-16"),
+        "Line 3, week 7\n\nclip;first_frame;last_frame\n01;2;4\nzwei ü;9;9\nTotal:;1.100;1.300",
+        "clip,first_frame,last_frame\n01,2,4\nzwei ü,9,9\n,11,13",
     ],
 )
 def test_the_table_reads_alike_however_it_was_saved(root, table):
@@ -70,6 +72,31 @@ def test_folders_may_do_the_marking_and_hold_frames(tmp_path):
 def test_a_table_that_would_mark_wrongly_is_refused(root, table, complaint):
     with pytest.raises(InputError, match=complaint):
         marks(root, table)
+
+
+def test_a_clip_that_is_called_total_is_still_a_clip(root):
+    write_video(root / "train/total.avi", [RED] * 10, 30)
+    assert marks(root, "Total,0,1")["total"] == "1100000000"
+
+
+@pytest.mark.parametrize(("name", "limit"), [("anomalies.csv", "10 MB"), ("train/normal/a.npy", "500 MB")])
+def test_a_huge_file_is_refused_by_its_size(root, name, limit):
+    (root / "train/normal").mkdir()
+    np.save(root / "train/normal/a.npy", np.zeros(1))
+    with (root / name).open("wb") as file:
+        file.truncate(6_000_000_000)
+    with pytest.raises(InputError, match=f"{name}: is larger than .* {limit}"):
+        read_clips(root, "train", of_features=True)[0][0].features()
+
+
+def test_what_was_found_is_said(root):
+    (root / "train/04.h264").touch()
+    (root / "anomalies.csv").write_text("01,2,4")
+    assert clips_found(root, "train") == [
+        f"Found 2 clips for train in {root}, with colour and no depth, at 48x32.",
+        "Normal: 1. With an anomaly: 1. Told by anomalies.csv.",
+        "Not read (not a clip): train/04.h264.",
+    ]
 
 
 def test_a_name_in_both_splits_needs_its_folder(root):
