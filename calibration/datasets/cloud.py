@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
@@ -18,6 +18,10 @@ from .images import LARGEST_FRAME_PX, TOO_LARGE, decoding
 
 PLY, PCD = ".ply", ".pcd"
 LARGEST_FILE_MB = 500  # of a PLY or PCD, which is read whole; 12 megapixels with colour and normals take 340
+MAX_PLY_HEADER_BYTES = 65_536
+# The format's other names for types, such as float32, are NumPy's too.
+PLY_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
+PLY_COLOURS = ("red", "green", "blue"), ("r", "g", "b"), ("diffuse_red", "diffuse_green", "diffuse_blue")
 MIN_POINTS = 50  # to fit a lens to
 MAX_FIT_ERROR = 0.01  # of the frame's width or height; a real lens's distortion leaves a tenth of that
 MAX_ASPECT = 8  # of the frames that a list of points is tried as
@@ -96,14 +100,40 @@ def _read_npy(path: Path) -> tuple[Array, None]:
 
 
 def _read_ply(path: Path) -> tuple[Array, Array | None]:
-    from trimesh.exchange.ply import load_ply
-
+    """Only the vertices are read, as one NumPy record each. Mesh libraries stumble over what PCL writes after them."""
     with path.open("rb") as file:
-        mesh = load_ply(file, fix_texture=False, skip_materials=True)
-    colours = mesh.get("vertex_colors")
-    if colours is not None and colours.dtype.kind == "f" and colours.max() <= 1:
-        colours = np.rint(colours * 255)
-    return mesh.get("vertices", np.zeros((0, 3))), None if colours is None else colours[:, :3]
+        encoding, count, record = _ply_header(file)
+        if count * len(record) > path.stat().st_size:
+            raise ValueError("it is cut short")
+        if encoding == "ascii":
+            vertices = np.loadtxt(file, record, max_rows=count, ndmin=1) if count else np.zeros(0, record)
+        else:
+            vertices = np.fromfile(file, record.newbyteorder(">" if "big" in encoding else "<"), count)
+    if len(vertices) < count:
+        raise ValueError("it is cut short")
+    points = np.column_stack([vertices["x"], vertices["y"], vertices["z"]])
+    names = next((names for names in PLY_COLOURS if set(names) <= set(record.names or ())), None)
+    if names is None:
+        return points, None
+    colours = np.column_stack([vertices[name] for name in names])
+    if colours.dtype.kind == "f" and colours.max(initial=0) <= 1:
+        return points, np.rint(colours * 255)
+    return points, colours >> 8 if colours.dtype.kind == "u" and colours.max(initial=0) > 255 else colours
+
+
+def _ply_header(file: BinaryIO) -> tuple[str, int, "np.dtype[np.void]"]:
+    """The encoding, the number of vertices, and the record of one. The file is left at the first."""
+    header, found, _ = file.read(MAX_PLY_HEADER_BYTES).partition(b"end_header")
+    lines = [line.split() for line in header.decode("latin-1").splitlines() if line.strip()]
+    elements = [index for index, line in enumerate(lines) if line[0] == "element"]
+    if not found or lines[0] != ["ply"] or not elements or lines[elements[0]][1] != "vertex":
+        raise ValueError("it is not a PLY file that begins with its vertices")
+    file.seek(len(header))
+    file.readline()
+    encoding = next(line[1] for line in lines if line[0] == "format")
+    of_vertex = lines[elements[0] : elements[1] if len(elements) > 1 else None]
+    fields = [(line[-1], PLY_TYPES.get(line[1], line[1])) for line in of_vertex if line[0] == "property"]
+    return encoding, int(of_vertex[0][2]), np.dtype(fields)
 
 
 def _read_pcd(path: Path) -> tuple[Array, Array | None]:

@@ -47,10 +47,13 @@ class FrameReader:
         if files.depth is None or self._is_cloud(files.depth):
             return []
         camera = self._depth_camera
-        if camera and not camera.has_usual_unit:
-            return []
-        advice = f"If they are not, as on a RealSense D405, give depth_unit_m in {CAMERA_FILE}."
-        return [f"No file gives the depth's unit, so its steps are taken to be {USUAL_UNIT_MM:g} mm. {advice}"]
+        notes = []
+        if _is_snapshot(files) and not (camera and camera.rig):
+            notes.append("No file says how the sensors lie, so colour and depth are taken to be seen from one place.")
+        if camera is None or camera.has_usual_unit:
+            advice = f"If they are not, as on a RealSense D405, give depth_unit_m in {CAMERA_FILE}."
+            notes.append(f"No file gives the depth's unit, so its steps are taken to be {USUAL_UNIT_MM:g} mm. {advice}")
+        return notes
 
     @cached_property
     def _camera(self) -> CameraFile | None:

@@ -29,6 +29,8 @@ def read_cells(path: Path) -> list[list[str]]:
     sample = [line for line in lines if line.strip()][:SAMPLE_LINES]
     delimiter = max("\t;,|", key=lambda candidate: sum(candidate in line for line in sample))
     try:
-        return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
+        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
     except csv.Error as error:
         raise InputError(f"{path}: is not a CSV file: {error}") from None
+    blank_columns = min((next(index for index, cell in enumerate(row) if cell) for row in rows if any(row)), default=0)
+    return [row[blank_columns:] for row in rows]  # a sheet's table need not begin in column A

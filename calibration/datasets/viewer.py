@@ -24,8 +24,9 @@ EDGES_WIDTH_PX = 160
 MAX_SHIFT_PX = 20  # there; a D455's two sensors lie 16 apart at 300 mm
 ZOOMS = np.arange(1.0, 1.75, 0.05)  # a D435's colour shows things 1.4 to 1.6 times as large as its depth
 SLACK_PX = 2  # a smaller shift is corrected as slip
-MIN_CORRELATION = 0.25  # a frame whose edges match less shows too little to tell
-CLEARLY_BETTER = 1.25
+STRONG_EDGES = 0.95  # the quantile above which edges count about alike
+MIN_MATCH = 0.1  # a frame whose edges match less shows too little to tell
+CLEARLY_BETTER = 1.5  # parts seen from above give under 1.1 when aligned, and over 2 when not
 
 
 def read_metadata(picture: Path) -> Lens | None:
@@ -50,17 +51,22 @@ def read_metadata(picture: Path) -> Lens | None:
 
 def is_misaligned(frame: Frame) -> bool:
     """Whether the edges in its colour match those in its depth clearly better once they are shrunk or shifted."""
+    as_it_is, best = _matches(frame)
+    return best > MIN_MATCH and best > CLEARLY_BETTER * as_it_is
+
+
+def _matches(frame: Frame) -> tuple[float, float]:
+    """How well the edges match as they lie, and at the best zoom and shift: 1 is perfect, and 0 is chance."""
     assert frame.colour is not None
     size = EDGES_WIDTH_PX, round(EDGES_WIDTH_PX * frame.size[1] / frame.size[0])
-    colour_edges = _edges(cv2.resize(frame.colour, size, interpolation=cv2.INTER_AREA))
-    depth_edges = _edges(_filled(cv2.resize(frame.depth_mm(Window(0, 0, *frame.size)), size, interpolation=0)))
-    if not (colour_edges.any() and depth_edges.any()):
-        return False
-    by_zoom = [_correlations(colour_edges, depth_edges, zoom) for zoom in ZOOMS]
+    depth_mm = cv2.resize(frame.depth_mm(Window(0, 0, *frame.size)), size, interpolation=cv2.INTER_NEAREST_EXACT)
+    if not depth_mm.any():
+        return 0.0, 0.0
+    depth_edges = np.pad(_edges(_filled(depth_mm)), ((MAX_SHIFT_PX,), (MAX_SHIFT_PX,), (0,)))
+    colour = cv2.resize(frame.colour, size, interpolation=cv2.INTER_AREA)
+    by_zoom = [_matches_by_shift(colour, depth_edges, zoom) for zoom in ZOOMS]
     near = slice(MAX_SHIFT_PX - SLACK_PX, MAX_SHIFT_PX + SLACK_PX + 1)
-    as_it_is = by_zoom[0][near, near].max()
-    best = max(correlations.max() for correlations in by_zoom)
-    return bool(best > MIN_CORRELATION and best > CLEARLY_BETTER * as_it_is)
+    return float(by_zoom[0][near, near].max()), float(np.max(by_zoom))
 
 
 def _spelling(name: str) -> str:
@@ -68,22 +74,26 @@ def _spelling(name: str) -> str:
 
 
 def _filled(depth_mm: Array) -> Array:
-    """Holes take the depth of what lies behind, as most are the shadow beside a step."""
-    return np.where(depth_mm > 0, depth_mm, cv2.dilate(depth_mm, np.ones((9, 9), np.uint8)))
+    """Each hole takes the nearest measured depth, so that its rim is no edge."""
+    is_hole = (depth_mm == 0).astype(np.uint8)
+    _, nearest = cv2.distanceTransformWithLabels(is_hole, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
+    return np.asarray(depth_mm[depth_mm > 0][nearest - 1])
 
 
 def _edges(picture: Array) -> Array:
-    """(H, W) float32. The strongest are cut to one level, so that a few cannot outweigh the rest."""
+    """(H, W, 2) float32: each edge as a vector at twice its angle, which is the same whichever side is brighter."""
     smooth = cv2.GaussianBlur(picture.astype(np.float32), (0, 0), 1)
-    slope = np.hypot(cv2.Sobel(smooth, cv2.CV_32F, 1, 0), cv2.Sobel(smooth, cv2.CV_32F, 0, 1))
-    slope = np.atleast_3d(slope).max(axis=2)
-    return np.asarray(np.minimum(slope, np.quantile(slope, 0.98)), np.float32)
+    slope = np.atleast_3d(cv2.Sobel(smooth, cv2.CV_32F, 1, 0) + 1j * cv2.Sobel(smooth, cv2.CV_32F, 0, 1))
+    doubled = (slope**2).sum(axis=2)
+    strength = np.abs(doubled)
+    levelled = doubled / (strength + np.quantile(strength, STRONG_EDGES) + 1e-6)  # a few must not outweigh the rest
+    return np.dstack([levelled.real, levelled.imag]).astype(np.float32)
 
 
-def _correlations(colour_edges: Array, depth_edges: Array, zoom: float) -> Array:
-    """For each shift of the shrunk colour from the middle of the depth, up to MAX_SHIFT_PX each way."""
-    shrunk = cv2.resize(colour_edges, None, fx=1 / zoom, fy=1 / zoom, interpolation=cv2.INTER_AREA)
-    top, left = np.subtract(depth_edges.shape, shrunk.shape) // 2
-    padded = np.pad(depth_edges, MAX_SHIFT_PX, constant_values=float(np.median(depth_edges)))
-    searched = padded[top : top + len(shrunk) + 2 * MAX_SHIFT_PX, left : left + shrunk.shape[1] + 2 * MAX_SHIFT_PX]
-    return cv2.matchTemplate(searched, shrunk, cv2.TM_CCOEFF_NORMED)
+def _matches_by_shift(colour: Array, depth_edges: Array, zoom: float) -> Array:
+    """For each shift of the shrunk colour from the middle of the padded depth, up to MAX_SHIFT_PX each way."""
+    edges = _edges(cv2.resize(colour, None, fx=1 / zoom, fy=1 / zoom, interpolation=cv2.INTER_AREA))
+    height, width = np.add(edges.shape[:2], 2 * MAX_SHIFT_PX)
+    top, left = (len(depth_edges) - height) // 2, (depth_edges.shape[1] - width) // 2
+    products = cv2.matchTemplate(depth_edges[top : top + height, left : left + width], edges, cv2.TM_CCORR)
+    return np.asarray(products / (np.linalg.norm(edges) * np.linalg.norm(depth_edges) + 1e-6))

@@ -25,6 +25,7 @@ from .names import (
 
 GOOD_PARTS, BAD_PARTS, EMPTY_BELT = "Good", "Bad", "Empty belt"
 TITLES = {Role.GOOD: GOOD_PARTS, Role.BAD: BAD_PARTS, Role.EMPTY: EMPTY_BELT}
+NOT_LEARNED = "bad parts, kept for evaluate"
 UNCLEAR = "nothing says whether good or bad"
 HOW_TO_SORT = "put good parts in good/, and bad ones in bad/, or in bad/<kind>/"
 
@@ -85,7 +86,7 @@ class Walk:
     def labelled(self, folder: Folder, role: Role, kind: str = GOOD) -> None:
         """A folder of good parts, of bad ones of one kind, or of the empty belt; and those below it that agree."""
         if role is Role.BAD and not self.takes_bad_parts:
-            return self._leave_out(folder.path, "bad parts")
+            return self._leave_out(folder.path, NOT_LEARNED)
         if self.takes_tests and (test := child_named(folder, TEST_NAMES)):
             self.leave_out_all_but(folder, [test])
             return self.labelled(test, role, kind)
@@ -132,7 +133,7 @@ class Walk:
         if bad and self.takes_bad_parts:
             self.inventory.groups.append(Group.of(BAD_PARTS, folder.path, bad))
         else:
-            self.inventory.unread += [Unread(entry.file, "bad parts") for entry in bad]
+            self.inventory.unread += [Unread(entry.file, NOT_LEARNED) for entry in bad]
 
     def _bad_entries(self, folder: Folder, kind: str) -> list[Entry]:
         masks = folder.masks or _masks_elsewhere(folder.path)

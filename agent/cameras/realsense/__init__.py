@@ -4,6 +4,7 @@ from depthgate.models.errors import InputError
 
 from ...config.camera import CameraSettings
 from ..camera import Camera
+from ..live import Driver, LiveCamera
 
 
 def load_sdk() -> None:
@@ -20,6 +21,10 @@ def check(settings: CameraSettings) -> None:
 
 def open_camera(settings: CameraSettings) -> Camera:
     load_sdk()
-    from .camera import RealSense
+    from .connection import Connection
+    from .devices import find_device
 
-    return RealSense(settings)
+    def connect(serial: str | None) -> Connection:
+        return Connection(find_device(serial), settings)
+
+    return LiveCamera(settings, Driver("realsense", "the RealSense SDK", "colour and depth", connect))

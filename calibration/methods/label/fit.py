@@ -18,6 +18,7 @@ from ...join import made_now, recipe_with
 from ...options import Options
 from ...outcome import Calibration
 from ...progress import Progress
+from ...summary import scale_in_words
 from ...threshold import Expectation
 from ..fit import Fitted
 from .features import LabelledPart
@@ -56,6 +57,7 @@ def fit_labels(
     summary = [
         *_what_was_read(labels, parts, rows.frames_read, sum(map(len, frames_by_label.values()))),
         *view.scene.in_words(),
+        *scale_in_words(view, [source.part for source in rows.sources]),
         meanings.note,
         *_beyond_limits(view, labels, by_label),
         *(f"Left out {part.origin}: {part.why}." for part in left_out),

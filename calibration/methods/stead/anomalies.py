@@ -13,6 +13,8 @@ from ...datasets.tables import read_cells
 TABLE_NAME = "anomalies.csv"
 COLUMNS = ("clip", "first_frame", "last_frame")
 WHOLE_NUMBER = r"[0-9]{1,12}([.,](?!000$)0*)?"  # 9.0 is 9, but 9.000 may be nine thousand
+SPACED_THOUSANDS = r"[0-9]{1,3}([ '][0-9]{3}){1,3}"
+EXPONENT = r"[0-9]([.,][0-9]+)?[eE]\+?0?[0-9]"
 NORMAL_LABELS = ("normal", "good", "0")
 ANOMALOUS_LABELS = ("anomalous", "abnormal", "anomaly", "1")
 TOTALS = re.compile(r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|somme|suma|gesamt|ergebnis|合计|总计|合計)\W*")
@@ -85,7 +87,12 @@ def _parse_row(origin: str, cells: dict[str, str]) -> Row:
 
 
 def _frame_number(origin: str, cell: str) -> int:
-    if not re.fullmatch(WHOLE_NUMBER, cell):
+    text = unicodedata.normalize("NFKC", cell)
+    if re.fullmatch(SPACED_THOUSANDS, text):
+        return int(re.sub("[ ']", "", text))
+    if re.fullmatch(EXPONENT, text) and (number := float(text.replace(",", "."))).is_integer():
+        return int(number)
+    if not re.fullmatch(WHOLE_NUMBER, text):
         numbers = "whole numbers from 0 and no thousands separator, or with neither number"
-        raise InputError(f"{origin}: expected {','.join(COLUMNS)}, with {numbers}")
-    return int(re.split("[.,]", cell)[0])
+        raise InputError(f"{origin}: expected {','.join(COLUMNS)}, with {numbers}, and found {cell[:20]!r}")
+    return int(re.split("[.,]", text)[0])

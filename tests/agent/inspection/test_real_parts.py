@@ -119,7 +119,7 @@ def test_a_camera_whose_stop_hangs_gives_faults_and_does_not_hold_up_the_stop(
         assert plc.ask("a")["reason"] == "camera_lost"
         beats = len(plc.payloads["heartbeat"])
         plc.json("heartbeat", beats + 1)
-        monkeypatch.setattr("depthgate.agent.cameras.realsense.camera.STUCK_S", 0.5)
+        monkeypatch.setattr("depthgate.agent.cameras.live.STUCK_S", 0.5)
         monkeypatch.setattr("depthgate.agent.station.station.MIN_STUCK_S", 0.6)
         assert plc.status(alarm="inspector_stuck")  # the heartbeat has stopped, and with it the watchdog's food
         station.end()

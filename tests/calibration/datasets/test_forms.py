@@ -14,6 +14,7 @@ from pypcd4 import Encoding, PointCloud
 from depthgate.calibration.datasets import read_frames, read_samples
 from depthgate.calibration.datasets.inventory import frames_inventory
 from depthgate.models.camera.lens import Window
+from depthgate.models.camera.registration import Rig
 from depthgate.models.errors import InputError
 
 WIDTH, HEIGHT, FOCAL = 160, 120, 150.0
@@ -89,8 +90,9 @@ def ply(layout="binary_little_endian", order=lambda points: slice(None)):
         vertices = np.rec.fromarrays(fields, formats=[">f4" if "big" in layout else "<f4"] * 3 + ["u1"] * 3)
         properties = ["float x", "float y", "float z", "uchar red", "uchar green", "uchar blue"]
         header = ["ply", f"format {layout} 1.0", "comment any", f"element vertex {len(vertices)}"]
+        header += [*(f"property {name}" for name in properties), "element face 0"]  # as PCL writes it
         with path.open("wb") as file:
-            file.write("\n".join([*header, *(f"property {name}" for name in properties), "end_header\n"]).encode())
+            file.write("\n".join([*header, "end_header\n"]).encode())
             if layout == "ascii":
                 np.savetxt(file, np.column_stack(fields), "%.9g")
             else:
@@ -216,7 +218,7 @@ def test_a_form_without_a_unit_is_in_mm_and_says_so_until_camera_json_gives_one(
     assert read_frames(tmp_path)[0].depth_unit_mm == 1
     assert "taken to be 1 mm" in frames_inventory(tmp_path).in_words()[-1]
     assert_gives(saved(tmp_path, clean, {}, (camera or {}) | {"depth_unit_m": 0.0001}), clean)
-    assert "taken to be" not in frames_inventory(tmp_path).in_words()[-1]
+    assert "taken to be 1 mm" not in frames_inventory(tmp_path).in_words()[-1]
 
 
 @pytest.mark.parametrize("name", ["1_Color.png", "1_Depth.png", "1_Depth.raw"])
@@ -229,15 +231,15 @@ def test_any_file_of_a_snapshot_stands_for_its_frame(tmp_path, clean, name):
     )
 
 
-def test_a_real_d435s_snapshots_are_refused_until_a_rig_aligns_them(tmp_path, shared_data):
-    from depthgate.agent.cameras import frames_of
-
-    [real] = frames_of(shared_data / "realsense-d435.bag")
-    saved(tmp_path, [replace(real, lens=real.rig.lens)], VIEWER | {"{}_Depth_metadata.csv": metadata}, camera=None)
+def test_real_snapshots_are_refused_only_while_their_depth_is_out_of_place(tmp_path, shared_data):
+    real = read_frames(shared_data / "clamp/train/good")[0]
+    camera = asdict(real.lens) | {"depth_unit_m": 0.001}
+    assert_array_equal(read_frames(saved(tmp_path, [real], VIEWER, camera))[0].depth, real.depth)
+    saved(tmp_path, [replace(real, depth=np.roll(real.depth, 40, axis=1))], VIEWER, camera)
     with pytest.raises(InputError, match="colour and depth are not aligned"):
         read_frames(tmp_path)[0]
-    saved(tmp_path, [], {}, asdict(real.lens) | {"depth_unit_m": 0.001, "rig": asdict(real.rig)})
-    assert read_frames(tmp_path)[0].rig == real.rig
+    rig = Rig(replace(real.lens, cx=real.lens.cx + 40))
+    assert read_frames(saved(tmp_path, [], {}, camera | {"rig": asdict(rig)}))[0].rig == rig
 
 
 def test_snapshots_through_two_lenses_are_aligned_by_their_metadata_or_refused(tmp_path, clean, photo):

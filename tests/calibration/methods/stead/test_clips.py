@@ -34,6 +34,7 @@ def marks(root, table=None):
         "sep=;\r\nlast_frame;note;clip;first_frame\r\n4;a, b;01;2\r\n9;;Zwei ü.avi;9\r\n".encode("cp1252"),
         "01.avi,2,4\nZwei\u00a0u\u0308.avi,9,9",
         "01.avi\t2\t4\rZwei ü.avi\t9\t9\r".encode("utf-16"),
+        ";01;2.00E+00;\uff14\n;zwei ü;9;1 200",
         "Line 3, week 7\n\nclip;first_frame;last_frame\n01;2;4\nzwei ü;9;9\nTotal:;1.100;1.300",
         "clip,first_frame,last_frame\n01,2,4\nzwei ü,9,9\n,11,13",
     ],
