@@ -35,6 +35,7 @@ MAX_MARKED = 100  # as many as a capture has, so that they do not outweigh it
 
 def marked_good(state_dir: Path, recipe: Recipe, like: Frame | None) -> list[Frame]:
     """The newest frames whose part was marked good and was alone, as any beside it may have been bad."""
+    like = like and recipe.conformed(like)
     frames = (known.frames[0] for known in kept_set(state_dir, recipe.name, "good")[-MAX_MARKED:])
     same_camera = (frame for frame in frames if like is None or (frame.size, frame.lens) == (like.size, like.lens))
     return [frame for frame in same_camera if _shows_one_part(recipe.view, frame)]
