@@ -103,7 +103,7 @@ def _read_ply(path: Path) -> tuple[Array, Array | None]:
     """Only the vertices are read, as one NumPy record each. Mesh libraries stumble over what PCL writes after them."""
     with path.open("rb") as file:
         encoding, count, record = _ply_header(file)
-        if count * len(record) > path.stat().st_size:
+        if count * len(record.names or ()) > path.stat().st_size:
             raise ValueError("it is cut short")
         if encoding == "ascii":
             vertices = np.loadtxt(file, record, max_rows=count, ndmin=1) if count else np.zeros(0, record)

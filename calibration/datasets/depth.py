@@ -11,7 +11,7 @@ from .images import LARGEST_FRAME_PX, TOO_LARGE, decoding, read_depth_picture
 
 NPY, RAW = ".npy", ".raw"
 METRES_BELOW = 20  # no belt is 20 m from its camera, or under 20 mm, so floating-point numbers tell their unit
-MIN_DISTANCE_MM, MAX_DISTANCE_MM = 5, 100_000  # no depth camera reports a whole frame outside these
+MAX_DISTANCE_MM = 100_000  # beyond any depth camera: 16 bits of 1 mm end at 65 m
 SAMPLE_STEP = 8  # pixels between those that a frame's usual distance is taken from
 
 
@@ -47,8 +47,8 @@ def depth_unit_mm(path: Path, depth: Array, stated_mm: float, stated_by: Path) -
     distance_mm = usual * stated_mm
     if depth.dtype.kind == "f" and usual < METRES_BELOW and distance_mm < METRES_BELOW:
         return 1000.0
-    if not MIN_DISTANCE_MM <= distance_mm <= MAX_DISTANCE_MM:
-        found = f"with steps of {stated_mm:g} mm, by {stated_by}, the scene is {distance_mm:,.1f} mm away"
+    if distance_mm > MAX_DISTANCE_MM:
+        found = f"with steps of {stated_mm:g} mm, by {stated_by}, the scene is {distance_mm:,.0f} mm away"
         raise InputError(f"{path}: {found}; give depth_unit_m, the metres of one step, in camera.json")
     return stated_mm
 

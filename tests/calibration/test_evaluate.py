@@ -28,7 +28,8 @@ def scored(score, reason=None, x=10):
 
 def evaluated(*frames, mask=MASK, width=30):
     """Each frame is its kind and its findings."""
-    view = Optics((30, 20), Window(0, 0, 30, 20), 1, uses_colour=True)
+    optics = Optics((30, 20), Window(0, 0, 30, 20), 1, uses_colour=True)
+    view = SimpleNamespace(mismatch=optics.mismatch, conformed=lambda frame: frame)
     recipe = SimpleNamespace(name="part", sha="00", view=view)
     inspector = SimpleNamespace(recipe=recipe, runtime="cpu", inspect=lambda frame: frames[int(frame.name)][1:])
     colour = np.zeros((20, width, 3), np.uint8)

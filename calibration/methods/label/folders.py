@@ -72,7 +72,7 @@ def _is_frames_folder(path: Path) -> bool:
     """Whether its folders are channels. Beside other labels, `color` or `image` is a label too."""
     folder = Folder(path)
     others = [other for other in folder.other_folders() if plain_role(other.name) is not Role.EMPTY]
-    return bool(folder.frames and folder.channels) and (not others or bool(subfolder(path, "rgb", "depth", "xyz")))
+    return bool(subfolder(path, "rgb", "depth", "xyz") or (folder.frames and folder.channels and not others))
 
 
 def _split_folder(root: Path, split: str) -> Path:

@@ -61,7 +61,7 @@ def test_capture_says_at_once_why_a_part_is_not_kept(bare_cell, depthgate, photo
     bare_cell.write(
         "every", mqtt=None, recipe=str(recipe.path), camera={"source": folder_of(bare_cell.folder / "a", frames)}
     )
-    said = [line.split(":")[:2] for line in depthgate("capture", "--parts", 2).splitlines()[:4]]
+    said = [line.split(":")[:2] for line in depthgate("capture", "--parts", 2).splitlines()[1:5]]
     assert said == [["Part 1 of 2"], ["Not kept", " part cut off"], ["Not kept", " too dark"], ["Part 2 of 2"]]
     with pytest.raises(InputError, match="only 2 good parts"):
         depthgate("capture")
