@@ -14,6 +14,7 @@ from depthgate.calibration.options import Options
 from depthgate.models.errors import InputError
 
 from .calibrate import BOX, box
+from .found import say_found
 from .recipe import AsJson, product_name
 from .station import Config
 
@@ -52,6 +53,7 @@ def capture(
     changes = option_changes(roi=box("--roi", roi) if roi else None, scene=scene)
     options = capture_options(client, recipe, parts, wait, changes)
     out = out or new_capture(client.config.state_dir, name)
+    say_what_folders_hold(client, None, None, uses_camera=True)
     priority.lower()
     with client.camera(recipe) as (camera, settings):
         count = capture_parts(camera, settings, out, options)
@@ -96,6 +98,18 @@ def open_product(config: Path, product: str | None) -> "tuple[StationClient, str
     client = StationClient.of(config)
     name = product_name(product) if product else client.active_product
     return client, name, client.recipe_of(name)
+
+
+def say_what_folders_hold(client: "StationClient", data: Path | None, kept: Path | None, uses_camera: bool) -> None:
+    from ..cameras.files import cases_found, frames_found, samples_found
+
+    source = client.config.camera.source
+    if uses_camera and isinstance(source, Path):
+        say_found(frames_found(source))
+    if data:
+        say_found(samples_found(data))
+    if kept:
+        say_found(cases_found(kept))
 
 
 def option_changes(**given: Any) -> dict[str, Any]:

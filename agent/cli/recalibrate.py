@@ -12,7 +12,7 @@ from depthgate.models.errors import InputError
 
 from .bars import progress_bars
 from .calibrate import box, comma_separated
-from .maintenance import Product, Roi, Scene, Wait, capture_options, open_product, option_changes
+from .maintenance import Product, Roi, Scene, Wait, capture_options, open_product, option_changes, say_what_folders_hold
 from .recipe import AllowEscapes
 from .station import Config
 
@@ -88,6 +88,7 @@ def recalibrate(
         raise InputError(f"{kept}: no such folder")
     client, name, old = open_product(config, product)
     _check_job_suits_recipe(job, name, old)
+    say_what_folders_hold(client, data, kept, uses_camera=not (data or from_record))
     product_at_start = client.active_product
 
     if from_record:

@@ -1,110 +1,140 @@
-"""Whole data sets: which folders hold good parts, an empty belt, known defects and labelled tests."""
+"""Whole data sets: which of their folders calibration learns from, and which a recipe is tested on."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 
 from depthgate.models.errors import InputError
-from depthgate.models.frame import Frame
 
-from ..samples import GOOD, Case, Samples
-from .eyecandies import candies
-from .flat import shots
-from .frames import CHANNELS, FrameFolder, frames_in
-from .images import read_mask
-from .listing import Lazy, Unlisted, pictures, subfolder, subfolders
+from .folder import Folder, holder_of
+from .inventory import Group, Inventory, listed, shown
+from .listing import Unread, readable_subfolders, subfolder, subfolders
+from .names import (
+    SPLIT_NAMES,
+    TEST_NAMES,
+    TRAIN_NAMES,
+    VALIDATION_NAMES,
+    Role,
+    channel_of_folder,
+    plain_role,
+    roles_of,
+)
+from .walk import BAD_PARTS, EMPTY_BELT, GOOD_PARTS, HOW_TO_SORT, TITLES, UNCLEAR, Walk, child_named, parts_in_words
 
-TEST_SPLITS = ("test", "test_public")
-GOOD_NAMES = (GOOD, "ok")  # the second is BTAD's
 
-
-def read_samples(root: Path) -> Samples:
-    """The good, empty and bad frames of a tree or of a plain frames folder. Nothing under test/ is touched."""
-    train, validation = subfolder(_folder(root), "train"), subfolder(root, "validation", "val")
-    if train:
-        good = Lazy([*_good_of(train), *_good_of(validation)])
+def samples_inventory(root: Path) -> Inventory:
+    """What calibration learns from. Bad parts are those of train/ alone, so that the rest can test the recipe."""
+    top = _unwrapped(root)
+    role = _role_of_named_folder(top)
+    if role in (Role.BAD, Role.EMPTY):
+        raise InputError(
+            f"{root}: by its name it holds {parts_in_words(role)}; calibration needs a folder of good parts"
+        )
+    walk = Walk(Inventory(root), every_mask=False)
+    if train := child_named(top, TRAIN_NAMES):
+        validation = child_named(top, VALIDATION_NAMES)
+        empty = [child for child in top.children if plain_role(child.name) is Role.EMPTY]
+        walk.leave_out_all_but(top, [train, validation, *empty])
+        walk.unlabelled(train, may_be_good=True)
+        if validation:
+            walk.without_bad_parts().unlabelled(validation, may_be_good=False)
+        for child in empty:
+            walk.labelled(child, Role.EMPTY)
+    elif role is Role.GOOD:
+        walk.labelled(top, role)
     else:
-        good = Lazy(_good_of(root) if shots(root) else frames_in(subfolder(root, GOOD) or root).readers)
-    if not good:
-        listed = ", ".join(category.name for category in categories(root))
-        advice = f"name one of its categories: {listed}" if listed else "expected train/good/, rgb/ or pictures"
-        raise InputError(f"{root}: holds no frames of good parts; {advice}")
-    return Samples(good, frames_in(subfolder(root, "empty")), Unlisted(partial(_bad_of, train)))
+        walk.without_bad_parts().unlabelled(top, may_be_good=True)
+
+    inventory = walk.inventory
+    inventory.groups.sort(key=lambda group: group.title != GOOD_PARTS)
+    if not any(group.title == GOOD_PARTS for group in inventory.groups):
+        raise _no_good_parts(root, walk)
+    inventory.unread += [Unread(path, UNCLEAR) for path in walk.unclear]
+    return inventory
 
 
-def read_cases(root: Path) -> Sequence[Case]:
-    """The test/ frames of a tree, the kinds in a test folder itself, or a frames folder taken as good parts."""
-    cases = Lazy(_cases(subfolder(_folder(root), *TEST_SPLITS) or root))
-    if not cases:
+def cases_inventory(root: Path) -> Inventory:
+    """What a recipe is tested on. A folder that may hold good parts as well as bad ones is refused."""
+    top = _unwrapped(root)
+    walk = Walk(Inventory(root), every_mask=True, takes_tests=True)
+    has_tests = top.name.lower() in TEST_NAMES or child_named(top, TEST_NAMES)
+    if child_named(top, TRAIN_NAMES) and not has_tests:
         raise InputError(f"{root}: holds no frames to test on; expected test/good/ and test/<kind>/")
-    return cases
+    role = _role_of_named_folder(top)
+    if role is None and roles_of([top.name]) == [Role.BAD] and _has_good_sibling(top):  # as scratch/ has
+        role = Role.BAD
+    if role in TITLES:
+        walk.labelled(top, role, top.name)
+    else:
+        walk.unlabelled(top, may_be_good=not has_tests and role is not Role.UNSURE)
+    if walk.unclear:
+        raise _unclear(root, walk.unclear)
+
+    inventory = walk.inventory
+    inventory.unread += [Unread(group.folder, "the empty belt") for group in inventory.groups if _is_empty(group)]
+    inventory.groups = [group for group in inventory.groups if not _is_empty(group)]
+    if not inventory.groups:
+        raise InputError(f"{root}: holds no frames to test on; expected test/good/ and test/<kind>/")
+    if not has_tests and {group.title for group in inventory.groups} == {GOOD_PARTS, BAD_PARTS}:
+        inventory.notes.append("If the recipe learned from these good parts, new ones will be stopped more often.")
+    return inventory
 
 
 def categories(root: Path) -> list[Path]:
     """The trees in a root that holds many; none when it is one itself."""
-    if not root.is_dir() or subfolder(root, "train", GOOD, *TEST_SPLITS, *CHANNELS):
+    if not root.is_dir() or subfolder(root, *TRAIN_NAMES, *TEST_NAMES):
         return []
-    return [folder for folder in subfolders(root) if subfolder(folder, "train", *TEST_SPLITS)]
+    folders = subfolders(root)
+    if any(plain_role(folder.name) is Role.GOOD or channel_of_folder(folder.name) for folder in folders):
+        return []
+    return [folder for folder in folders if subfolder(folder, *TRAIN_NAMES, *TEST_NAMES)]
 
 
-def _folder(root: Path) -> Path:
+def _unwrapped(root: Path) -> Folder:
+    """The folder at the root, or the one inside it if it holds nothing else, as an unpacked archive does."""
     if not root.is_dir():
         raise InputError(f"{root}: {'is not a folder' if root.exists() else 'does not exist'}")
-    return root
+    folder = holder_of(root)
+    while not folder.frames and len(folder.children) == 1 and plain_role(folder.name) is None:
+        [child] = folder.children
+        if not (child_named(child, TRAIN_NAMES) or child_named(child, TEST_NAMES)) or plain_role(child.name):
+            break
+        child.unread += folder.unread
+        folder = child
+    return folder
 
 
-def _good_of(split: Path | None) -> Sequence[Callable[[], Frame]]:
-    if not subfolder(split, *GOOD_NAMES) and (found := shots(split)):
-        return [shot.read for shot in found if shot.is_good()]
-    return frames_in(split if split and candies(split) else subfolder(split, *GOOD_NAMES)).readers
+def _has_good_sibling(folder: Folder) -> bool:
+    siblings = readable_subfolders(folder.path.resolve().parent)
+    return any(plain_role(sibling.name) is Role.GOOD for sibling in siblings)
 
 
-def _bad_of(train: Path | None) -> Iterator[Callable[[], Case]]:
-    if train is None or candies(train):
-        return
-    if not subfolder(train, *GOOD_NAMES):
-        yield from (shot.case for shot in shots(train) if not shot.is_good())
-        return
-    for folder in subfolders(train):
-        if folder.name.lower() not in (*GOOD_NAMES, "empty"):
-            yield from _cases_of_kind(folder, folder.name, every_mask=False)
+def _is_empty(group: Group) -> bool:
+    return group.title == EMPTY_BELT
 
 
-def _cases(split: Path) -> Iterator[Callable[[], Case]]:
-    if found := candies(split):
-        yield from (partial(_case, candy.read, candy.kind(), candy.file("_mask.png")) for candy in found)
-    elif not subfolder(split, *GOOD_NAMES) and (flat := shots(split)):
-        yield from (shot.case for shot in flat)
-    elif split.name.lower() in TEST_SPLITS or subfolder(split, GOOD):
-        for folder in subfolders(split):
-            yield from _cases_of_kind(folder, GOOD if folder.name.lower() in GOOD_NAMES else folder.name)
-    else:
-        in_test = split.resolve().parent.name.lower() in TEST_SPLITS and split.resolve().name.lower() not in GOOD_NAMES
-        yield from _cases_of_kind(split, split.resolve().name if in_test else GOOD)
+def _role_of_named_folder(folder: Folder) -> Role | None:
+    """For the folder that the user named. That may be a project's name, so it counts only if it is plain."""
+    if any(child.name.lower() in SPLIT_NAMES or plain_role(child.name) is Role.GOOD for child in folder.children):
+        return None
+    if role := plain_role(folder.name):
+        return role
+    parent = folder.path.resolve().parent
+    if parent.name.lower() not in TEST_NAMES:
+        return None
+    [role] = roles_of([folder.name])
+    if role is Role.BAD or (role is Role.OTHER and _has_good_sibling(folder)):
+        return Role.BAD
+    return Role.UNSURE
 
 
-def _cases_of_kind(folder: Path, kind: str, every_mask: bool = True) -> Iterator[Callable[[], Case]]:
-    frames = FrameFolder.at(folder)
-    marked = None if kind == GOOD else _mask_folder(folder)
-    masks = pictures(marked)
-    for name in frames.names():
-        mask = masks.get(name) or masks.get(f"{name}_mask")
-        if every_mask and masks and mask is None:
-            raise InputError(f"{(frames.depths | frames.colours)[name]}: has no mask in {marked}")
-        yield partial(_case, partial(frames.read, name), kind, mask)
+def _no_good_parts(root: Path, walk: Walk) -> InputError:
+    if names := ", ".join(category.name for category in categories(root)):
+        return InputError(f"{root}: holds no frames of good parts; name one of its categories: {names}")
+    if walk.unclear:
+        return _unclear(root, walk.unclear)
+    unread = "".join(f"; {shown(root, path)} is not read ({why})" for path, why in walk.inventory.unread[:1])
+    return InputError(f"{root}: holds no frames of good parts; expected train/good/, rgb/ or pictures{unread}")
 
 
-def _mask_folder(folder: Path) -> Path | None:
-    """gt/ beside rgb/, or MVTec AD's ground_truth/<kind>/ beside the splits."""
-    places = (place.parent.parent / "ground_truth" / place.name for place in (folder.resolve(), folder.absolute()))
-    return subfolder(folder, "gt") or next((place for place in places if place.is_dir()), None)
-
-
-def _case(read: Callable[[], Frame], kind: str, mask_file: Path | None) -> Case:
-    frame = read()
-    if kind == GOOD or mask_file is None:
-        return Case(frame, kind)
-    mask = read_mask(mask_file)
-    if mask.shape[::-1] != frame.size:
-        raise InputError(f"{mask_file}: is {mask.shape[1]}x{mask.shape[0]}, unlike its frame {frame.origin}")
-    return Case(frame, kind, mask)
+def _unclear(root: Path, folders: list[Path]) -> InputError:
+    names = listed([shown(root, path) for path in folders])
+    return InputError(f"{root}: cannot tell whether the parts in {names} are good or bad; {HOW_TO_SORT}")
