@@ -17,7 +17,6 @@ from .sdk import NO_NETWORK, Freshness, Geometry, Sdk, streams_of
 
 POLL_MS = 100
 STUCK_S = 20
-READER_EXIT_S = 0.05  # the SDK's reader may still be ending the file, and crashes if that is freed under it
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,17 @@ class Recording:
                 yield geometry.frame(frameset.get_color_frame(), frameset.get_depth_frame(), number, str(self.path))
         finally:
             pipeline.stop()
-            time.sleep(READER_EXIT_S)
+            _wait_for_reader(playback)
+
+
+def _wait_for_reader(playback: Sdk) -> None:
+    """Return once the SDK's reading thread is idle. It crashes the process if the player is freed under it.
+
+    `pause` returns when that thread has done all that was queued before. Those steps can queue one more each, such as
+    the end of the file, and the second call waits for these.
+    """
+    playback.pause()
+    playback.pause()
 
 
 @contextmanager
