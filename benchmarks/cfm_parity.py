@@ -53,7 +53,9 @@ def make(folder):
     prime_cache(recipe, folder / "engines")
     check, crop = open_check(recipe.checks[0]), crop_of(recipe, frame_in(folder))
     xyz, present = check.points(crop)
-    rgb = (check.picture(crop).T - np.float32(IMAGENET_DEFAULT_MEAN)) / np.float32(IMAGENET_DEFAULT_STD)
+    rgb = (check.picture(crop).T / np.float32(255) - np.float32(IMAGENET_DEFAULT_MEAN)) / np.float32(
+        IMAGENET_DEFAULT_STD
+    )
     np.savez(folder / "inputs.npz", rgb=rgb.T[None], xyz=(xyz * present[..., None]).transpose(2, 0, 1)[None])
 
 

@@ -69,7 +69,7 @@ def limit(work):
     torch.onnx.export(Product(), square, file := io.BytesIO(), input_names=["input0"], dynamo=False)
     recipe = Recipe.read(work.recipe("640x480", "small"))
     spec, product = recipe.checks[0], cpu.load(recipe.checks[0], 1, file.getvalue())
-    quickest_s = min(seconds(run, 9) for run in (lambda: square @ square, lambda: product((square.numpy(),))))
+    quickest_s = min(seconds(run, 9) for run in (lambda: square @ square, lambda: product((square.numpy(),), False)))
     inputs, machine = example_inputs(spec, 1), 2 * len(square) ** 3 / quickest_s
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         graph_of(spec)(*map(torch.from_numpy, inputs))

@@ -45,7 +45,7 @@ class Laps(dict[str, float]):
 
 
 class Inspector:
-    """A recipe, ready to judge. `runtime` is auto, tensorrt, cuda, cpu or cpu32; `cache` holds built engines."""
+    """A recipe, ready to judge. `runtime` is auto or a runtime's name; `cache` holds built engines."""
 
     def __init__(self, recipe: Recipe, runtime: str = "auto", cache: Path | None = None) -> None:
         self.recipe = recipe
@@ -121,17 +121,17 @@ class Inspector:
     def explain(self, frame: Frame, part: Part) -> tuple[Crop, Crop | None]:
         """The crop that the checks see of a part, and what the first that predicts anything expected there."""
         crop = self.recipe.view.crop(frame, part)
-        readings = self.without_label()._read([crop], Laps())
+        readings = self.without_label()._read([crop], Laps(), explain=True)
         expected = next((own.expected for [own] in readings if own.expected), None)
         return crop, expected(crop) if expected else None
 
-    def _read(self, crops: Sequence[Crop], laps: Laps) -> list[list[Reading]]:
+    def _read(self, crops: Sequence[Crop], laps: Laps, explain: bool = False) -> list[list[Reading]]:
         """By check, and then by crop."""
         readings = []
         for check, engine in zip(self._checks, self._engines, strict=True):
             inputs = tuple(np.stack(same) for same in zip(*map(check.prepare, crops), strict=True))
             laps.end("prepare")
-            outputs = engine.run(inputs)
+            outputs = engine.run(inputs, explain)
             laps.end("graph")
             readings.append([check.finish(own) for own in zip(*outputs, strict=True)])
             laps.end("finish")

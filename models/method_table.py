@@ -13,10 +13,11 @@ class MethodTraits:
     # The kinds of transformer layer that the CPU runtime may run in 8 bits, as the verdicts were measured to hold.
     # Those that move the scores most come last, and are given up first.
     eight_bit_layers: tuple[str, ...] = ()
+    verdict_outputs: int | None = None  # a verdict needs only so many of the graph's outputs; the rest serve `explain`
 
 
 METHODS = {
-    "crossmodal": MethodTraits(eight_bit_layers=("qkv", "fc1", "proj", "fc2")),
+    "crossmodal": MethodTraits(eight_bit_layers=("qkv", "fc1", "proj", "fc2"), verdict_outputs=2),
     "cfm": MethodTraits(),
     "bank": MethodTraits(),
     "prn": MethodTraits(eight_bit_layers=("qkv", "fc1")),

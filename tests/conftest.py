@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -82,33 +81,25 @@ def cookie_recipe(cookie_calibration, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tensorrt(need):
-    """The runtime's module, with as much of a GPU as its dry run asks about."""
-    import torch
+    """The runtime's module, as far as it works without a GPU."""
+    from gpu_rig import tensorrt_without_gpu
 
     need(find_spec("torch_tensorrt"), "torch-tensorrt; without a GPU, the packages in .ci/tensorrt.txt")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(torch.cuda, "get_device_capability", lambda *_: (8, 7))
-        patch.setattr(torch.cuda, "current_device", lambda: 0)
-        yield import_module("depthgate.models.runtimes.tensorrt")
+    with tensorrt_without_gpu() as module:
+        yield module
 
 
 @pytest.fixture(scope="module")
 def dry_run(tensorrt):
-    """dry_run(spec): raises unless the graph keeps its golden scores in FP16 and converts whole. Gives that engine."""
-    import torch
-
-    from depthgate.models.methods.graphs import graph_of
-    from depthgate.models.runtimes.engine import Engine, example_inputs
+    """dry_run(spec): raises unless the graph keeps its golden scores in FP16, can be captured, and converts whole."""
+    from depthgate.models.runtimes.engine import Engine
     from depthgate.models.runtimes.golden import check_golden
 
+    from gpu_rig import check_for_gpu, in_half_precision
+
     def run(spec, batch=1):
-        module = tensorrt.InHalf(graph_of(spec))
-        graphs = {1: lambda inputs: tuple(output.numpy() for output in module(*map(torch.tensor, inputs)))}
-        check_golden(Engine("tensorrt", graphs), spec, tensorrt.RUNTIME.tolerance)
-        inputs = tuple(map(torch.from_numpy, example_inputs(spec, batch)))
-        ((name, block),) = tensorrt.compile_graph(graph_of(spec), inputs, dry_run=True).named_children()
-        assert "_run_on_acc" in name
-        return block
+        check_golden(Engine("tensorrt", {1: in_half_precision(tensorrt, spec)}), spec, tensorrt.RUNTIME.tolerance)
+        return check_for_gpu(tensorrt, spec, batch)
 
     return run
 

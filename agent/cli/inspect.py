@@ -22,7 +22,7 @@ VERDICT_COLOURS = {"pass": "green", "reject": "red", "fault": "yellow"}
 
 RecipeFile = Annotated[Path, typer.Argument(metavar="RECIPE", help="A file that calibrate wrote.")]
 Frames = Annotated[Path, typer.Argument(metavar="PATH", help="A frames folder, a recording or one image.")]
-RuntimeName = Annotated[str, typer.Option(help="auto, tensorrt, cuda, cpu or cpu32. Only auto falls back.")]
+RuntimeName = Annotated[str, typer.Option(help="auto, tensorrt, tensorrt32, cuda, cpu or cpu32.")]
 Label = Annotated[str | None, typer.Option(metavar="TEXT", help="What the parts are said to be, for a label check.")]
 
 

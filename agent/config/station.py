@@ -23,7 +23,7 @@ class StationFile(ProtocolSections):
     recipe: FilePath
     recipe_number: int = Field(1, ge=0, le=65535, description="What the PLC calls this recipe")
     label: str | None = Field(None, min_length=1, max_length=128, description="The batch's, until one is set")
-    runtime: Literal["auto", "cpu", "cpu32", "cuda", "tensorrt"] = "auto"
+    runtime: Literal["auto", "cpu", "cpu32", "cuda", "tensorrt", "tensorrt32"] = "auto"
     state_dir: FilePath = Field(Path("state"), validate_default=True)
     allow_remote_replay: bool = Field(False, description="Let a replay or a simulation signal to other machines")
     shadow: bool = Field(False, description="Inspect and record, but send the PLC nothing")

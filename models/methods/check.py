@@ -28,7 +28,7 @@ class Reading:
 
 class Check(Protocol):
     def prepare(self, crop: Crop) -> tuple[Array, ...]:
-        """The graph's float32 inputs for one part."""
+        """The graph's inputs for one part: colour as uint8, and all else as float32."""
 
     def finish(self, outputs: tuple[Array, ...]) -> Reading:
         """From the graph's outputs for one part."""

@@ -11,11 +11,16 @@ DARK = 0.1  # added to colour before its logarithm, so that black is not all noi
 BLOCKS = {"tiny": 1, "small": 4, "medium": 8, "full": 12}  # of the encoder that each size keeps
 
 
+def colour_input(colour: Array) -> Array:
+    """A contiguous copy. It refuses floats, which a graph would take to run from 0 to 1."""
+    return colour.astype(np.uint8, order="C", casting="safe")
+
+
 def pictures_of(crop: Crop, top_mm: float) -> tuple[Array, ...]:
-    """Colour (H, W, 3) from 0 to 1, then height and missing depth (2, H/2, W/2), or the one that there is."""
+    """Colour (H, W, 3) as bytes, then height and missing depth (2, H/2, W/2), or the one that there is."""
     inputs = []
     if crop.colour is not None:
-        inputs.append(np.multiply(crop.colour, 1 / 255, dtype=np.float32))
+        inputs.append(colour_input(crop.colour))
     if crop.shape is not None:
         height, missing = cv2.split(cv2.resize(crop.shape, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
         inputs.append(np.stack([np.clip(height / top_mm, -8, 8), missing]))

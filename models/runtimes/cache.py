@@ -22,10 +22,10 @@ log = logging.getLogger(__name__)
 
 LIMIT_BYTES = 2 << 30
 ABANDONED_S = 3600  # a half-written file this old has lost its writer
-# The seal is spelt as the doc string of an ONNX model, so that ONNX Runtime can open the file itself. Handed
-# bytes, it copies them before it parses them, and a large model then stands in memory three times over.
-_SEAL_TAG, _SEAL_BYTES = b"\x32\x40", 66
-_OURS = "[0-9a-f]" * 32  # the folder may be shared with the user's own files
+# The checksum is encoded as the doc string of an ONNX model, so that ONNX Runtime can open the file directly. Given
+# bytes instead, it copies them before it parses them, and a large model is then in memory three times.
+_HEADER_TAG, _HEADER_BYTES = b"\x32\x40", 66
+_KEY_PATTERN = "[0-9a-f]" * 32  # only such files are deleted, as the folder may also hold the user's
 
 
 def engine_key(*facts: object) -> str:
@@ -33,12 +33,12 @@ def engine_key(*facts: object) -> str:
 
 
 def graph_digest(spec: "CheckSpec") -> str:
-    """Of all that a check's graph is built from, so that revisions with another threshold or view share an engine."""
+    """A hash of what a graph is built from. Revisions with another threshold or view share it, and so an engine."""
     digest = hashlib.sha256(json.dumps([spec.method, spec.settings], sort_keys=True).encode())
     for name, weight in sorted(spec.weights.items()):
         digest.update(f"{name}{weight.dtype}{weight.shape}".encode())
         digest.update(np.ascontiguousarray(weight).data)
-    digest.update(repr([golden.shape[1:] for golden in spec.golden_inputs]).encode())
+    digest.update(repr([(golden.dtype.name, golden.shape[1:]) for golden in spec.golden_inputs]).encode())
     return digest.hexdigest()
 
 
@@ -53,7 +53,7 @@ def default_folder() -> Path | None:
 
 @dataclass(frozen=True)
 class EngineCache:
-    """One file an engine: a checksum over its key and bytes, then the bytes."""
+    """Each engine is one file: a checksum over its key and its bytes, and then the bytes."""
 
     folder: Path | None
     limit_bytes: int = LIMIT_BYTES
@@ -69,10 +69,12 @@ class EngineCache:
         path = self.folder / f"{key}.engine"
         try:
             with path.open("rb") as file:
-                sound = file.read(_SEAL_BYTES) == _seal(key, iter(lambda: file.read(1 << 20), b""))
+                stored_header = file.read(_HEADER_BYTES)
+                pieces = iter(lambda: file.read(1 << 20), b"")
+                is_intact = stored_header == _header(key, pieces)
         except OSError:
             return None
-        if not sound:
+        if not is_intact:
             raise ValueError(f"{path} is damaged, or was built for something else")
         with suppress(OSError):
             os.utime(path)  # marks it as recently used
@@ -83,26 +85,26 @@ class EngineCache:
             if self.folder is None:
                 raise OSError("there is no home folder")
             self.folder.mkdir(parents=True, exist_ok=True)
-            _trim(self.folder, self.limit_bytes - len(engine) - _SEAL_BYTES)
-            _write_whole(self.folder / f"{key}.engine", _seal(key, [engine]), engine)
+            _trim(self.folder, self.limit_bytes - len(engine) - _HEADER_BYTES)
+            _write_whole(self.folder / f"{key}.engine", _header(key, [engine]), engine)
         except OSError as error:
             log.warning("Each start will build the engine again, as it cannot be kept (%s). Set DEPTHGATE_CACHE", error)
 
 
-def unsealed(built: bytes | Path) -> bytes:
-    """An engine's own bytes, whether it was just built or was found in the cache."""
-    return built.read_bytes()[_SEAL_BYTES:] if isinstance(built, Path) else built
+def read_engine(built: bytes | Path) -> bytes:
+    """An engine's bytes without the checksum, whether it was just built or was found in the cache."""
+    return built.read_bytes()[_HEADER_BYTES:] if isinstance(built, Path) else built
 
 
-def _seal(key: str, pieces: Iterable[bytes]) -> bytes:
+def _header(key: str, pieces: Iterable[bytes]) -> bytes:
     digest = hashlib.sha256(key.encode())
     for piece in pieces:
         digest.update(piece)
-    return _SEAL_TAG + digest.hexdigest().encode()
+    return _HEADER_TAG + digest.hexdigest().encode()
 
 
 def _write_whole(path: Path, *pieces: bytes) -> None:
-    """Readers see the old file or the new. After a power cut the seal tells, so there is no need to sync."""
+    """Readers see the old file or the new. No sync is needed, as the checksum shows what a power cut did."""
     draft = path.with_name(f"{uuid.uuid4().hex}.draft")
     try:
         with draft.open("wb") as file:
@@ -115,10 +117,10 @@ def _write_whole(path: Path, *pieces: bytes) -> None:
 def _trim(folder: Path, room_bytes: int) -> None:
     """Keep the most recently used engines that fit."""
     with suppress(OSError):  # another station may be trimming too
-        for draft in folder.glob(f"{_OURS}.draft"):
+        for draft in folder.glob(f"{_KEY_PATTERN}.draft"):
             if time.time() - draft.stat().st_mtime > ABANDONED_S:
                 draft.unlink()
-        for path in sorted(folder.glob(f"{_OURS}.engine"), key=lambda path: -path.stat().st_mtime):
+        for path in sorted(folder.glob(f"{_KEY_PATTERN}.engine"), key=lambda path: -path.stat().st_mtime):
             room_bytes -= path.stat().st_size
             if room_bytes < 0:
                 path.unlink()

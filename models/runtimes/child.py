@@ -20,20 +20,23 @@ _START = f"import os, sys; os.nice({NICENESS}); sys.path[:] = sys.argv[1:]; from
 
 def call_in_child(function: Callable[..., bytes], *arguments: object) -> bytes:
     """Everything travels by pipe, so a full disk is no obstacle. A failure is a RuntimeError of one line."""
-    lifeline, held = os.pipe()
+    # Nothing is written to this pipe. The child exits when it closes, which it does even after kill -9.
+    read_end, write_end = os.pipe()
     try:
-        request = pickle.dumps((lifeline, function, arguments))
+        request = pickle.dumps((read_end, function, arguments))
         command = [sys.executable, "-c", _START, *sys.path]
-        child = subprocess.run(command, input=request, capture_output=True, pass_fds=[lifeline])
+        child = subprocess.run(command, input=request, capture_output=True, pass_fds=[read_end])
     finally:
-        os.close(lifeline)
-        os.close(held)
-    status, chatter = child.returncode, child.stderr.decode(errors="replace")
-    log.debug("The build said: %s", chatter)
+        os.close(read_end)
+        os.close(write_end)
+    status = child.returncode
+    stderr = child.stderr.decode(errors="replace")
+    log.debug("The child process said: %s", stderr)
     if status < 0:
-        raise RuntimeError(f"the build was ended by signal {-status}")
+        raise RuntimeError(f"the child process was ended by signal {-status}")
     if status:
-        raise RuntimeError(chatter.strip().rpartition("\n")[2] or f"the build ended with status {status}")
+        last_line = stderr.strip().rpartition("\n")[2]
+        raise RuntimeError(last_line or f"the child process ended with status {status}")
     return child.stdout
 
 
@@ -42,8 +45,8 @@ def serve() -> None:
     answer = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what libraries print must not mix with the answer
     try:
-        lifeline, function, arguments = pickle.load(sys.stdin.buffer)
-        threading.Thread(target=_exit_with_parent, args=[lifeline], daemon=True).start()
+        read_end, function, arguments = pickle.load(sys.stdin.buffer)
+        threading.Thread(target=_exit_with_parent, args=[read_end], daemon=True).start()
         with answer:
             answer.write(function(*arguments))
     except Exception as error:
@@ -52,6 +55,6 @@ def serve() -> None:
     os._exit(0)  # unloading torch would take most of a second
 
 
-def _exit_with_parent(lifeline: int) -> None:
-    os.read(lifeline, 1)  # returns when the parent's end of the pipe closes, even by kill -9
+def _exit_with_parent(read_end: int) -> None:
+    os.read(read_end, 1)  # returns when the parent's end closes
     os._exit(1)

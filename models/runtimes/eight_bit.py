@@ -1,5 +1,7 @@
 """An ONNX model with its transformer blocks' weights and activations in 8 bits, for processors that gain from it."""
 
+from typing import NamedTuple
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -9,60 +11,90 @@ from ..arrays import Array
 Kinds = tuple[str, ...]  # of layers, by their names in a block
 
 MICROSOFT = "com.microsoft"  # the domain of ONNX Runtime's own ops
-SHIFTED = 0.75  # how much of a loud channel's range moves from the activations into the weights
+SMOOTHING = 0.75  # how much of an outlying channel's range moves from the activations into the weights
+INT8_MAX = 127
 
 
-def layers_of(model: onnx.ModelProto, kinds: Kinds) -> list[tuple[onnx.NodeProto, onnx.NodeProto]]:
-    """Each linear layer of these kinds in a block, as its MatMul and the Add of its bias."""
+class Linear(NamedTuple):
+    """A linear layer, as ONNX has it."""
+
+    product: onnx.NodeProto  # the MatMul
+    add: onnx.NodeProto  # of the bias
+
+
+class QuantisedLayer(NamedTuple):
+    input_scale: Array  # (inputs,) by which the activations are multiplied first
+    weights: Array  # (inputs, outputs) int8
+    weight_step: Array  # (outputs,)
+    bias: Array
+
+
+def linear_layers(model: onnx.ModelProto, kinds: Kinds) -> list[Linear]:
+    """Those of these kinds in the transformer blocks."""
     stored = {tensor.name for tensor in model.graph.initializer}
     adds = {node.input[1]: node for node in model.graph.node if node.op_type == "Add" and node.input[0] in stored}
-    in_blocks = (node for node in model.graph.node if node.op_type == "MatMul" and "/blocks" in node.name)
-    products = (node for node in in_blocks if node.name.split("/")[-2] in kinds)
-    return [(node, adds[node.output[0]]) for node in products if node.input[1] in stored and node.output[0] in adds]
+    layers = []
+    for node in model.graph.node:
+        is_wanted = node.op_type == "MatMul" and "/blocks" in node.name and node.name.split("/")[-2] in kinds
+        if is_wanted and node.input[1] in stored and node.output[0] in adds:
+            layers.append(Linear(node, adds[node.output[0]]))
+    return layers
 
 
-def with_taps(model: bytes, kinds: Kinds) -> bytes | None:
-    """The model whose outputs are what those layers are given; None if it has no such layer."""
-    tapped = onnx.load_from_string(model)
-    del tapped.graph.output[:]
-    given = [node.input[0] for node, _ in layers_of(tapped, kinds)]
-    tapped.graph.output.extend(map(helper.make_empty_tensor_value_info, given))
-    return bytes(tapped.SerializeToString()) if tapped.graph.output else None
+def returning_layer_inputs(model: bytes, kinds: Kinds) -> bytes | None:
+    """The model, with the inputs of those layers as its outputs. None if it has no such layer."""
+    probe = onnx.load_from_string(model)
+    del probe.graph.output[:]
+    for layer in linear_layers(probe, kinds):
+        probe.graph.output.append(helper.make_empty_tensor_value_info(layer.product.input[0]))
+    return bytes(probe.SerializeToString()) if probe.graph.output else None
 
 
-def quantised(model: bytes, kinds: Kinds, taps: list[Array]) -> bytes:
-    """`taps` holds some of each layer's real inputs."""
-    whole = onnx.load_from_string(model)
-    graph = whole.graph
+def quantised(model: bytes, kinds: Kinds, layer_inputs: list[Array]) -> bytes:
+    """`layer_inputs` holds some real inputs of each layer."""
+    original = onnx.load_from_string(model)
+    graph = original.graph
     stored = {tensor.name: tensor for tensor in graph.initializer}
-    instead: dict[str, list[onnx.NodeProto]] = {}
-    for (product, add), tap in zip(layers_of(whole, kinds), taps, strict=True):
-        weights, bias = (numpy_helper.to_array(stored[name]) for name in (product.input[1], add.input[0]))
-        tensors = {f"{product.name}.{role}": one for role, one in _layer(weights, bias, tap).items()}
-        stored |= {name: numpy_helper.from_array(one, name) for name, one in tensors.items()}
-        (calm, steps, step, shifted), calmed = tensors, f"{product.name}.calmed"
-        instead[add.name] = []
-        instead[product.name] = [
-            helper.make_node("Mul", [product.input[0], calm], [calmed]),
-            helper.make_node("DynamicQuantizeMatMul", [calmed, steps, step, "", shifted], add.output, domain=MICROSOFT),
-        ]
-    nodes = [new for node in graph.node for new in instead.get(node.name, [node])]
-    used = {name for node in nodes for name in node.input}
-    tensors_used = [tensor for name, tensor in stored.items() if name in used]
-    new = helper.make_graph(nodes, graph.name, graph.input, graph.output, tensors_used)
-    opsets = [*whole.opset_import, helper.make_opsetid(MICROSOFT, 1)]
-    return bytes(helper.make_model(new, opset_imports=opsets, ir_version=whole.ir_version).SerializeToString())
+    replacements: dict[str, list[onnx.NodeProto]] = {}
+    for layer, inputs in zip(linear_layers(original, kinds), layer_inputs, strict=True):
+        weights = numpy_helper.to_array(stored[layer.product.input[1]])
+        bias = numpy_helper.to_array(stored[layer.add.input[0]])
+        for role, array in quantise_layer(weights, bias, inputs)._asdict().items():
+            name = f"{layer.product.name}.{role}"
+            stored[name] = numpy_helper.from_array(array, name)
+        replacements[layer.product.name] = _quantised_nodes(layer)
+        replacements[layer.add.name] = []
+
+    nodes = [new for node in graph.node for new in replacements.get(node.name, [node])]
+    used_names = {name for node in nodes for name in node.input}
+    used_tensors = [tensor for name, tensor in stored.items() if name in used_names]
+    new_graph = helper.make_graph(nodes, graph.name, graph.input, graph.output, used_tensors)
+    opsets = [*original.opset_import, helper.make_opsetid(MICROSOFT, 1)]
+    return bytes(helper.make_model(new_graph, opset_imports=opsets, ir_version=original.ir_version).SerializeToString())
 
 
-def _layer(weights: Array, bias: Array, tap: Array) -> dict[str, Array]:
-    """A few loud channels would use up the one range that all activations share, so they are scaled down first."""
-    given = tap.reshape(-1, len(weights))
-    loudness = np.abs(given).max(0)
-    loudness = np.maximum(loudness, np.median(loudness) / 2) + 1e-6
-    scale = loudness**SHIFTED / (np.sqrt(np.square(weights).mean(1)) + 1e-9) ** (1 - SHIFTED)
+def _quantised_nodes(layer: Linear) -> list[onnx.NodeProto]:
+    input_scale, weights, weight_step, bias = (f"{layer.product.name}.{role}" for role in QuantisedLayer._fields)
+    scaled, no_zero_point = f"{layer.product.name}.scaled", ""
+    operands = [scaled, weights, weight_step, no_zero_point, bias]
+    return [
+        helper.make_node("Mul", [layer.product.input[0], input_scale], [scaled]),
+        helper.make_node("DynamicQuantizeMatMul", operands, layer.add.output, domain=MICROSOFT),
+    ]
+
+
+def quantise_layer(weights: Array, bias: Array, inputs: Array) -> QuantisedLayer:
+    """A few outlying channels would use up the one range that all activations share, so they are scaled down first."""
+    rows = inputs.reshape(-1, len(weights))
+    peaks = np.abs(rows).max(0)
+    peaks = np.maximum(peaks, np.median(peaks) / 2) + 1e-6
+    weight_rms = np.sqrt(np.square(weights).mean(1)) + 1e-9
+    scale = peaks**SMOOTHING / weight_rms ** (1 - SMOOTHING)
     scaled = weights * scale[:, None]
+
     # Without VNNI the products of two neighbouring weights are added in 16 bits, so their sum must fit 8 bits too.
-    step = np.maximum(np.abs(scaled).max(0), np.abs(scaled[::2] + scaled[1::2]).max(0)) / 127 + 1e-12
-    steps = np.rint(scaled / step)
-    rounding = (given.mean(0) / scale) @ (scaled - steps * step)  # on a usual input, which the bias takes back
-    return {"calm": 1 / scale, "steps": steps.astype(np.int8), "step": step, "bias": bias + rounding}
+    largest = np.maximum(np.abs(scaled).max(0), np.abs(scaled[::2] + scaled[1::2]).max(0))
+    step = largest / INT8_MAX + 1e-12
+    rounded = np.rint(scaled / step)
+    mean_error = (rows.mean(0) / scale) @ (scaled - rounded * step)  # which the bias makes up for
+    return QuantisedLayer(1 / scale, rounded.astype(np.int8), step, bias + mean_error)

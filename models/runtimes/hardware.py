@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 RUNTIMES = ("tensorrt", "cuda", "cpu")  # best first
+ONLY_BY_NAME = ("tensorrt32", "cpu32")  # the same in FP32
 
 
 def has_gpu() -> bool:
@@ -17,18 +18,24 @@ def has_gpu() -> bool:
     return bool(driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value)
 
 
-def multiplies_bytes() -> bool:
-    """Whether the processor has AVX2, with which 8 bits are quicker; with VNNI they are quicker still."""
-    with Path("/proc/cpuinfo").open() as facts:
-        return "avx2" in next((line for line in facts if line.startswith("flags")), "")
+def has_avx2() -> bool:
+    """With AVX2, products in 8 bits are quicker than in floats."""
+    with Path("/proc/cpuinfo").open() as lines:
+        flags = next((line for line in lines if line.startswith("flags")), "")
+    return "avx2" in flags
+
+
+def needs_gpu(runtime: str) -> bool:
+    return not runtime.startswith("cpu")
 
 
 def why_absent(runtime: str) -> str | None:
-    if runtime not in (*RUNTIMES, "cpu32"):
-        return f"unknown; choose auto, {', '.join(RUNTIMES)}, cpu32"
-    if not runtime.startswith("cpu") and not has_gpu():
+    """None if its GPU and libraries are there. That does not show that it works."""
+    if runtime not in RUNTIMES + ONLY_BY_NAME:
+        return f"unknown; choose auto, {', '.join(RUNTIMES + ONLY_BY_NAME)}"
+    if needs_gpu(runtime) and not has_gpu():
         return "no NVIDIA GPU with a working driver was found"
-    if runtime == "tensorrt" and not find_spec("torch_tensorrt"):
+    if runtime.startswith("tensorrt") and not find_spec("torch_tensorrt"):
         return "torch-tensorrt is missing; in the checkout, run: pip install '.[tensorrt]'"
     return None
 

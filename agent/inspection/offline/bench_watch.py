@@ -32,9 +32,9 @@ def bench_watch(inspector: Inspector, path: Path, count: int) -> WatchTiming:
 
 
 def _scored_runs(inspector: Inspector, settings: Settings, path: Path) -> Iterator[Run]:
-    def timed(graph: Graph, inputs: Arrays) -> Arrays:
+    def timed(graph: Graph, inputs: Arrays, explain: bool) -> Arrays:
         laps.end("prepare")
-        outputs = graph(inputs)
+        outputs = graph(inputs, explain)
         laps.end("graph")
         return outputs
 

@@ -10,6 +10,7 @@ from ...arrays import Array
 from ...geometry.crop import Crop
 from ...recipe import CheckSpec
 from ..check import Reading
+from ..pictures import colour_input
 from .features import FEATURES, PATCH_PX, Heights, require_available
 
 CELL_PX = 2  # crop pixels along a cell of the map
@@ -57,10 +58,10 @@ class BankCheck:
     patches: Array  # the indices of those on the part
 
     def prepare(self, crop: Crop) -> tuple[Array, ...]:
-        """A picture (H, W, 3) from 0 to 1 for each deep feature, and then the other columns of every patch."""
+        """A picture (H, W, 3) for each deep feature, and then the other columns of every patch."""
         inputs = []
         if "inet" in self.settings.features:
-            inputs.append(np.multiply(self._resized(crop.colour), 1 / 255, dtype=np.float32))
+            inputs.append(colour_input(self._resized(crop.colour)))
         if self.settings.depth:
             inputs += self._depth_inputs(self._resized(crop.shape))
         return tuple(inputs)

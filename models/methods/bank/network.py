@@ -7,6 +7,7 @@ import torch
 from timm.models.resnet import Bottleneck, ResNet
 from torch import Tensor, nn
 
+from ..layers.colour import from_0_to_1
 from ..layers.encoder import MEAN, STD
 from .check import Settings
 from .features import FEATURES
@@ -31,9 +32,9 @@ class Backbone(nn.Module):
         self.register_buffer("std", torch.tensor(STD), persistent=False)
 
     def forward(self, pictures: Tensor) -> Tensor:
-        """(N, H, W, 3) from 0 to 1 -> (N, H/8 * W/8, 1536): stages 2 and 3, each averaged 3x3."""
+        """(N, H, W, 3) as bytes or from 0 to 1 -> (N, H/8 * W/8, 1536): stages 2 and 3, each averaged 3x3."""
         net: Any = self.net
-        normalised = ((pictures - self.mean) / self.std).permute(0, 3, 1, 2)
+        normalised = ((from_0_to_1(pictures, like=self.mean) - self.mean) / self.std).permute(0, 3, 1, 2)
         stem = net.maxpool(net.act1(net.bn1(net.conv1(normalised))))
         second = net.layer2(net.layer1(stem))
         fine, coarse = (nn.functional.avg_pool2d(stage, 3, 1, 1) for stage in (second, net.layer3(second)))

@@ -10,6 +10,7 @@ from ...arrays import Array
 from ...geometry.crop import Crop
 from ...recipe import CheckSpec
 from ..check import Reading
+from ..pictures import colour_input
 from .points import RUN_PX, Blend, Cloud, bilinear
 
 BLUR_PX = 4  # the sigma of the map's blur, at the working size, as in the paper
@@ -52,11 +53,11 @@ class CfmCheck:
         return self.picture(crop), cloud.groups, cloud.centres, *self.mapped(cloud)
 
     def picture(self, crop: Crop) -> Array:
-        """(3, H, W) from 0 to 1."""
+        """(3, H, W) bytes."""
         shrinks = self.settings.size[0] < self.settings.crop_size[0]
         interpolation = cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
         colour = cv2.resize(np.asarray(crop.colour), self.settings.size, interpolation=interpolation)
-        return np.multiply(colour.transpose(2, 0, 1), 1 / 255, dtype=np.float32, order="C")
+        return colour_input(colour.transpose(2, 0, 1))
 
     def points(self, crop: Crop) -> tuple[Array, Array]:
         """(H, W, 3) metres from the middle of the crop's floor, z away from the camera; and which pixels are points."""

@@ -8,6 +8,7 @@ import torch
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
+from ..layers.colour import from_0_to_1
 from ..layers.mappings import Mapping, unit
 from .check import Settings
 from .point_mae import JOINED, WIDTH, PointEncoder
@@ -33,9 +34,9 @@ class ColourEncoder(nn.Module):
         self.register_buffer("spread", torch.tensor(config["std"]).reshape(3, 1, 1))
 
     def forward(self, pictures: Tensor, cuts: Collection[int]) -> dict[int, Tensor]:
-        """(N, 3, H, W) from 0 to 1 -> for each number of blocks in `cuts`, (N, tokens, width)."""
+        """(N, 3, H, W) bytes -> for each number of blocks in `cuts`, (N, tokens, width)."""
         after = self.vit.forward_intermediates(
-            (pictures - self.mean) / self.spread,
+            (from_0_to_1(pictures, like=self.mean) - self.mean) / self.spread,
             [cut - 1 for cut in cuts],
             norm=True,
             output_fmt="NLC",

@@ -77,7 +77,8 @@ class CrossmodalCheck:
         of_shape = [name for name in terms if name in SHAPE_TERMS]
         of_colour = [name for name in terms if settings.colour and name not in (*SHAPE_TERMS, *SHARED_TERMS)]
         total, colour, shape = (self.joined(terms, names) for names in (list(terms), of_colour, of_shape))
-        return Reading(total, CELL, colour, shape, partial(self._expected, outputs[2]))
+        expected = partial(self._expected, outputs[2]) if len(outputs) > 2 else None  # only `explain` fetches it
+        return Reading(total, CELL, colour, shape, expected)
 
     def term_maps(self, outputs: tuple[Array, ...]) -> dict[str, Array]:
         """Each term on the grid of cells, smoothed, and 0 off the part."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, pad
 
+from ..layers.colour import from_0_to_1
 from ..layers.descriptors import (
     COLOUR,
     GAIN,
@@ -66,8 +67,9 @@ class Extractor(nn.Module):
         """The features of several sizes of the detector, from one pass through the largest."""
         seen, cells, halves = [], [], []
         if self.settings.colour:
-            halves.append(avg_pool2d(pictures[0].permute(0, 3, 1, 2), 2))
-            seen.append(pictures[0])
+            colour = from_0_to_1(pictures[0], like=turn)
+            halves.append(avg_pool2d(colour.permute(0, 3, 1, 2), 2))
+            seen.append(colour)
             cells.append(self.descriptors.of_colour(halves[0], turn))
             halves[0] = (halves[0] + DARK).log()
         if self.settings.depth:

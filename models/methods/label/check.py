@@ -10,6 +10,7 @@ from ...geometry.crop import Crop
 from ...recipe import CheckSpec
 from ...verdict import Reason
 from ..check import Reading
+from ..pictures import colour_input
 from .text import SAME_LABEL_COSINE, Vocabulary
 
 MARGIN = 0.4  # the paper's gamma: the cosine under which training pushes a part and another's label
@@ -117,10 +118,10 @@ def _under_unknown_label(spelt_alike: str | None, looks_like: str, is_strange: b
 
 
 def pictures_of(crop: Crop, settings: Settings) -> list[Array]:
-    """Colour (side, side, 3) from 0 to 1, then height (1, side/2, side/2) in parts' heights, or the one there is."""
+    """Colour (side, side, 3) as bytes, then height (1, side/2, side/2) in parts' heights, or the one there is."""
     pictures = []
     if crop.colour is not None:
-        pictures.append(np.multiply(_square(crop.colour, settings.side), 1 / 255, dtype=np.float32))
+        pictures.append(colour_input(_square(crop.colour, settings.side)))
     if crop.shape is not None:
         height_mm = _square(crop.shape, settings.side // 2)[None, ..., 0]
         pictures.append(np.clip(height_mm / settings.top_mm, -MAX_HEIGHT, MAX_HEIGHT))

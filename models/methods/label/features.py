@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
+from ..layers.colour import from_0_to_1
 from ..layers.descriptors import Relief
 from ..layers.encoder import MEAN, STD
 from .check import Settings
@@ -42,7 +43,7 @@ class Extractor(nn.Module):
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
         """Groups (N, width), each of one kind of feature and one modality. The grain comes last."""
-        pictures = [inputs[0]] if self.settings.colour else []
+        pictures = [from_0_to_1(inputs[0], like=self.mean)] if self.settings.colour else []
         if self.settings.depth:
             pictures.append(self.relief(inputs[-1]))
         batch = torch.stack(pictures, 1).flatten(0, 1).permute(0, 3, 1, 2)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate, max_pool2d, pad
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from ..layers.colour import from_0_to_1
 from ..layers.descriptors import Relief
 from ..layers.encoder import MEAN, STD, WIDTH, Encoder
 from ..layers.mappings import Memory
@@ -99,7 +100,7 @@ class Features(nn.Module):
 
     def pictures(self, *inputs: Tensor) -> Tensor:
         """(N * modalities, H, W, 3)"""
-        seen = [inputs[0]] if self.settings.colour else []
+        seen = [from_0_to_1(inputs[0], like=self.resnet.mean)] if self.settings.colour else []
         if self.settings.depth:
             seen.append(self.relief(inputs[-1][:, :1]))
         return torch.stack(seen, 1).flatten(0, 1)

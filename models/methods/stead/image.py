@@ -42,7 +42,7 @@ class ImageTokens(nn.Module):
 
     def encode(self, pictures: Tensor) -> Tensor:
         """(N, H, W, 3) from 0 to 255 -> (N, rows, columns, the encoder's width)."""
-        normalised = (pictures - self.mean) / self.spread
+        normalised = (pictures.to(self.mean.dtype) - self.mean) / self.spread
         features = self.encoder(normalised.permute(0, 3, 1, 2))[0]
         quarters = nn.functional.interpolate(features, (2 * self.grid[0], 2 * self.grid[1]), mode="bilinear")
         return nn.functional.avg_pool2d(quarters, 2).permute(0, 2, 3, 1)

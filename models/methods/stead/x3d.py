@@ -71,7 +71,8 @@ class X3D(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         """(N, T, H, W, 3) from 0 to 255 -> (N, T, H / 32, W / 32, 192)."""
-        features: Tensor = self.blocks((pictures.permute(0, 4, 1, 2, 3) / 255 - MEAN) / STD)
+        levels = pictures.to(next(self.parameters()).dtype).permute(0, 4, 1, 2, 3)
+        features: Tensor = self.blocks((levels / 255 - MEAN) / STD)
         return features.permute(0, 2, 3, 4, 1)
 
     def load_file(self, path: Path) -> None:

@@ -33,7 +33,7 @@ class Watching(StandIn):
         self.watch_going, self.offset = threading.Event(), -100.0
         self.watch_going.set()
 
-    def _graph(self, inputs):
+    def _graph(self, inputs, explain):
         self.watch_going.wait()
         picture, _, before, past = inputs
         return picture[:, 24, 24, 0] + self.offset, before, past[:, 0]

@@ -24,7 +24,7 @@ from depthgate.calibration.samples import Samples
 from depthgate.models import runtimes
 from depthgate.models.errors import InputError
 from depthgate.models.runtimes import prime_cache
-from depthgate.models.runtimes.cache import EngineCache, unsealed
+from depthgate.models.runtimes.cache import EngineCache, read_engine
 
 from station_rig import short_training
 
@@ -176,7 +176,7 @@ def test_an_unfit_engine_is_rebuilt_or_refused_and_never_served(cell, replay, re
     with monkeypatch.context() as patch:
         patch.setattr(EngineCache, "find", lambda cache, key: keys.append(key) or find(cache, key))
         runtimes.open_engine(recipe, 0, "cpu")
-    sound = {key: unsealed(EngineCache.at(None).find(key)) for key in keys}
+    sound = {key: read_engine(EngineCache.at(None).find(key)) for key in keys}
     cache = EngineCache(cell.folder / "engines")
     for key, engine in sound.items():
         cache.write("0" * 32 if flaw == "another version" else key, constant(engine) if "constant" in flaw else engine)

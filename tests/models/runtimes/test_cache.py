@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from depthgate.models.runtimes.cache import EngineCache, default_folder, engine_key, unsealed
+from depthgate.models.runtimes.cache import EngineCache, default_folder, engine_key, read_engine
 
 A, B, C = map(engine_key, "abc")
 
@@ -14,7 +14,7 @@ A, B, C = map(engine_key, "abc")
 def test_an_engine_comes_back_only_under_its_own_key(tmp_path):
     cache = EngineCache(tmp_path / "new" / "folder")
     cache.write(A, b"engine")
-    assert (unsealed(cache.find(A)), cache.find(B)) == (b"engine", None)
+    assert (read_engine(cache.find(A)), cache.find(B)) == (b"engine", None)
     (cache.folder / f"{A}.engine").rename(cache.folder / f"{B}.engine")
     with pytest.raises(ValueError, match="built for something else"):
         cache.find(B)
@@ -53,14 +53,14 @@ def test_a_write_that_fails_halfway_leaves_the_old_engine_and_no_litter(tmp_path
         cache.write(A, bytes(21 << 20))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert unsealed(cache.find(A)) == b"old"
+    assert read_engine(cache.find(A)) == b"old"
     assert len(list(tmp_path.iterdir())) == 1
 
 
 def test_stations_that_share_a_cache_never_read_half_an_engine(tmp_path):
     def write_then_read(number):
         EngineCache(tmp_path).write(A, bytes([number]) * 200_000)
-        return len(unsealed(EngineCache(tmp_path).find(A)))
+        return len(read_engine(EngineCache(tmp_path).find(A)))
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(write_then_read, range(40))) == {200_000}

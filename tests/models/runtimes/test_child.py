@@ -25,7 +25,7 @@ def test_a_file_in_the_working_folder_does_not_replace_a_library(tmp_path, monke
     [
         ("raise ValueError('no such op\\npages of detail')", "no such op"),
         ("raise ValueError('errors:\\n\\ta weight is missing\\nmore')", "errors: a weight is missing"),
-        ("import os; os.kill(os.getpid(), 9)", "the build was ended by signal 9"),
+        ("import os; os.kill(os.getpid(), 9)", "the child process was ended by signal 9"),
     ],
 )
 def test_a_failure_is_one_line(code, cause):

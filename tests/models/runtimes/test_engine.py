@@ -9,7 +9,7 @@ def test_any_number_of_parts_goes_through_graphs_of_fixed_size(parts, expected):
     calls = []
 
     def graph_for(batch):
-        def graph(inputs):
+        def graph(inputs, explain):
             assert all(
                 len(array) == batch and array.dtype == np.float32 and array.flags.c_contiguous for array in inputs
             )

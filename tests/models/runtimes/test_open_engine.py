@@ -12,7 +12,7 @@ from depthgate.models import runtimes
 from depthgate.models.errors import InputError
 from depthgate.models.recipe import Recipe
 from depthgate.models.runtimes import Engine, cpu, hardware, open_engine, prime_cache
-from depthgate.models.runtimes.cache import EngineCache, unsealed
+from depthgate.models.runtimes.cache import EngineCache, read_engine
 from depthgate.models.runtimes.golden import check_golden
 
 
@@ -39,7 +39,7 @@ def engine(spec, exported):
 @pytest.fixture(scope="module")
 def constant(spec, engine):
     """An engine that loads and runs, and answers every part as it would the first golden one."""
-    outputs = engine.run(tuple(array[:1] for array in spec.golden_inputs))
+    outputs = engine.run(tuple(array[:1] for array in spec.golden_inputs), explain=True)
     values = [onnx.numpy_helper.from_array(array, f"out{place}") for place, array in enumerate(outputs)]
     nodes = [onnx.helper.make_node("Constant", [], [value.name], value=value) for value in values]
     ends = [onnx.helper.make_tensor_value_info(value.name, value.data_type, value.dims) for value in values]
@@ -64,6 +64,7 @@ def test_a_cpu_station_builds_offline_and_never_imports_torch(cookie_recipe, coo
     """
     frame = sorted((cookie_set / "train/good/rgb").iterdir())[0]
     bare = {"PATH": os.environ["PATH"], "DEPTHGATE_CACHE": str(tmp_path / "engines"), "CUDA_VISIBLE_DEVICES": ""}
+    bare["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "no-weights")}
     command = [sys.executable, "-c", code, "inspect", cookie_recipe, frame]
     run = subprocess.run(command, env=bare | offline, cwd=tmp_path, capture_output=True, text=True)
@@ -89,7 +90,7 @@ def test_an_unfit_cached_engine_is_rebuilt(recipe, tmp_path, builds, exported, c
     for _ in range(2):
         open_engine(recipe, 0, "cpu", tmp_path)
     assert len(builds) == 2
-    assert unsealed(EngineCache(tmp_path).find(path.stem)) == exported
+    assert read_engine(EngineCache(tmp_path).find(path.stem)) == exported
     assert "unfit" in caplog.text
 
 
@@ -133,7 +134,7 @@ def test_the_tolerance_is_a_share_of_the_threshold(spec, engine):
 
 
 def test_an_engine_that_returns_nan_is_refused(spec, engine):
-    broken = Engine("cpu", {1: lambda inputs: tuple(array * np.nan for array in engine.run(inputs))})
+    broken = Engine("cpu", {1: lambda inputs, _: tuple(array * np.nan for array in engine.run(inputs))})
     with pytest.raises(ValueError, match=r"golden part|finite|NaN"):
         check_golden(broken, spec, 0.05)
 

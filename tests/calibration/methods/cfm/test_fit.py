@@ -151,7 +151,7 @@ def test_the_graph_gives_the_errors_of_mapping_every_pixel_the_long_way(calibrat
     vit = timm.create_model(ENCODER, pretrained=True, img_size=check.settings.size[::-1])
     vit.blocks = vit.blocks[:1]
     mean, spread = (torch.tensor(vit.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
-    grid = vit.forward_features((inputs[0] - mean) / spread)[:, 1:].mT.unflatten(2, check.settings.grid)
+    grid = vit.forward_features((inputs[0] / 255 - mean) / spread)[:, 1:].mT.unflatten(2, check.settings.grid)
     rows, columns = torch.tensor(cloud.pixels).long().T
     colour = nn.functional.interpolate(grid, scale_factor=14, mode="bilinear")[0, :, rows, columns].T
     centres, weights = map(torch.tensor, cloud.blend(cloud.pixels))

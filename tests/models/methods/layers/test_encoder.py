@@ -23,6 +23,7 @@ def test_each_size_gives_the_tokens_of_timms_own_model(blocks):
 
 def test_half_precision_keeps_the_golden_scores(cookie_recipe):
     spec = Recipe.read(cookie_recipe).checks[0]
-    outputs = graph_of(spec).half()(*(torch.tensor(one).half() for one in spec.golden_inputs))
+    inputs = [torch.tensor(array, dtype=None if array.dtype == "uint8" else torch.half) for array in spec.golden_inputs]
+    outputs = graph_of(spec).half()(*inputs)
     scores = [open_check(spec).finish(own).score for own in zip(*(one.float().numpy() for one in outputs), strict=True)]
     assert scores == pytest.approx(spec.golden_scores, abs=0.03 * spec.threshold, rel=0.03)
