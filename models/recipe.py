@@ -53,7 +53,7 @@ class Made:
 
 @dataclass(frozen=True)
 class MadeFor:
-    """The live camera behind a recipe's frames. The names are the station file's; None is the camera's default."""
+    """The live camera behind a recipe's frames. The names are the station file's; None is the factory value."""
 
     serial: str | None = None
     exposure_us: float | None = None
@@ -61,6 +61,16 @@ class MadeFor:
     white_balance_k: float | None = None
     depth_exposure_us: float | None = None
     laser_power_mw: float | None = None
+    depth_gain: float | None = None
+    depth_unit_mm: float | None = None
+    preset: str | None = None
+    gamma: float | None = None
+    contrast: float | None = None
+    saturation: float | None = None
+    sharpness: float | None = None
+    # False for a recipe of format 1 whose frames did not say. It has always run with the station file's settings, and
+    # the factory's for the rest.
+    known: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +121,8 @@ class Recipe(Contents):
             contents = CONTENTS.validate_python(json.loads(header["recipe"]), context=tensors)
         except ValidationError as error:
             raise InputError(f"{path}: {causes(error)}") from None
+        if header["depthgate"] == "1" and contents.camera is None:
+            contents = replace(contents, camera=MadeFor(known=False))
         if not contents.graphs:
             raise InputError(f"{path}: the recipe holds no check")
         return cls(**vars(contents), path=path, sha=header["sha256"], format=int(header["depthgate"]))

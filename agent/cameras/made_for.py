@@ -9,18 +9,28 @@ from depthgate.models.errors import InputError, causes
 from depthgate.models.frame import Frame
 from depthgate.models.recipe import MadeFor, Recipe
 
-from ..config.camera import CameraSettings
+from ..config.camera import FACTORY, CameraSettings
 
 FILE = "made_for.json"  # at the top of a capture
-KEYS = tuple(field.name for field in fields(MadeFor) if field.name != "serial")
+KEYS = tuple(field.name for field in fields(MadeFor) if field.name not in ("serial", "known"))
+# For these keys, a RealSense whose station file gives no value does not get the factory's.
+WITH_OWN_DEFAULT = ("depth_exposure_us", "depth_unit_mm", "preset")
 MADE_FOR = TypeAdapter(MadeFor)
+
+Setting = float | str | None
 
 
 def write_made_for(capture: Path, settings: CameraSettings, frame: Frame) -> None:
     """Note which camera took a capture. Nothing is known of the camera behind a replay or a simulation."""
-    if settings.live:
-        camera = MadeFor(frame.camera_serial, **{key: getattr(settings, key) for key in KEYS})
-        (capture / FILE).write_bytes(MADE_FOR.dump_json(camera, indent=1))
+    if not settings.live:
+        return
+    values = {key: getattr(settings, key) for key in KEYS}
+    if settings.kind == "realsense":  # the defaults are written out, so that a later release cannot change them
+        values["depth_exposure_us"] = settings.wanted_depth_exposure_us
+        values["depth_unit_mm"] = settings.depth_unit_mm or frame.depth_unit_mm
+        values["preset"] = settings.preset or "default"
+    camera = MadeFor(frame.camera_serial, **{key: value for key, value in values.items() if value != FACTORY})
+    (capture / FILE).write_bytes(MADE_FOR.dump_json(camera, indent=1))
 
 
 def read_made_for(capture: Path) -> MadeFor | None:
@@ -34,14 +44,16 @@ def read_made_for(capture: Path) -> MadeFor | None:
 
 
 def require_same_camera(captured: MadeFor | None, recipe: Recipe) -> None:
-    if captured and recipe.camera and captured != recipe.camera:
+    if captured and recipe.camera and recipe.camera.known and captured != recipe.camera:
         raise InputError(f"the camera or its settings are not those of {recipe.name}; use `recalibrate --bind` first")
 
 
 def filled_in(settings: CameraSettings, recipe: Recipe) -> CameraSettings:
     """The station file's settings, with the recipe's wherever the file gives none."""
-    required = _required_settings(settings, recipe)
-    unset = {key: value for key, value in required.items() if getattr(settings, key) is None}
+    values = _required_settings(settings, recipe)
+    if settings.kind == "realsense" and recipe.camera and not recipe.camera.known:
+        values |= dict.fromkeys(WITH_OWN_DEFAULT, FACTORY)
+    unset = {key: value for key, value in values.items() if getattr(settings, key) is None}
     return settings.model_copy(update=unset)
 
 
@@ -51,9 +63,9 @@ def settings_for(settings: CameraSettings, recipe: Recipe) -> CameraSettings:
     for key, required in _required_settings(settings, recipe).items():
         given = getattr(filled, key)
         if given != required:
-            made_for = "the camera's default" if required is None else f"{required:g}"
+            made_for = f"{recipe.name} was made for {_in_words(required)}"
             remedy = "take it out of the station file, or run `depthgate recalibrate` with the station stopped"
-            raise InputError(f"camera.{key}: is {given:g}, but {recipe.name} was made for {made_for}; {remedy}")
+            raise InputError(f"camera.{key}: is {_in_words(given)}, but {made_for}; {remedy}")
     return filled
 
 
@@ -65,11 +77,19 @@ def other_camera(recipe: Recipe, frame: Frame) -> str | None:
     return f"this is {frame.origin}, but {recipe.name} was made for {serial}; run `depthgate recalibrate --bind`"
 
 
-def _required_settings(settings: CameraSettings, recipe: Recipe) -> dict[str, float | None]:
+def _required_settings(settings: CameraSettings, recipe: Recipe) -> dict[str, Setting]:
     """What the recipe needs of a live camera, by the station file's key."""
-    required: dict[str, float | None] = {}
+    required: dict[str, Setting] = {}
     if settings.live and recipe.checks:
         required["width"], required["height"] = recipe.view.size
-    if settings.live and recipe.camera:
+    if settings.live and recipe.camera and recipe.camera.known:
         required |= {key: getattr(recipe.camera, key) for key in KEYS}
+        if settings.kind == "realsense":
+            required |= {key: FACTORY for key in WITH_OWN_DEFAULT if required[key] is None}
     return required
+
+
+def _in_words(value: Setting) -> str:
+    if value is None or value == FACTORY:
+        return "the camera's default"
+    return value if isinstance(value, str) else f"{value:g}"

@@ -57,7 +57,7 @@ def show(
         "sha": recipe.sha,
         "format": recipe.format,
         "frame": "{}x{}".format(*view.size),
-        "camera": recipe.camera and asdict(recipe.camera),
+        "camera": asdict(recipe.camera) if recipe.camera and recipe.camera.known else None,
         "region": ",".join(map(str, view.region)),
         "uses": channels if recipe.checks else None,
         "checks": [{"method": spec.method, "threshold": spec.threshold} for spec in recipe.checks],

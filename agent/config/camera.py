@@ -1,15 +1,21 @@
 """The `camera` section of the station file."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Final, Literal, get_args
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from .section import Section, beside_file
 
 DEFAULT_FPS = 30  # of a live camera, and what a file without a rate is taken to have been recorded at
+FACTORY: Final = "factory"  # as a setting's value: what the camera has when its power comes on
+DEFAULT_DEPTH_EXPOSURE_US = 4000.0  # blurs by 1.2 mm at 0.3 m/s. A D455's own 33,000 suits a room, not a belt
+READOUT_US = 1200  # a RealSense halves its rate when an exposure leaves less of the frame period than about this
 
 Pixels = Annotated[int, Field(ge=16, le=8192)]
+Microseconds = Annotated[float, Field(gt=0)]
+DepthUnit = Annotated[float, Field(ge=0.01, le=10)]
+Preset = Literal["factory", "default", "high_accuracy", "high_density", "medium_density"]
 FamilyName = Literal["cookie", "housing", "blister"]
 EventName = Literal["jam", "pile_up", "tumble", "debris", "stop"]  # a stop is ordinary, and no anomaly
 
@@ -53,7 +59,14 @@ class CameraSettings(Section):
     exposure_us: float | None = Field(None, gt=0, description="Colour exposure; the camera's default if unset")
     gain: float | None = Field(None, ge=0, description="Colour gain; the camera's default if unset")
     white_balance_k: float | None = Field(None, gt=0, description="In kelvin; the camera's default if unset")
-    depth_exposure_us: float | None = Field(None, gt=0, description="Depth exposure; the camera's default if unset")
+    gamma: float | None = Field(None, gt=0, description="Of colour; the camera's default if unset")
+    contrast: float | None = Field(None, ge=0, description="Of colour; the camera's default if unset")
+    saturation: float | None = Field(None, ge=0, description="Of colour; the camera's default if unset")
+    sharpness: float | None = Field(None, ge=0, description="Of colour; the camera's default if unset")
+    depth_exposure_us: Microseconds | Literal["factory"] | None = Field(None, description="4000 if unset")
+    depth_gain: float | None = Field(None, ge=0, description="The camera's default if unset")
+    depth_unit_mm: DepthUnit | Literal["factory"] | None = Field(None, description="0.1 if unset and within reach")
+    preset: Preset | None = Field(None, description="How depth is computed; default if unset")
     laser_power_mw: float | None = Field(None, ge=0, description="The projector; the camera's default if unset")
     warm_up_frames: int = Field(15, ge=0, le=1000, description="Dropped after each connection, as they are dark")
     lost_after_s: float = Field(1.0, gt=0, description="This long without a new frame is a lost camera")
@@ -72,6 +85,18 @@ class CameraSettings(Section):
     @property
     def frame_period_s(self) -> float:
         return 1 / (self.fps or DEFAULT_FPS)
+
+    @property
+    def longest_exposure_us(self) -> float:
+        """With which a RealSense keeps its frame rate."""
+        return 1e6 * self.frame_period_s - READOUT_US
+
+    @property
+    def wanted_depth_exposure_us(self) -> float | None:
+        """None for the camera's factory value."""
+        if isinstance(self.depth_exposure_us, str):
+            return None
+        return self.depth_exposure_us or min(DEFAULT_DEPTH_EXPOSURE_US, float(int(self.longest_exposure_us)))
 
     @property
     def live(self) -> bool:

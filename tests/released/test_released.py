@@ -1,19 +1,24 @@
 """What users stored with a released version opens whole. The files here were written by it, and never change."""
 
+import gc
 import json
 import shutil
 import sqlite3
 import tarfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyrealsense2 as rs
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
-from depthgate.agent.cameras.made_for import read_made_for
+from depthgate.agent.cameras import open_camera
+from depthgate.agent.cameras.made_for import read_made_for, settings_for
 from depthgate.agent.config import read_station_file
+from depthgate.agent.config.camera import CameraSettings
 from depthgate.agent.recipes.capture_folders import captures
 from depthgate.agent.recipes.file_edits import FileEdits
 from depthgate.agent.recipes.store import RecipeStore
@@ -29,6 +34,7 @@ from depthgate.models.recipe import Recipe
 from depthgate.models.runtimes import prime_cache
 
 from line_rig import until
+from software_camera import SoftwareCamera, next_frame
 from station_rig import Cell, Feed
 
 HERE = Path(__file__).parent
@@ -57,8 +63,11 @@ def state_1(recipe_1, tmp_path):
 
 def test_a_recipe_of_format_1_keeps_its_golden_scores_and_can_be_refitted(recipe_1, photo):
     prime_cache(recipe_1)  # raises unless they are met
-    [finding] = Inspector(recipe_1, "cpu").inspect(photo(("housing", "good", 0, 0, 30)))
-    assert finding.worst.score == pytest.approx(np.median(recipe_1.checks[0].golden_scores), rel=0.5)
+    inspector, in_tenths = Inspector(recipe_1, "cpu"), photo(("housing", "good", 0, 0, 30))
+    in_millimetres = replace(in_tenths, depth=np.rint(in_tenths.depth / 10).astype(np.uint16), depth_unit_mm=1.0)
+    for frame in (in_tenths, in_millimetres):
+        [finding] = inspector.inspect(frame)
+        assert finding.worst.score == pytest.approx(np.median(recipe_1.checks[0].golden_scores), rel=0.5)
     options = options_of(recipe_1, recipe_1.checks[0])
     assert (options.method, options.size, options.resolution) == ("crossmodal", "tiny", 56)
 
@@ -109,3 +118,22 @@ def test_with_a_state_folder_of_format_1_an_unused_recipe_file_is_reported_and_n
     assert edits.for_station().path == state_1 / "recipes" / recipe_1.sha / "cover.recipe"
     [warning] = edits.unused(running=False)
     assert "housing.recipe has never served here" in warning
+
+
+@pytest.mark.parametrize("names_its_camera", [False, True])
+def test_a_recipe_of_format_1_keeps_its_camera_settings_also_once_revised(
+    recipe_1, state_1, photo, names_its_camera, request
+):
+    if names_its_camera:
+        recipe_1 = replace(recipe_1, camera=read_made_for(captures(state_1, "cover")[0]))
+    revised = Recipe.read(with_threshold(recipe_1, 1.0).write(state_1 / "revised.recipe").path)
+    settings = settings_for(CameraSettings(source="realsense", warm_up_frames=0), recipe_1)
+    assert settings_for(CameraSettings(source="realsense", warm_up_frames=0), revised) == settings
+
+    frame = photo(("housing", "good", 0, 0, 30))
+    device = SoftwareCamera(frame, d455=True).plug().show(frame)
+    request.addfinalizer(gc.collect)  # a handle that is left keeps the device attached
+    with closing(device), closing(open_camera(settings)) as camera:
+        assert next_frame(camera).depth_unit_mm == 1
+        depth = device.sensors["depth"]
+        assert (depth.get_option(rs.option.exposure), depth.get_option(rs.option.visual_preset)) == (33000, 0)

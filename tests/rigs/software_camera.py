@@ -8,14 +8,52 @@ from contextlib import suppress
 import numpy as np
 import pyrealsense2 as rs
 
+from depthgate.agent.cameras import CameraLost
 from depthgate.agent.cameras.realsense.sdk import context
 from depthgate.models.camera.registration import Rig
 
 # lowest, highest, step and default, as on a D435
 DEPTH_OPTIONS = {"exposure": (1, 165000, 1, 8500), "gain": (16, 248, 1, 16), "laser_power": (0, 360, 30, 150)}
 COLOUR_OPTIONS = {"exposure": (1, 10000, 1, 156), "gain": (0, 128, 1, 64), "white_balance": (2800, 6500, 10, 4600)}
+D455_DEPTH_OPTIONS = DEPTH_OPTIONS | {
+    "exposure": (1, 200000, 1, 33000),
+    "depth_units": (0.000001, 0.01, 0, 0.001),  # it can be written, as in advanced mode
+    "visual_preset": (0, 5, 1, 0),
+    "emitter_enabled": (0, 2, 1, 1),
+    **dict.fromkeys(("hdr_enabled", "emitter_on_off", "emitter_always_on"), (0, 1, 1, 0)),
+}
+D455_COLOUR_OPTIONS = COLOUR_OPTIONS | {
+    "gamma": (100, 500, 1, 300),
+    "contrast": (0, 100, 1, 50),
+    "saturation": (0, 100, 1, 64),
+    "sharpness": (0, 100, 1, 50),
+    "brightness": (-64, 64, 1, 0),
+    "hue": (-180, 180, 1, 0),
+}
 AUTOMATIC = ("enable_auto_exposure", "enable_auto_white_balance", "auto_exposure_priority")
 UIDS = itertools.count(100)
+PATIENCE_S = 20
+
+
+def next_frame(camera):
+    give_up_s = time.monotonic() + PATIENCE_S
+    while time.monotonic() < give_up_s:
+        with suppress(CameraLost):
+            if frame := camera.read(0.05):
+                return frame
+    raise AssertionError("no frame came")
+
+
+def until_lost(camera, why):
+    """The frames that came before the camera was reported lost for this reason."""
+    frames, said, give_up_s = [], None, time.monotonic() + PATIENCE_S
+    while time.monotonic() < give_up_s:
+        try:
+            frames.append(camera.read(0.05))
+        except CameraLost as error:
+            if why in (said := str(error)):
+                return list(filter(None, frames))
+    raise AssertionError(f"never lost for {why!r}, last for {said!r}")
 
 
 class SoftwareCamera:
@@ -23,13 +61,15 @@ class SoftwareCamera:
 
     `plug()` it in, then either `show(frame)`, which streams that picture until told otherwise, or `push(frame)` once.
     While it streams, `stalled = {"colour"}` stops one stream and `repeating = True` sends the same frame again.
+    With `d455` it has that camera's options, and sends its depth in the unit that is set.
     """
 
-    def __init__(self, like, serial="0123", fps=30, one_sensor=False, colour_format=rs.format.rgb8):
+    def __init__(self, like, serial="0123", fps=30, one_sensor=False, colour_format=rs.format.rgb8, d455=False):
         self.like, self.serial, self.fps = like, serial, fps
         self.stalled, self.repeating, self.number = set(), False, 0
         self.device, self.sensors, self.profiles = None, {}, {}
         self._one_sensor, self._colour_format = one_sensor, colour_format
+        self._d455 = d455
         self._listed, self._shown, self._stamp_ms = None, None, 0.0
         self._lock, self._done = threading.RLock(), threading.Event()
         self._pushes, self._pushed = 0, threading.Condition(self._lock)
@@ -67,6 +107,8 @@ class SoftwareCamera:
             self._stamp_ms = time.time() * 1000 if stamp_ms is None else stamp_ms
             for stream in (stream for stream in streams if stream in self.profiles):
                 pixels = np.ascontiguousarray(getattr(frame, stream))
+                if stream == "depth" and self._d455:
+                    pixels = self._in_its_unit(frame)
                 sent = rs.software_video_frame()
                 sent.pixels, sent.stride, sent.bpp = pixels, pixels.strides[0], pixels.strides[1]
                 sent.frame_number, sent.timestamp = self.number, self._stamp_ms
@@ -100,6 +142,11 @@ class SoftwareCamera:
         self._thread.join()
         self.unplug()
 
+    def _in_its_unit(self, frame):
+        unit_mm = self.sensors["depth"].get_option(rs.option.depth_units) * 1000
+        steps = np.rint(frame.depth * frame.depth_unit_mm / unit_mm)
+        return np.where(steps < 2**16, steps, 0).astype(np.uint16)
+
     def _stream(self):
         while not self._done.wait(1 / self.fps):
             if self._shown is not None:
@@ -111,14 +158,17 @@ class SoftwareCamera:
         self.device, self.sensors, self.profiles = rs.software_device(), {}, {}
         for key, value in {"name": "Software D400", "serial_number": self.serial, "usb_type_descriptor": "3.2"}.items():
             self.device.register_info(getattr(rs.camera_info, key), value)
+        depth_options = D455_DEPTH_OPTIONS if self._d455 else DEPTH_OPTIONS
+        colour_options = D455_COLOUR_OPTIONS if self._d455 else COLOUR_OPTIONS
         if like.depth is not None:
-            options = COLOUR_OPTIONS | DEPTH_OPTIONS if self._one_sensor else DEPTH_OPTIONS
+            options = colour_options | depth_options if self._one_sensor else depth_options
             self.sensors["depth"] = self._sensor("Stereo Module", options)
-            self.sensors["depth"].add_read_only_option(rs.option.depth_units, like.depth_unit_mm / 1000)
+            if not self._d455:
+                self.sensors["depth"].add_read_only_option(rs.option.depth_units, like.depth_unit_mm / 1000)
             self._add_stream("depth", rs.stream.depth, rs.format.z16, rig.lens)
         if like.colour is not None:
             shared = self._one_sensor
-            self.sensors["colour"] = self.sensors["depth"] if shared else self._sensor("RGB Camera", COLOUR_OPTIONS)
+            self.sensors["colour"] = self.sensors["depth"] if shared else self._sensor("RGB Camera", colour_options)
             self._add_stream("colour", rs.stream.color, self._colour_format, like.lens)
         if len(self.profiles) == 2:
             mount = rs.extrinsics()

@@ -12,6 +12,7 @@ from ...config.camera import CameraSettings
 from ..camera import CameraLost, CameraStuck
 from ..slot import Slot
 from .connection import STOP_WAIT_S, Connection
+from .depth_unit import UnitSearch
 from .devices import find_device
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class RealSense:
     def __init__(self, settings: CameraSettings) -> None:
         self._settings = settings
         self._serial = settings.serial
+        self._unit_search = UnitSearch()
         self._slot = Slot()
         self._frame_numbers = itertools.count()
         self._lost_because: str | None = "the camera is starting"
@@ -71,7 +73,7 @@ class RealSense:
                 self._sdk_alive_s = time.monotonic()
             connection = None
             try:
-                connection = Connection(find_device(self._serial), self._settings)
+                connection = Connection(find_device(self._serial), self._settings_with_unit())
                 self._stream(connection)
             except Exception as error:
                 self._note_loss(" ".join(str(error).split()))
@@ -79,8 +81,15 @@ class RealSense:
                 stopping.append(connection.release(reset=not self._closing.is_set()))
             self._closing.wait(RETRY_S)
 
+    def _settings_with_unit(self) -> CameraSettings:
+        return self._settings.model_copy(
+            update={"depth_unit_mm": self._settings.depth_unit_mm or self._unit_search.unit_mm}
+        )
+
     def _stream(self, connection: Connection) -> None:
+        """Returns when the camera closes, or has to be opened again with another depth unit."""
         connection.start()
+        chooses_unit = self._settings.depth_unit_mm is None and connection.can_set_depth_unit
         frames_to_skip = self._settings.warm_up_frames
         give_up_s = time.monotonic() + FIRST_FRAME_S
         while not self._closing.is_set():
@@ -93,6 +102,8 @@ class RealSense:
             give_up_s = self._sdk_alive_s + self._settings.lost_after_s
             if frames_to_skip:
                 frames_to_skip -= 1
+            elif chooses_unit and not self._unit_search.accepts(frame):
+                return
             else:
                 self._deliver(frame)
 

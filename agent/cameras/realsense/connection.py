@@ -18,8 +18,10 @@ from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
 
 from ...config.camera import CameraSettings
-from .devices import Stream, choose_streams, fix_picture
-from .sdk import Freshness, Geometry, Sdk
+from .depth_unit import can_set_depth_unit
+from .devices import Stream, choose_streams
+from .picture import fix_picture, reboot_to_undo_preset, set_depth_mode
+from .sdk import Freshness, Geometry, Sdk, depth_unit_mm
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,7 @@ class Connection:
         self._settings = settings
         self._colour, self._depth = choose_streams(device, settings)
         self._geometry = Geometry.of(self._colour.profile, self._depth.profile, self._depth.sensor)
+        self.can_set_depth_unit = can_set_depth_unit(self._depth)
         self._syncer = rs.syncer()
         self._freshness = Freshness()
         self._open_sensors: list[Sdk] = []
@@ -42,12 +45,16 @@ class Connection:
         self._awaiting_first_frame = False
 
     def start(self) -> None:
+        reboot_to_undo_preset(self._device, self._serial, self._settings)
         self._build_registration_tables()
         for sensor, profiles in _by_sensor(self._colour, self._depth):
             sensor.open(profiles)
             self._open_sensors.append(sensor)
+        set_depth_mode(self._serial, self._colour, self._depth, self._settings)
+        self._geometry = replace(self._geometry, depth_unit_mm=depth_unit_mm(self._depth.sensor))
+        for sensor in self._open_sensors:
             sensor.start(self._syncer)
-        self._exposure_s = fix_picture(self._colour, self._depth, self._settings)
+        self._exposure_s = max(fix_picture(self._colour, self._depth, self._settings)) / 1e6
         self._awaiting_first_frame = True
 
     def next_frame(self, frame_numbers: Iterator[int]) -> Frame | None:

@@ -1,6 +1,5 @@
-"""Finding a RealSense, choosing its mode, and fixing its picture."""
+"""Finding a RealSense, and choosing its mode."""
 
-import math
 from dataclasses import dataclass
 
 import pyrealsense2 as rs
@@ -10,7 +9,6 @@ from ..camera import CameraLost
 from .sdk import Sdk, context, streams_of
 
 DEFAULT_SIZE = (848, 480)  # where the D400's depth is at its best
-COLOUR_EXPOSURE_UNIT_US = 100  # of a separate colour sensor; a depth sensor counts microseconds
 
 
 def find_device(serial: str | None) -> Sdk:
@@ -50,56 +48,6 @@ def choose_streams(device: Sdk, settings: CameraSettings) -> tuple[Stream, Strea
         raise CameraLost(f"the camera lacks this mode; at {fps} fps on USB {usb} it offers {offered}")
     colour = _nearest(colours, size or DEFAULT_SIZE)
     return colour, _nearest(depths, colour.size)
-
-
-def fix_picture(colour: Stream, depth: Stream, settings: CameraSettings) -> float:
-    """Turn off all that would make one good part look unlike the next. Returns the longer exposure, in seconds."""
-    option = rs.option
-    period_us = 1e6 / colour.profile.fps()
-    for sensor in (depth.sensor, colour.sensor):
-        # Exposure priority is the freedom to lower the frame rate in poor light.
-        for auto in (option.enable_auto_exposure, option.enable_auto_white_balance, option.auto_exposure_priority):
-            _set_flag(sensor, auto, False)
-        _set_flag(sensor, option.global_time_enabled, True)
-    exposures_us = [_set_exposure(depth.sensor, "depth_exposure_us", settings.depth_exposure_us, 1, period_us)]
-    _set_option(depth.sensor, option.gain, "gain", None)
-    _set_option(depth.sensor, option.laser_power, "laser_power_mw", settings.laser_power_mw)
-    if settings.exposure_us or not colour.on_depth_sensor:
-        unit_us = 1 if colour.on_depth_sensor else COLOUR_EXPOSURE_UNIT_US
-        exposures_us.append(_set_exposure(colour.sensor, "exposure_us", settings.exposure_us, unit_us, period_us))
-    _set_option(colour.sensor, option.gain, "gain", settings.gain)
-    _set_option(colour.sensor, option.white_balance, "white_balance_k", settings.white_balance_k)
-    return max(exposures_us) / 1e6
-
-
-def _set_exposure(sensor: Sdk, key: str, wanted_us: float | None, unit_us: int, period_us: float) -> float:
-    """Returns the exposure in force, or the frame period if the sensor has no such setting."""
-    return _set_option(sensor, rs.option.exposure, key, wanted_us, unit_us, period_us) or period_us
-
-
-def _set_option(
-    sensor: Sdk, option: Sdk, key: str, wanted: float | None, unit: int = 1, limit: float = math.inf
-) -> float | None:
-    """Set what was asked for, or else the factory value: what the last program left behind would not be repeatable."""
-    if not sensor.supports(option):
-        if wanted is not None:
-            raise CameraLost(f"camera.{key}: this camera has no such setting")
-        return None
-    allowed = sensor.get_option_range(option)
-    lowest = allowed.min * unit
-    highest = min(allowed.max * unit, limit)
-    value: float = min(allowed.default * unit, highest) if wanted is None else wanted
-    if not lowest <= value <= highest:
-        raise CameraLost(f"camera.{key}: must be from {lowest:.0f} to {highest:.0f} on this camera at this frame rate")
-    step = (allowed.step or 1) * unit
-    on_a_step = value - (value - lowest) % step
-    sensor.set_option(option, on_a_step / unit)
-    return value
-
-
-def _set_flag(sensor: Sdk, option: Sdk, on: bool) -> None:
-    if sensor.supports(option):
-        sensor.set_option(option, float(on))
 
 
 def _modes(device: Sdk, kind: Sdk, pixel_format: Sdk, fps: int) -> dict[tuple[int, int], Stream]:

@@ -38,6 +38,11 @@ def streams_of(device: Sdk, kind: Sdk) -> list[tuple[Sdk, Sdk]]:
     return [(sensor, profile.as_video_stream_profile()) for sensor, profile in pairs if profile.stream_type() == kind]
 
 
+def depth_unit_mm(sensor: Sdk) -> float:
+    """Rounded, because the SDK holds it as a float32, which makes 0.1 mm into 0.099999997."""
+    return float(f"{sensor.get_option(rs.option.depth_units) * 1000:.6g}")
+
+
 @dataclass(frozen=True)
 class Geometry:
     lens: Lens
@@ -49,8 +54,7 @@ class Geometry:
         """From the profiles of the two streams, of which one may be absent."""
         if depth is None or depth_sensor is None:
             return cls(_lens(colour))
-        # The SDK holds the unit as a float32, which makes 0.1 mm into 0.099999997.
-        unit_mm = float(f"{depth_sensor.get_option(rs.option.depth_units) * 1000:.6g}")
+        unit_mm = depth_unit_mm(depth_sensor)
         if colour is None:
             return cls(_lens(depth), unit_mm)
         mount = depth.get_extrinsics_to(colour)

@@ -13,29 +13,7 @@ from depthgate.agent.cameras import CameraLost
 from depthgate.agent.cameras.realsense import connection
 
 from line_rig import until
-
-PATIENCE_S = 20
-
-
-def next_frame(camera):
-    give_up_s = time.monotonic() + PATIENCE_S
-    while time.monotonic() < give_up_s:
-        with suppress(CameraLost):
-            if frame := camera.read(0.05):
-                return frame
-    pytest.fail("no frame came")
-
-
-def until_lost(camera, why):
-    """The frames that came before the camera was reported lost for this reason."""
-    frames, said, give_up_s = [], None, time.monotonic() + PATIENCE_S
-    while time.monotonic() < give_up_s:
-        try:
-            frames.append(camera.read(0.05))
-        except CameraLost as error:
-            if why in (said := str(error)):
-                return list(filter(None, frames))
-    pytest.fail(f"never lost for {why!r}, last for {said!r}")
+from software_camera import next_frame, until_lost
 
 
 def marks(frame):
@@ -213,37 +191,3 @@ def test_time_in_the_sdks_queue_counts_when_the_cameras_clock_is_its_own(by_hand
     for number in (1, 2):
         device.push(marked(1), stamp_ms=33.0 * number, domain="hardware_clock")
     assert next_frame(camera).exposed_s < time.monotonic() - 3
-
-
-def options(sensor, *names):
-    return [sensor.get_option(getattr(rs.option, name)) for name in names]
-
-
-def test_the_picture_is_held_fixed_in_each_sensors_own_units(software_camera, opened, marked):
-    device = software_camera(marked(1)).plug().show(marked(1))
-    colour, depth = device.sensors["colour"], device.sensors["depth"]
-    colour.set_option(rs.option.gain, 5)  # left behind by another program
-    next_frame(opened(exposure_us=4000, white_balance_k=5004, depth_exposure_us=3000, warm_up_frames=0))
-    assert options(colour, "exposure", "white_balance", "gain") == [40, 5000, 64]
-    assert options(colour, "enable_auto_exposure", "enable_auto_white_balance", "auto_exposure_priority") == [0, 0, 0]
-    assert options(depth, "exposure", "enable_auto_exposure") == [3000, 0]
-
-
-def test_colour_may_sit_on_the_depth_sensor_as_on_a_d405(software_camera, opened, marked):
-    device = software_camera(marked(1), one_sensor=True).plug().show(marked(4))
-    assert marks(next_frame(opened(exposure_us=4000, warm_up_frames=0))) == (4, 4)
-    assert options(device.sensors["depth"], "exposure") == [4000]
-
-
-@pytest.mark.parametrize(
-    ("settings", "why"),
-    [
-        ({"width": 1280, "height": 720}, "at 30 fps on USB 3.2 it offers 64x48"),
-        ({"fps": 90}, "at 90 fps on USB 3.2 it offers nothing"),
-        ({"exposure_us": 50_000}, "camera.exposure_us: must be from 100 to 33333"),
-        ({"white_balance_k": 100}, "camera.white_balance_k: must be from 2800 to 6500"),
-    ],
-)
-def test_what_the_camera_cannot_do_is_named(software_camera, opened, marked, settings, why):
-    software_camera(marked(1)).plug().show(marked(1))
-    assert until_lost(opened(warm_up_frames=0, **settings), why) == []
