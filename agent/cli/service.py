@@ -18,7 +18,7 @@ app = typer.Typer()
 def install(
     name: Annotated[str, typer.Argument(help="The station's name.")] = "line1",
     recipe: Annotated[Path | None, typer.Option(help="A recipe to copy in for it.")] = None,
-    runtime: Annotated[str, typer.Option(help="tensorrt, cuda or cpu; auto pins the best one present.")] = "auto",
+    runtime: Annotated[str, typer.Option(help="tensorrt, cuda or cpu; auto pins the best one that works.")] = "auto",
     root: Annotated[Path, typer.Option(help="Install under this folder, as into a disk image.")] = Path("/"),
 ) -> None:
     """Install a station as a systemd service, with its user, udev rules and station file."""

@@ -1,4 +1,4 @@
-"""Checks a station's set-up, and says how to mend each fault. It changes nothing."""
+"""Checks a station's set-up, and says how to mend each fault. It changes nothing but the engine cache."""
 
 import ctypes
 import os
@@ -7,20 +7,17 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.recipe import Recipe
-from depthgate.models.resolution import Resolution
-from depthgate.models.runtimes.hardware import has_gpu, runtimes_present, why_absent
 
 from ..cameras import CameraLost, EndOfFrames, check_camera, open_camera
 from ..cameras.made_for import filled_in, other_camera, settings_for
 from ..config import StationFile
-from ..config.camera import DEFAULT_FPS, CameraSettings
+from ..config.camera import CameraSettings
 from ..config.plc.mqtt import MqttSettings
 from ..plc.mqtt.connection import CONNECT_S, Connection
 from ..recipes.file_edits import FileEdits
@@ -28,24 +25,15 @@ from ..recipes.store import RecipeStore
 from ..record.ids import EPOCH_S
 from ..record.state_folder import is_locked
 from .control import ask
+from .diagnosis import Diagnosis, Level, StationStatus
+from .doctor_optics import check_optics
+from .doctor_runtime import check_runtime
 
 FIRST_FRAME_S = 10.0
 USB_DEVICES = Path("/sys/bus/usb/devices")
 USB_3_MBIT = 5000
-MAX_BLUR_PIXELS = 2
 TIME_ERROR = 5  # adjtimex(2): the clock is not synchronised
 MEND_CAMERA = "plug it into a USB 3 port, close other programs that use it, and check the camera section"
-
-Level = Literal["ok", "warning", "failed"]
-StationStatus = dict[str, Any] | None  # None when no station runs, and empty when one runs but cannot be asked
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    check: str
-    level: Level
-    found: str
-    mend: str | None = None
 
 
 def examine(config: StationFile) -> Iterator[Diagnosis]:
@@ -61,10 +49,10 @@ def examine(config: StationFile) -> Iterator[Diagnosis]:
     camera, frame = _camera(settings) if status is None else (_camera_in_use(status), None)
     yield camera
     yield _usb(settings)
-    yield _runtime(config)
+    yield check_runtime(config.runtime, recipe.path if recipe else None, status)
     if recipe:
         yield _recipe(config, recipe, frame, running=status is not None)
-        yield _optics(recipe, settings)
+        yield check_optics(recipe, settings, may_ask_camera=status is None)
     else:
         yield Diagnosis("recipe", "failed", unreadable, "copy it again, or make one with depthgate calibrate")
     yield _broker(config, status)
@@ -139,17 +127,6 @@ def _usb(settings: CameraSettings) -> Diagnosis:
     return Diagnosis("usb", level, f"{found}; USB 2 is too slow", "use a USB 3 port and cable, without a hub")
 
 
-def _runtime(config: StationFile) -> Diagnosis:
-    best = runtimes_present()[0]
-    if config.runtime == "auto":
-        if has_gpu() and best != "tensorrt":
-            return Diagnosis("runtime", "warning", f"auto takes {best}; tensorrt is faster", why_absent("tensorrt"))
-        return Diagnosis("runtime", "ok", f"auto takes {best}")
-    if cause := why_absent(config.runtime):
-        return Diagnosis("runtime", "failed", f"{config.runtime}: {cause}", f"install that, or set runtime: {best}")
-    return Diagnosis("runtime", "ok", f"{config.runtime} is present")
-
-
 def _recipe(config: StationFile, recipe: Recipe, frame: Frame | None, running: bool) -> Diagnosis:
     mend = "set camera.width, camera.height and the exposure as they were at calibration, or recalibrate"
     if frame and (mismatch := recipe.mismatch(frame) or other_camera(recipe, frame)):
@@ -163,15 +140,6 @@ def _recipe(config: StationFile, recipe: Recipe, frame: Frame | None, running: b
         return Diagnosis("recipe", "warning", "; ".join(unused), mend)
     found = f"{recipe.name} is whole, and fits the camera" if frame else f"{recipe.name} is whole"
     return Diagnosis("recipe", "ok", found)
-
-
-def _optics(recipe: Recipe, settings: CameraSettings) -> Diagnosis:
-    """From what calibration measured, at this file's frame rate and exposure."""
-    resolution = Resolution.of(recipe.view, settings.fps or DEFAULT_FPS, settings.exposure_us)
-    found = " ".join(resolution.in_words())
-    if resolution.blur > MAX_BLUR_PIXELS * resolution.inspected_pixel:
-        return Diagnosis("optics", "warning", found, "shorten camera.exposure_us, add light, and calibrate again")
-    return Diagnosis("optics", "ok", found)
 
 
 def _broker(config: StationFile, status: StationStatus) -> Diagnosis:

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from depthgate.models.errors import InputError
-from depthgate.models.runtimes.hardware import runtimes_present, why_absent
+from depthgate.models.runtimes.hardware import has_gpu, needs_gpu, why_absent
+from depthgate.models.runtimes.probe import first_that_works
 
 COMMAND = Path(sysconfig.get_path("scripts")) / "depthgate"
 SHIPPED = Path(__file__).parents[2] / "systemd"
@@ -29,13 +30,18 @@ FIRST_WEB_PORT = 8080  # as in the shipped station file
 def install(name: str, root: Path = Path("/"), runtime: str = "auto", recipe: Path | None = None) -> Iterator[str]:
     """Do each step, and say what it did. Under another `root` nothing of the running system is touched."""
     live = root.resolve() == Path("/")
-    runtime = runtimes_present()[0] if runtime == "auto" else runtime
     _check_before_writing(name, runtime, recipe, root, live)
+    if has_gpu() and needs_gpu(runtime):
+        yield "Trying the GPU, which can take some minutes"
+    outcome = first_that_works(runtime, recipe)
+    if outcome.chosen is None:
+        raise InputError("; ".join(outcome.refusals))
+    yield from outcome.refusals
     for file, folder in COPIES.items():
         yield _write(root / folder / file, (SHIPPED / file).read_text())
     yield _write(root / PINNED, _pinned_python())
     _run("systemd-sysusers", f"--root={root.resolve()}", str(root.resolve() / "etc/sysusers.d/depthgate.conf"))
-    yield _write_station(root / STATIONS, name, runtime)
+    yield _write_station(root / STATIONS, name, outcome.chosen)
     if recipe:
         yield _write(root / STATIONS / f"{name}.recipe", recipe.read_bytes())
     _run("systemctl", f"--root={root.resolve()}", "enable", f"depthgate@{name}")
@@ -49,7 +55,7 @@ def install(name: str, root: Path = Path("/"), runtime: str = "auto", recipe: Pa
 def _check_before_writing(name: str, runtime: str, recipe: Path | None, root: Path, live: bool) -> None:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
         raise InputError(f"{name!r}: a station's name is up to 64 letters, digits, - and _")
-    if cause := why_absent(runtime):
+    if runtime != "auto" and (cause := why_absent(runtime)):
         raise InputError(f"runtime {runtime}: {cause}")
     if not COMMAND.exists():
         raise InputError("the service's user could not run this copy of depthgate; install it in a virtual environment")

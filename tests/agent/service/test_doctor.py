@@ -9,6 +9,8 @@ from depthgate.agent.record.state_folder import lock_state_folder
 from depthgate.agent.service import doctor
 from depthgate.agent.service.install import COMMAND
 from depthgate.calibration.datasets import read_frames, write_frame
+from depthgate.models.recipe import MadeFor, Recipe
+from depthgate.models.runtimes import probe
 
 LIVE = {"source": "realsense", "warm_up_frames": 0}
 
@@ -69,6 +71,44 @@ def test_a_runtime_without_its_gpu_and_a_clock_that_was_never_set_fail(examine, 
     assert list(failed(examine(runtime="tensorrt"))) == ["runtime", "clock"]
 
 
+@pytest.mark.parametrize(
+    ("runtime", "working", "level", "words"),
+    [
+        ("tensorrt", {"tensorrt": "tensorrt"}, "ok", "passed the golden check"),
+        ("tensorrt", {"tensorrt": "tensorrt32"}, "warning", "tensorrt32"),
+        ("tensorrt", {"cuda": "cuda"}, "failed", "libcudss.so.0"),
+        ("auto", {"cuda": "cuda"}, "warning", "libcudss.so.0; auto takes cuda"),
+        ("auto", {}, "warning", "auto takes cpu"),
+    ],
+)
+def test_a_gpu_runtime_is_ok_only_once_the_recipes_engine_has_passed(
+    examine, gpu_where, cookie_recipe, runtime, working, level, words
+):
+    tried = gpu_where(working)
+    diagnosis = examine(runtime=runtime)["runtime"]
+    assert (diagnosis.level, words in diagnosis.found) == (level, True)
+    assert {recipe.read_bytes() == cookie_recipe.read_bytes() for recipe in tried} == {True}
+
+
+@pytest.mark.parametrize(
+    ("camera", "level", "words"),
+    [
+        (MadeFor("0123", exposure_us=1000), "warning", "33 ms blurs depth by 9.90 mm"),
+        (MadeFor("0123", exposure_us=1000, depth_exposure_us=1000), "ok", "1 ms blurs depth by 0.30 mm"),
+        (MadeFor("0123", depth_exposure_us=1000), "warning", "an exposure of 15.6 ms blurs by 4.68 mm"),
+    ],
+)
+def test_blur_is_counted_for_both_exposures_as_the_camera_has_them(
+    examine, software_camera, cookie_set, cookie_recipe, tmp_path, camera, level, words
+):
+    frame, recipe = read_frames(cookie_set / "test" / "good")[0], Recipe.read(cookie_recipe)
+    software_camera(frame, d455=True).plug().show(frame)
+    replace(recipe, camera=camera, view=replace(recipe.view, step_mm=10)).write(tmp_path / "belt.recipe")
+    optics = examine(recipe="belt.recipe", camera=LIVE)["optics"]
+    assert (optics.level, words in optics.found) == (level, True)
+    assert ("halve the frame rate" in optics.found) == (camera.depth_exposure_us is None)
+
+
 def test_a_recipe_for_another_camera_fails(examine, cookie_set, tmp_path):
     frame = read_frames(cookie_set / "test" / "good")[0]
     write_frame(tmp_path / "zoomed", replace(frame, lens=replace(frame.lens, fx=2 * frame.lens.fx)))
@@ -96,6 +136,7 @@ def test_a_running_station_is_asked_and_its_camera_and_broker_are_left_alone(who
     state = whole_station(mqtt={"port": port}).state
     monkeypatch.delattr(doctor, "open_camera")
     monkeypatch.delattr(doctor, "Connection")
+    monkeypatch.delattr(probe, "Outcome")
     diagnoses = {diagnosis.check: diagnosis for diagnosis in doctor.examine(state.config)}
     assert (diagnoses["camera"].level, diagnoses["broker"].level) == ("ok", "ok")
 

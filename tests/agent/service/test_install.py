@@ -47,6 +47,24 @@ def test_it_makes_the_user_enables_the_unit_and_pins_what_it_found(root):
     assert f"\nruntime: {runtimes_present()[0]}\n" in (root / "etc/depthgate/line1.yaml").read_text()
 
 
+@pytest.mark.parametrize(
+    ("working", "pinned"), [({"tensorrt": "tensorrt32"}, "tensorrt"), ({"cuda": "cuda"}, "cuda"), ({}, "cpu")]
+)
+def test_only_a_runtime_that_works_is_pinned(tmp_path, program, gpu_where, working, pinned):
+    program("systemd-sysusers")
+    gpu_where(working)
+    said = "\n".join(install("line1", tmp_path))
+    assert f"\nruntime: {pinned}\n" in (tmp_path / "etc/depthgate/line1.yaml").read_text()
+    assert ("libcudss" in said) == (pinned != "tensorrt")
+
+
+def test_a_named_runtime_that_does_not_work_is_refused_before_anything_is_written(tmp_path, gpu_where):
+    gpu_where({"cuda": "cuda"})
+    with pytest.raises(InputError, match="tensorrt does not work: cannot open libcudss"):
+        list(install("line1", tmp_path, "tensorrt"))
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_python_in_a_home_folder_is_shown_to_the_service(root, monkeypatch):
     monkeypatch.setattr(sys, "prefix", "/home/ann/100% line/.venv")
     list(install("line1", root))
