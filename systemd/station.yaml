@@ -2,7 +2,7 @@
 station: "line1"
 recipe: line1.recipe
 state_dir: /var/lib/depthgate/line1
-# tensorrt, cuda or cpu. A named runtime never falls back to a slower one; auto takes the best that works.
+# tensorrt, cuda or cpu. A GPU runtime never falls back to the CPU; auto takes the best that works.
 runtime: auto
 
 camera:
