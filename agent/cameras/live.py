@@ -30,6 +30,9 @@ class Connection(Protocol):
     def next_frame(self, frame_numbers: Iterator[int]) -> Frame | None:
         """None if no fresh frame comes soon."""
 
+    def must_reopen(self, frame: Frame) -> bool:
+        """Whether this frame shows that the camera has to be opened again, with other settings."""
+
     def release(self, reset: bool) -> threading.Thread | None:
         """Returns the thread of a call to the driver, if that may not have returned yet."""
 
@@ -101,6 +104,7 @@ class LiveCamera:
             self._closing.wait(RETRY_S)
 
     def _stream(self, connection: Connection) -> None:
+        """Returns when the camera closes, or has to be opened again with other settings."""
         connection.start()
         frames_to_skip = self._settings.warm_up_frames
         give_up_s = time.monotonic() + FIRST_FRAME_S
@@ -114,6 +118,8 @@ class LiveCamera:
             give_up_s = self._driver_alive_s + self._settings.lost_after_s
             if frames_to_skip:
                 frames_to_skip -= 1
+            elif connection.must_reopen(frame):
+                return
             else:
                 self._deliver(frame)
 

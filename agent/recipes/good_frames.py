@@ -21,7 +21,7 @@ from .capture_folders import captures
 
 def marked_good(state_dir: Path, product: str, view: View) -> list[Frame]:
     """The newest frames whose part was marked good and was alone, as any beside it may have been bad."""
-    frames = (known.frames[0] for known in kept_set(state_dir, product, "good")[-MAX_FRAMES:])
+    frames = (view.conformed(known.frames[0]) for known in kept_set(state_dir, product, "good")[-MAX_FRAMES:])
     return [frame for frame in frames if _shows_one_part(view, frame)]
 
 

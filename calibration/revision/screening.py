@@ -21,7 +21,7 @@ from depthgate.models.inspector import Inspector
 from depthgate.models.verdict import Finding, Verdict
 from depthgate.models.view import View
 
-from ..datasets.listing import Lazy
+from ..datasets.listing import Lazy, mapped
 from ..gather import is_named
 from ..progress import Progress, counted, silent
 from ..view import evenly
@@ -107,6 +107,7 @@ class Screening:
 
 def screen(inspector: Inspector, frames: Sequence[Frame], progress: Progress = silent) -> Screening:
     inspector = inspector.without_label()
+    frames = mapped(inspector.recipe.conformed, frames)  # as the recipe holds those that it was taught from
     shift = _LotShift.of(inspector.recipe.view, frames)
     suspects: dict[int, Suspect] = {}
     judged: list[_JudgedPart] = []

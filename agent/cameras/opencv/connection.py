@@ -64,6 +64,9 @@ class Connection:
         colour = cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)
         return Frame(colour, name=f"{next(frame_numbers):06}", origin=self._origin, exposed_s=exposed_s)
 
+    def must_reopen(self, frame: Frame) -> bool:
+        return False
+
     def release(self, reset: bool) -> None:
         self._capture.release()
 

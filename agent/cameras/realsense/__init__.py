@@ -22,9 +22,12 @@ def check(settings: CameraSettings) -> None:
 def open_camera(settings: CameraSettings) -> Camera:
     load_sdk()
     from .connection import Connection
+    from .depth_unit import UnitSearch
     from .devices import find_device
 
+    unit_search = UnitSearch()  # outlives each connection
+
     def connect(serial: str | None) -> Connection:
-        return Connection(find_device(serial), settings)
+        return Connection(find_device(serial), settings, unit_search)
 
     return LiveCamera(settings, Driver("realsense", "the RealSense SDK", "colour and depth", connect))
