@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,23 +10,21 @@ from pathlib import Path
 import numpy as np
 
 from .arrays import Array
-from .defects import defects_of, score_of
+from .decision import finding_for
 from .errors import InputError
 from .frame import Frame
 from .geometry.crop import Crop
-from .geometry.parts import Flaw, Part
-from .maps import AnomalyMap
+from .geometry.parts import Part
 from .methods.check import Reading
 from .methods.loading import open_check
 from .recipe import Recipe
 from .runtimes import open_engine
-from .verdict import MAX_DEFECTS, CheckScore, Finding, Reason, Verdict, same_defect
+from .verdict import Finding, Reason
 from .view import Detections
 
 log = logging.getLogger(__name__)
 
 MAX_AT_ONCE = 8  # parts through the graph together, which bounds the memory
-TURNED_DEGREES = 10  # from here on, light and depth shadows fall on a part in a way that was not taught
 NO_CHECK = Finding(Reason.NOT_READY, "the recipe only watches the line, and has no check of parts")
 NO_LABEL = Finding(Reason.NO_LABEL, "the recipe checks parts against their label, and none was given")
 
@@ -51,10 +48,11 @@ class Inspector:
         self.recipe = recipe
         self._checks = [open_check(spec) for spec in recipe.checks]
         # A GPU runs one graph at a time, and no verdict may wait for a watch.
-        beside = "cpu" if recipe.checks and runtime != "cpu32" else runtime
-        runtimes = [runtime] * len(recipe.checks) + [beside] * len(recipe.watches)
+        watch_runtime = "cpu" if recipe.checks and runtime != "cpu32" else runtime
+        runtimes = [runtime] * len(recipe.checks) + [watch_runtime] * len(recipe.watches)
         engines = [open_engine(recipe, index, name, cache) for index, name in enumerate(runtimes)]
-        self._engines, self.watch_engines = engines[: len(recipe.checks)], engines[len(recipe.checks) :]
+        self._engines = engines[: len(recipe.checks)]
+        self.watch_engines = engines[len(recipe.checks) :]
         self.runtime = engines[0].runtime
 
     @classmethod
@@ -80,7 +78,7 @@ class Inspector:
             raise InputError(f"depth must be uint16 or float of shape (H, W), not {depth.dtype} of {depth.shape}")
         if colour is not None and depth is not None and depth.shape != colour.shape[:2]:
             raise InputError(f"depth of shape {depth.shape} is not aligned to colour of shape {colour.shape}")
-        colour, depth = (None if one is None else np.ascontiguousarray(one) for one in (colour, depth))
+        colour, depth = (None if image is None else np.ascontiguousarray(image) for image in (colour, depth))
         frame = Frame(colour, depth, self.recipe.view.lens, depth_unit_mm, label=label)
         if why := self.recipe.view.mismatch(frame):
             raise InputError(why)
@@ -92,10 +90,10 @@ class Inspector:
         detections = self.detect(frame)
         laps.end("find")
         whole = [part for part in detections.parts if part.whole]
-        judged = self.judge(frame, whole)
-        findings = (
-            self.recipe.view.scene.conclude(judged) if judged else [detections.trouble or nothing_whole(detections)]
-        )
+        if whole:
+            findings = self.recipe.view.scene.conclude(self.judge(frame, whole))
+        else:
+            findings = [detections.trouble or nothing_whole(detections)]
         return [replace(finding, stages_ms=laps | finding.stages_ms) for finding in findings]
 
     def detect(self, frame: Frame) -> Detections:
@@ -112,28 +110,29 @@ class Inspector:
         if self.recipe.needs_label and not (frame.label or "").strip():
             return [part.placed(NO_LABEL) for part in parts]
         try:
-            starts = range(0, len(parts), MAX_AT_ONCE)
-            return [found for start in starts for found in self._judge(frame, parts[start : start + MAX_AT_ONCE])]
+            batches = (parts[start : start + MAX_AT_ONCE] for start in range(0, len(parts), MAX_AT_ONCE))
+            return [finding for batch in batches for finding in self._judge(frame, batch)]
         except Exception as error:
             failure = _failed(error)
             return [part.placed(failure) for part in parts]
 
     def explain(self, frame: Frame, part: Part) -> tuple[Crop, Crop | None]:
-        """The crop that the checks see of a part, and what the first that predicts anything expected there."""
+        """The crop that the checks see of a part, and what a check expected to see, if any predicts that."""
         crop = self.recipe.view.crop(frame, part)
         readings = self.without_label()._read([crop], Laps())
-        expected = next((own.expected for [own] in readings if own.expected), None)
+        expected = next((reading.expected for [reading] in readings if reading.expected), None)
         return crop, expected(crop) if expected else None
 
     def _read(self, crops: Sequence[Crop], laps: Laps) -> list[list[Reading]]:
         """By check, and then by crop."""
         readings = []
         for check, engine in zip(self._checks, self._engines, strict=True):
-            inputs = tuple(np.stack(same) for same in zip(*map(check.prepare, crops), strict=True))
+            prepared = [check.prepare(crop) for crop in crops]
+            inputs = tuple(np.stack(batch) for batch in zip(*prepared, strict=True))
             laps.end("prepare")
             outputs = engine.run(inputs)
             laps.end("graph")
-            readings.append([check.finish(own) for own in zip(*outputs, strict=True)])
+            readings.append([check.finish(of_crop) for of_crop in zip(*outputs, strict=True)])
             laps.end("finish")
         return readings
 
@@ -141,54 +140,17 @@ class Inspector:
         laps = Laps()
         crops = [self.recipe.view.crop(frame, part) for part in parts]
         laps.end("crop")
-        readings = self._read(crops, laps)
-        findings = [self._finding(part, crop, own) for part, crop, *own in zip(parts, crops, *readings, strict=True)]
+        by_crop = zip(*self._read(crops, laps), strict=True)
+        findings = [
+            finding_for(self.recipe, part, crop, readings)
+            for part, crop, readings in zip(parts, crops, by_crop, strict=True)
+        ]
         laps.end("finish")
         return [replace(finding, stages_ms=dict(laps)) for finding in findings]
 
-    def _finding(self, part: Part, crop: Crop, readings: list[Reading]) -> Finding:
-        recipe, view = self.recipe, self.recipe.view
-        flaw = view.flaw(part, crop)
-        if flaw and flaw.reason is Reason.PART_MISSING:
-            return part.placed(Finding(flaw.reason, flaw.detail))
-        least_cells = [recipe.smallest_defect / (view.cutter.pixel * reading.cell_px) ** 2 for reading in readings]
-        checks = tuple(
-            CheckScore(spec.method, score_of(reading.map, least), spec.threshold)
-            for spec, reading, least in zip(recipe.checks, readings, least_cells, strict=True)
-        )
-        if not all(math.isfinite(check.score) for check in checks):
-            return part.placed(Finding(Reason.ERROR, "the model gave no finite score"))
-        ranked = sorted(zip(checks, readings, least_cells, strict=True), key=lambda own: -own[0].share)
-        worst = ranked[0][0]
-        finding = Finding(*_cause([own[:2] for own in ranked], flaw, crop.label), checks=checks)
-        if flaw:
-            finding = replace(finding, excess=flaw.excess)
-        elif not finding.passed and (degrees := view.cutter.degrees_off(crop)) > TURNED_DEGREES:
-            turned = f"it lies {degrees:.0f} degrees from any taught part, so if it is good, teach some that way"
-            finding = replace(finding, detail=f"{finding.detail}; {turned}")
-        drawn, defects = None, [flaw.defect] if flaw and flaw.defect else []
-        for check, reading, least in (own for own in ranked if not own[1].objection):
-            to_frame = crop.cells_to_frame(reading.cell_px)
-            drawn = drawn or AnomalyMap(reading.map, to_frame).times(worst.threshold / check.threshold)
-            if check.score > check.threshold:
-                found = defects_of(reading, check.threshold, least, to_frame, view, part.height_mm)
-                defects += [one for one in found if not any(same_defect(one, other) for other in defects)]
-        return part.placed(replace(finding, map=drawn, defects=tuple(defects[:MAX_DEFECTS])))
-
-
-def _cause(ranked: list[tuple[CheckScore, Reading]], flaw: Flaw | None, label: str | None) -> tuple[Reason, str]:
-    """A fault comes first. Then a wrong label, which explains a wrong size or an odd look better than they do."""
-    over = [(check, reading) for check, reading in ranked if check.score > check.threshold]
-    objection = next((reading.objection for _, reading in over if reading.objection), None)
-    if objection and not (flaw and flaw.reason.verdict is Verdict.FAULT):
-        return objection[0], f"labelled {label}: {objection[1]}" + (f"; {flaw.detail}" if flaw else "")
-    said = [f"{one.method} scores {one.score:.2f}, over its threshold of {one.threshold:.2f}" for one, _ in over]
-    if flaw:
-        return flaw.reason, flaw.detail
-    return Reason.ANOMALY if said else Reason.OK, "; ".join(said)
-
 
 def nothing_whole(detections: Detections) -> Finding:
+    """The fault of a frame that shows no whole part."""
     if not detections.parts:
         return Finding(Reason.PART_MISSING, "no part is in view")
     part = max(detections.parts, key=lambda part: part.area_px)
@@ -196,6 +158,7 @@ def nothing_whole(detections: Detections) -> Finding:
 
 
 def crash(error: Exception) -> Finding:
+    """The fault for an exception."""
     return Finding(Reason.ERROR, f"{type(error).__name__}: {error}".splitlines()[0])
 
 

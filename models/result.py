@@ -91,9 +91,12 @@ class Result:
 
 
 def _finite(value: float | None, places: int | None = None) -> float | None:
+    """Rounded, and None in place of what JSON cannot hold."""
     if value is None or not math.isfinite(value):
         return None
-    return float(value) if places is None else round(float(value), places) + 0.0  # adding 0 clears the sign of -0.0
+    if places is None:
+        return float(value)
+    return round(float(value), places) + 0.0  # adding 0 clears the sign of -0.0
 
 
 def _decimal(value: float | None, places: int) -> str:

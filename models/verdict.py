@@ -11,6 +11,7 @@ from .arrays import Array
 from .maps import AnomalyMap
 
 MAX_DEFECTS = 16  # that a finding lists
+MAX_SAME_PX = 48  # or a large defect would excuse new ones in material that has not been seen before
 
 
 class Verdict(IntEnum):
@@ -95,11 +96,10 @@ class Defect:
     seen_in: str  # "colour", "shape" or "both"
 
 
-def same_defect(one: Defect, other: Defect) -> bool:
+def same_defect(first: Defect, second: Defect) -> bool:
     """Whether they are too close to be two. A tile's edge may have cut either short, which moves its centre."""
-    # Bounded, or a large defect would excuse new ones in material that has not been seen before.
-    reach_px = min(math.sqrt(one.area_px) + math.sqrt(other.area_px), 48)
-    return math.dist((one.x_px, one.y_px), (other.x_px, other.y_px)) < reach_px
+    reach_px = min(math.sqrt(first.area_px) + math.sqrt(second.area_px), MAX_SAME_PX)
+    return math.dist((first.x_px, first.y_px), (second.x_px, second.y_px)) < reach_px
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,9 +142,9 @@ class Finding:
 def frame_map(findings: Iterable[Finding], size: tuple[int, int], corner: tuple[int, int] = (0, 0)) -> Array:
     """All the parts of one frame in one map, in the units of their first check. It may start at any pixel."""
     whole = np.zeros(size[::-1], np.float32)
-    for one in findings:
-        if one.map and one.worst:
-            values = one.map.times(one.checks[0].threshold / one.worst.threshold).values
-            to_window = one.map.to_frame - np.column_stack([np.zeros((2, 2)), corner])
+    for finding in findings:
+        if finding.map and finding.worst:
+            values = finding.map.times(finding.checks[0].threshold / finding.worst.threshold).values
+            to_window = finding.map.to_frame - np.column_stack([np.zeros((2, 2)), corner])
             np.maximum(whole, AnomalyMap(values, to_window).on_frame(size), out=whole)
     return whole

@@ -62,7 +62,8 @@ class View(Optics):
         """With the spot where these parts lay."""
         places = np.array([(part.x_px, part.y_px) for part in parts])
         x_px, y_px = places.mean(0).tolist()
-        return replace(self, spot_px=(x_px, y_px), stray_px=float(np.hypot(*(places - places.mean(0)).T).max()))
+        strays_px = np.hypot(*(places - (x_px, y_px)).T)
+        return replace(self, spot_px=(x_px, y_px), stray_px=float(strays_px.max()))
 
     def detect(self, frame: Frame) -> Detections:
         if why := self.mismatch(frame):
@@ -72,18 +73,19 @@ class View(Optics):
             return Detections(trouble=Finding(Reason.OUT_OF_STEP, apart))
         coarse = self.coarse_grid(frame)
         parts, rise_mm, bare = self.scene.survey(self, coarse)
-        trouble = self.health.trouble(coarse, rise_mm, bare, any(part.whole and not part.flaw for part in parts))
+        occupied = any(part.whole and not part.flaw for part in parts)
+        trouble = self.health.trouble(coarse, rise_mm, bare, occupied)
         return Detections(trouble=trouble) if trouble else Detections(parts)
 
     def crop(self, frame: Frame, part: Part) -> Crop:
-        """With the colour moved onto the shape, by the usual slip or else by what this part shows."""
+        """With the colour moved onto the shape, by the usual slip or else by the one that this part shows."""
         slip_mm = np.array(self.cutter.slip_mm)
         patch = patch_of(self, self.scene, frame, part, self.cutter, slip_mm)
-        pose, left_mm = self.cutter.pose_and_slip(patch)
-        if np.hypot(*left_mm) > self.cutter.steady_mm:  # a rough figure, but one that costs next to nothing
-            own_mm = measure_slip(self, frame, part, self.cutter.reach)
-            if is_slip(self, part, own_mm - slip_mm):
-                slip_mm = own_mm * is_slip(self, part, own_mm)
+        pose, left_over_mm = self.cutter.pose_and_slip(patch)
+        if np.hypot(*left_over_mm) > self.cutter.steady_mm:  # a rough figure, but one that costs next to nothing
+            measured_mm = measure_slip(self, frame, part, self.cutter.reach)
+            if is_slip(self, part, measured_mm - slip_mm):
+                slip_mm = measured_mm if is_slip(self, part, measured_mm) else np.zeros(2)
                 patch = patch_of(self, self.scene, frame, part, self.cutter, slip_mm)
                 pose, _ = self.cutter.pose_and_slip(patch)
         measures = measures_of(patch, raised=part.height_mm > 0)
@@ -94,10 +96,12 @@ class View(Optics):
         """What stops a part whatever its score."""
         if flaw := part.flaw or (self.limits and self.limits.breach(part)):
             return flaw
-        if crop.slip_mm > self.cutter.most_slip_mm:
+        if crop.slip_mm > self.cutter.max_slip_mm:
             return Flaw(Reason.OUT_OF_STEP, f"colour and shape lie {crop.slip_mm:.1f} mm apart")
         return self.limits.breach_of(crop.measures) if self.limits else None
 
 
 def patch_of(optics: Optics, scene: Scene, frame: Frame, part: Part, cutter: Cutter, slip_mm: Array) -> Patch:
-    return scene.cleared(optics, Patch.around(optics, frame, part, cutter.reach, slip_mm), part, cutter.colours)
+    """The pixels around a part, cleared of all that is not the part."""
+    patch = Patch.around(optics, frame, part, cutter.reach, slip_mm)
+    return scene.cleared(optics, patch, part, cutter.colours)

@@ -25,6 +25,8 @@ from .scene_fit import SceneFit
 T = TypeVar("T")
 
 MAX_FRAMES = 40  # are enough to learn a view from
+MAX_PARTS = 80  # are enough to learn a crop from
+MIN_FRAMES_WITH_PARTS = MAX_FRAMES / 3  # with fewer, a long recording is searched for more
 
 
 def view_for(
@@ -54,10 +56,11 @@ def fit_view(
 ) -> View:
     """`mixed` frames show several products. Their view holds the largest, and has no gross limits yet."""
     frames = evenly(good, MAX_FRAMES)
-    scene_fit = find_scene(frames, evenly(empty, MAX_FRAMES), roi, kind, cell.nests, mixed)
-    if len(scene_fit.largest) < MAX_FRAMES / 3 < len(good) / 3:  # a long recording of few parts: look where they are
-        frames = evenly([frame for frame in good if _shows_one(scene_fit, frame)], MAX_FRAMES)
-        scene_fit = find_scene(frames, evenly(empty, MAX_FRAMES), roi, scene_fit.scene.kind, cell.nests, mixed)
+    empty_frames = evenly(empty, MAX_FRAMES)
+    scene_fit = find_scene(frames, empty_frames, roi, kind, cell.nests, mixed)
+    if len(good) > MAX_FRAMES and len(scene_fit.largest) < MIN_FRAMES_WITH_PARTS:
+        frames = evenly([frame for frame in good if scene_fit.whole_parts_in(frame)], MAX_FRAMES)
+        scene_fit = find_scene(frames, empty_frames, roi, scene_fit.scene.kind, cell.nests, mixed)
     limits = fit_limits([(part, {}) for part in scene_fit.typical]) if scene_fit.belt and not mixed else None
     seen = [
         (frame, part)
@@ -75,15 +78,9 @@ def fit_view(
         health=fit_health(scene_fit, frames),
         limits=limits,
         spot_px=(0, 0),
-        cutter=fit_cutter(scene_fit, seen[: 2 * MAX_FRAMES], ignore, resolution, mixed),
+        cutter=fit_cutter(scene_fit, seen[:MAX_PARTS], ignore, resolution, mixed),
         step_mm=None if step is None else float(np.hypot(*step)),
     ).seen_at([part for _, part in seen])
-
-
-def _shows_one(scene_fit: SceneFit, frame: Frame) -> bool:
-    return any(
-        part.whole for part in scene_fit.scene.survey(scene_fit.optics, scene_fit.optics.coarse_grid(frame)).parts
-    )
 
 
 def _layout(scene_fit: SceneFit, step: Array | None, cell: Cell, origin: str) -> Layout:
@@ -93,9 +90,12 @@ def _layout(scene_fit: SceneFit, step: Array | None, cell: Cell, origin: str) ->
     if cell.origin_px and not (cell.origin_px[0] < optics.size[0] and cell.origin_px[1] < optics.size[1]):
         raise InputError(f"{origin}: --origin must lie inside the {optics.size[0]}x{optics.size[1]} frame")
     place = optics.locate(*cell.origin_px)[0] if cell.origin_px else None
+    origin_mm = (0.0, 0.0) if place is None else tuple(place.tolist())
     degrees = travel_degrees(scene_fit, step) if cell.travel_degrees is None else cell.travel_degrees
-    return Layout((0.0, 0.0) if place is None else tuple(place.tolist()), degrees, tuple(cell.lanes_mm))
+    return Layout(origin_mm, degrees, tuple(cell.lanes_mm))
 
 
 def evenly(things: Sequence[T], most: int) -> list[T]:
-    return [things[at] for at in np.linspace(0, len(things) - 1, min(most, len(things))).round().astype(int).tolist()]
+    """At most so many, evenly spaced from the first to the last."""
+    places = np.linspace(0, len(things) - 1, min(most, len(things)))
+    return [things[index] for index in places.round().astype(int).tolist()]

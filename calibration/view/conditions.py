@@ -26,5 +26,6 @@ class Conditions(NamedTuple):
         return cls(brightness(coarse, bare), *tint(coarse, bare), depth_share(coarse), off_mm)
 
     def tint_against(self, usual: "Conditions") -> tuple[float, str]:
+        """The largest change of hue, as a share, and its name."""
         red, blue = self.red / usual.red - 1, self.blue / usual.blue - 1
         return max((red, "redder"), (-red, "greener"), (blue, "bluer"), (-blue, "yellower"))

@@ -8,9 +8,10 @@ import numpy as np
 
 from depthgate.models.arrays import Array
 from depthgate.models.geometry.optics import CoarseGrid, Optics
-from depthgate.models.geometry.parts import Part
 from depthgate.models.scenes.belt import Belt
-from depthgate.models.scenes.ground import PALETTE_BINS, Ground, largest_channel, mark_contrast, palette_bins
+from depthgate.models.scenes.ground import PALETTE_BINS, Ground, largest_channel, palette_bins
+from depthgate.models.scenes.marks import local_contrast, mark_contrast
+from depthgate.models.scenes.masks import FLAT_MARGIN_CELLS, cells_beside, square
 
 from .belt import SIGMAS, find_parts
 from .cleats import find_cleats
@@ -23,6 +24,11 @@ PALETTE_ODDS = 4  # a colour is the ground's when it is this many times as often
 GRAZE = 0.5  # of the root of its area: along this much of the edge, about 1% of a disc is out of sight
 MIN_MARK = 8.0  # grey levels that a mark on the ground needs, however clean the teaching frames were
 MARK_MARGIN = 1.6  # over the strongest mark that good frames showed
+USUALLY_BARE = 0.4  # of the cells, those that differ least from the ground, in which the light is measured
+OVER_OTSU = 1.4  # the highest contrast that is tried, as a multiple of Otsu's
+AS_GOOD = 0.03  # a contrast whose share of faults is this near to the best will do
+LAID_IN_SHARE = 0.9  # of the frames show a whole part, if parts are laid in and do not travel through
+TIGHT_SHARE = 0.03  # of the region's side: a part that comes this near to its edge may graze it
 
 
 def by_colour(optics: Optics, good: Sequence[CoarseGrid], empty: Sequence[CoarseGrid]) -> SceneFit:
@@ -30,7 +36,7 @@ def by_colour(optics: Optics, good: Sequence[CoarseGrid], empty: Sequence[Coarse
     pictures = _smoothed(empty or good)
     level = np.median(pictures, axis=0) if empty else _smooth_ground(np.median(pictures, axis=0))
     apart = np.quantile([largest_channel(np.abs(picture - level)) for picture in pictures], 0.8, axis=0)
-    ground = Ground(apart <= np.quantile(apart, 0.4), np.zeros((PALETTE_BINS,) * 3, bool))
+    ground = Ground(apart <= np.quantile(apart, USUALLY_BARE), np.zeros((PALETTE_BINS,) * 3, bool))
     belt = Belt("colour", level.astype(np.float32), np.ones(level.shape[:2], bool), 0, 0, ground=ground)
     # The median of a largest-of-three is about 1.3 standard deviations.
     noise = np.median([belt.rise(coarse)[ground.usually_bare] for coarse in empty or good]) / 1.3
@@ -40,18 +46,20 @@ def by_colour(optics: Optics, good: Sequence[CoarseGrid], empty: Sequence[Coarse
     if belt.cleats or not first.largest:
         return first
     palette = _palette(first, good, _smoothed(empty))
-    return _grazing(_at_best_contrast(optics, replace(belt, ground=replace(ground, palette=palette)), good), good)
+    second = _at_best_contrast(optics, replace(belt, ground=replace(ground, palette=palette)), good)
+    return _grazing(second, good)
 
 
 def with_mark_limits(optics: Optics, belt: Belt, good: Sequence[CoarseGrid]) -> Belt:
     """For a ground that may itself be the material: each cell's limit is well over what good frames showed."""
     found = ((coarse, belt.survey(optics, coarse).parts) for coarse in good)
-    marks = np.array([belt.marks(optics, coarse, parts) for coarse, parts in found if any(p.whole for p in parts)])
+    with_whole = ((coarse, parts) for coarse, parts in found if any(part.whole for part in parts))
+    marks = np.array([mark_contrast(optics, coarse, parts, belt.empty) for coarse, parts in with_whole])
     # A rail or a glint is in its place in many frames, while crumbs and dust may come anywhere.
-    usual = cv2.dilate(np.quantile(marks, 0.85, axis=0).astype(np.float32), np.ones((9, 9), np.uint8))
+    usual = cv2.dilate(np.quantile(marks, 0.85, axis=0).astype(np.float32), square(9))
     scale = np.maximum(usual, np.median(usual) + 1)
     peaks = np.sort((marks / scale).max((1, 2)))
-    strongest = peaks[-1 - len(peaks) // 50]
+    strongest = peaks[-1 - len(peaks) // 50]  # one frame in fifty may be a bad one
     return replace(belt, mark_limits=np.maximum(MARK_MARGIN * strongest * scale, MIN_MARK).astype(np.float32))
 
 
@@ -61,7 +69,8 @@ def detail_share(scene_fit: SceneFit, good: Sequence[CoarseGrid]) -> float:
     for picture, parts in zip(_smoothed(good), scene_fit.parts, strict=True):
         if parts:
             detail = np.square(picture - cv2.GaussianBlur(picture, (0, 0), 2)).sum(2)
-            shares.append(detail[_covered(scene_fit.optics, parts, detail.shape, 3)].sum() / (detail.sum() + 1e-6))
+            on_parts = ~cells_beside(scene_fit.optics, parts, detail.shape, FLAT_MARGIN_CELLS)
+            shares.append(detail[on_parts].sum() / (detail.sum() + 1e-6))
     return float(np.median(shares))
 
 
@@ -69,8 +78,8 @@ def ground_grain(scene_fit: SceneFit, good: Sequence[CoarseGrid]) -> float:
     """The grey levels by which a usual cell of the ground stands out from those around it."""
     grains = []
     for picture, parts in zip(_smoothed(good), scene_fit.parts, strict=True):
-        bare = ~_covered(scene_fit.optics, parts, picture.shape, 3)
-        grains.append(np.median(mark_contrast(picture, bare)[bare]) if bare.any() else 0)
+        bare = cells_beside(scene_fit.optics, parts, picture.shape, FLAT_MARGIN_CELLS)
+        grains.append(np.median(local_contrast(picture, bare)[bare]) if bare.any() else 0)
     return float(np.median(grains))
 
 
@@ -81,10 +90,11 @@ def _smoothed(coarse_grids: Sequence[CoarseGrid]) -> Array:
 def _smooth_ground(picture: Array) -> Array:
     """The ground's colour under the parts: a quadratic surface, which follows uneven light and nothing smaller."""
     y, x = (np.indices(picture.shape[:2]) / (np.array(picture.shape[:2]) - 1)[:, None, None]).reshape(2, -1)
-    terms, cells = np.column_stack([x**0, x, y, x * y, x * x, y * y]), picture.reshape(-1, 3)
+    terms = np.column_stack([np.ones_like(x), x, y, x * y, x * x, y * y])
+    cells = picture.reshape(-1, 3)
     bare = border = np.minimum(np.minimum(x, 1 - x), np.minimum(y, 1 - y)) < BORDER
     ground = np.median(cells[border], axis=0)
-    for _ in range(6):
+    for _ in range(6):  # from the border inwards, each fit takes in more of the ground
         apart = np.abs(cells - ground).max(1)
         bare = apart <= 3 * np.median(apart[bare | border]) + 2
         ground = terms @ np.linalg.lstsq(terms[bare], cells[bare], rcond=None)[0]
@@ -99,11 +109,11 @@ def _at_best_contrast(optics: Optics, belt: Belt, good: Sequence[CoarseGrid]) ->
     """
     rises = np.clip([belt.rise(coarse) for coarse in good], 0, 255).astype(np.uint8)
     split, _ = cv2.threshold(rises.reshape(-1, rises.shape[2]), 0, 1, cv2.THRESH_OTSU)
-    highest = max(1.4 * split, MIN_CONTRAST)
+    highest = max(OVER_OTSU * split, MIN_CONTRAST)
     contrasts = np.geomspace(min(belt.contrast, highest), max(belt.contrast, highest), CONTRASTS_TRIED)
     fits = [find_parts(optics, replace(belt, contrast=contrast), good) for contrast in np.unique(contrasts).tolist()]
     faults = [_fault_share(fit) for fit in fits]
-    return next(fit for fit, share in zip(fits, faults, strict=True) if share <= min(faults) + 0.03)
+    return next(fit for fit, share in zip(fits, faults, strict=True) if share <= min(faults) + AS_GOOD)
 
 
 def _grazing(scene_fit: SceneFit, good: Sequence[CoarseGrid]) -> SceneFit:
@@ -119,7 +129,7 @@ def _grazing(scene_fit: SceneFit, good: Sequence[CoarseGrid]) -> SceneFit:
         min(x - region.x, y - region.y, region.x + region.width - x - width, region.y + region.height - y - height)
         for x, y, width, height in (part.box for part in lenient.largest)
     ]
-    laid_in = len(gaps) >= 0.9 * len(good) and min(gaps) < 0.03 * max(region[2:])
+    laid_in = len(gaps) >= LAID_IN_SHARE * len(good) and min(gaps) < TIGHT_SHARE * max(region[2:])
     return lenient if laid_in else scene_fit
 
 
@@ -135,19 +145,15 @@ def _fault_share(scene_fit: SceneFit) -> float:
     return 1 - float(np.mean(sound)) + spread(sizes)
 
 
-def _covered(optics: Optics, parts: Sequence[Part], shape: tuple[int, ...], margin: int) -> Array:
-    """The cells within `margin` of these parts' hulls."""
-    return ~Belt.bare_beside(optics, parts, shape, margin)
-
-
 def _palette(scene_fit: SceneFit, good: Sequence[CoarseGrid], empty: Array) -> Array:
-    """The colours of rails, glints and shadows. Whatever is within a part's hull or cut off by the edge is spared."""
+    """The colours of rails, glints and shadows. Frames without a whole part are not used."""
     optics, size = scene_fit.optics, PALETTE_BINS**3
-    on_ground, on_parts = np.bincount(palette_bins(empty.reshape(-1, 3)), minlength=size), np.zeros(size, int)
+    on_ground = np.bincount(palette_bins(empty.reshape(-1, 3)), minlength=size)
+    on_parts = np.zeros(size, int)
     for picture, parts in zip(_smoothed(good), scene_fit.parts, strict=True):
         if parts := [part for part in parts if part.area_px > scene_fit.part_px / 2]:
             bins = palette_bins(picture)
-            on_parts += np.bincount(bins[_covered(optics, parts, bins.shape, 0)], minlength=size)
-            on_ground += np.bincount(bins[~_covered(optics, parts, bins.shape, 3)], minlength=size)
+            on_parts += np.bincount(bins[~cells_beside(optics, parts, bins.shape, 0)], minlength=size)
+            on_ground += np.bincount(bins[cells_beside(optics, parts, bins.shape, FLAT_MARGIN_CELLS)], minlength=size)
     palette = (on_ground > PALETTE_ODDS * on_parts) & (on_ground > 2 * len(good))
     return np.reshape(palette, (PALETTE_BINS,) * 3)

@@ -1,14 +1,18 @@
-"""One reading of the calibration frames."""
+"""A candidate scene, with the parts that it finds in the calibration frames."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from depthgate.models.arrays import Array
+from depthgate.models.frame import Frame
 from depthgate.models.geometry.optics import Optics
 from depthgate.models.geometry.parts import Part
 from depthgate.models.scenes.belt import Belt
 from depthgate.models.view import AnyScene
+
+TYPICAL_SHARE = 0.7  # of the largest part in its frame; anything smaller may be a piece or a crumb
+MIN_NOISE_SHARE = 1 / 4000  # of the distance: no camera is quieter, though coarse steps of depth can make it seem so
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,20 @@ class SceneFit:
     def typical(self) -> list[Part]:
         """The largest of each frame, and all that are nearly its size."""
         frames = zip(filter(None, self.parts), self.largest, strict=True)
-        return [part for parts, largest in frames for part in parts if part.area_px > 0.7 * largest.area_px]
+        return [part for parts, largest in frames for part in parts if part.area_px > TYPICAL_SHARE * largest.area_px]
 
     @property
     def part_px(self) -> float:
+        """A usual part's area; 0 if there is none."""
         return float(np.median([part.area_px for part in self.largest] or [0]))
+
+    def whole_parts_in(self, frame: Frame) -> list[Part]:
+        survey = self.scene.survey(self.optics, self.optics.coarse_grid(frame))
+        return [part for part in survey.parts if part.whole]
+
+
+def min_noise_mm(optics: Optics) -> float:
+    return MIN_NOISE_SHARE * optics.plane.distance_mm if optics.plane else 0.0
 
 
 def spread(values: Array) -> float:

@@ -10,12 +10,18 @@ from depthgate.models.arrays import Array
 from depthgate.models.geometry.crop import Cutter, Patch
 from depthgate.models.geometry.parts import Part
 from depthgate.models.geometry.pose import SIDE, Template, centred, posed, rigid
+from depthgate.models.scenes.masks import square
 
 from .polygons import corners, drawn, in_part
 
 MIN_STRETCH, MAX_STRETCH = 0.015, 0.15  # a part seems to change in size across the view, which few parts do not show
 ALIKE_RADIANS = 0.35  # parts that all lie within this of one angle are cropped as they lie
 STEADY = 0.08  # a thumbnail's pixel that varies by this much among good parts counts half in the pose
+STRETCH_ROOM = 2.5  # times the range of the parts' lengths, that a part may be stretched at most
+MUCH_CLOSER = 0.8  # of the misfit is left, at most, if stretching is worth it
+OBLONG_SHARE = 0.85  # of its smallest rectangle that an oblong fills; a disc fills 0.79
+TEST_RADIANS = (0.5, 1.3, 2.2, 3.4)  # no symmetry of a usual part holds at all of these
+POSE_MISFITS = 3  # a part has a pose if a turn makes it differ this many times as much as good parts do
 
 
 def fit_template(cutter: Cutter, patches: Sequence[Patch], parts: Sequence[Part], mixed: bool) -> Template:
@@ -23,19 +29,22 @@ def fit_template(cutter: Cutter, patches: Sequence[Patch], parts: Sequence[Part]
     thumbnails = [patch.thumbnail(cutter.reach, cutter.top_mm) for patch in patches]
     # Start from the most ordinary part, as the first may be a bad one.
     first = int(np.argsort([part.area for part in parts])[len(parts) // 2])
+    to_thumbnail = np.linalg.inv(centred(SIDE, SIDE, 2 * cutter.reach / SIDE))
 
     def settled_from(angle: float) -> tuple[Template, Array]:
         hull = in_part(corners(parts[first]), patches[first], rigid(angle))
-        to_thumbnail = np.linalg.inv(centred(SIDE, SIDE, 2 * cutter.reach / SIDE))
-        near = cv2.dilate(drawn([hull], to_thumbnail, (SIDE, SIDE)).view(np.uint8), np.ones((5, 5), np.uint8))
+        near = cv2.dilate(drawn([hull], to_thumbnail, (SIDE, SIDE)).view(np.uint8), square(5))
         start = Template(posed(thumbnails[first], rigid(angle)), near.astype(np.float32)[..., None], turns=True)
         return _settled(start, thumbnails)
 
     template, aligned = settled_from(0)
     if not mixed and not _has_pose(template, aligned):
-        return _settled(replace(template, picture=np.mean(thumbnails, axis=0), turns=False), thumbnails)[0]
-    if np.quantile(np.abs([angle_of(template.pose_of(thumbnail)) for thumbnail in thumbnails]), 0.9) > ALIKE_RADIANS:
-        template, aligned = settled_from(_long_axis(in_part(corners(parts[first]), patches[first], np.eye(3))))
+        unturned, _ = _settled(replace(template, picture=np.mean(thumbnails, axis=0), turns=False), thumbnails)
+        return unturned
+    angles = [angle_of(template.pose_of(thumbnail)) for thumbnail in thumbnails]
+    if np.quantile(np.abs(angles), 0.9) > ALIKE_RADIANS:
+        first_hull = in_part(corners(parts[first]), patches[first], np.eye(3))
+        template, aligned = settled_from(_long_axis(first_hull))
     if mixed:  # some of the products may have a pose, and their size tells them apart, so none is stretched
         return template
     # What differs among good parts, such as the colour of a variant, must not pull the pose.
@@ -52,7 +61,7 @@ def _long_axis(hull: Array) -> float:
     """In radians. An oblong goes by its sides, which hold it tighter than the axis of its area does."""
     points = hull.astype(np.float32)
     _, (width, height), degrees = cv2.minAreaRect(points)
-    if cv2.contourArea(points) > 0.85 * width * height:
+    if cv2.contourArea(points) > OBLONG_SHARE * width * height:
         return float(np.radians(degrees + 90 if height > width else degrees))
     moments = cv2.moments(points)
     return float(np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"]) / 2)
@@ -70,11 +79,12 @@ def _stretching(template: Template, aligned: Array, thumbnails: Sequence[Array],
 
     Their outlines bound it, since a darker variant also fits closer when it is made larger.
     """
-    most = float(np.clip(2.5 * size_range, MIN_STRETCH, MAX_STRETCH))
+    most = float(np.clip(STRETCH_ROOM * size_range, MIN_STRETCH, MAX_STRETCH))
     stretched, closer = _settled(replace(template, stretch=most), thumbnails)
-    if _misfit(stretched, closer) > 0.8 * _misfit(template, aligned):
+    if _misfit(stretched, closer) > MUCH_CLOSER * _misfit(template, aligned):
         return replace(template, stretch=MIN_STRETCH)
-    needed = [np.abs(np.linalg.svd(stretched.pose_of(thumbnail)[:2, :2])[1] - 1).max() for thumbnail in thumbnails]
+    scales = [np.linalg.svd(stretched.pose_of(thumbnail)[:2, :2]).S for thumbnail in thumbnails]
+    needed = np.abs(np.array(scales) - 1).max(1)
     return replace(stretched, stretch=float(np.clip(2 * np.quantile(needed, 0.9), MIN_STRETCH, most)))
 
 
@@ -92,5 +102,5 @@ def _settled(template: Template, thumbnails: Sequence[Array]) -> tuple[Template,
 
 def _has_pose(template: Template, aligned: Array) -> bool:
     """Whether a turned template differs from itself by more than good parts differ from it."""
-    turned = (posed(template.picture, rigid(angle))[None] for angle in (0.5, 1.3, 2.2, 3.4))
-    return max(_misfit(template, picture) for picture in turned) > 3 * _misfit(template, aligned)
+    turned = (posed(template.picture, rigid(angle))[None] for angle in TEST_RADIANS)
+    return max(_misfit(template, picture) for picture in turned) > POSE_MISFITS * _misfit(template, aligned)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 
-UNDISTORT_ROUNDS = 8
+UNDISTORT_ROUNDS = 8  # of fixed-point iteration
 
 
 class Window(NamedTuple):
@@ -62,8 +62,11 @@ class Lens:
 
     def rays(self, columns: Array, rows: Array) -> tuple[Array, Array]:
         """x/z and y/z of the points that these pixels show."""
-        x, y = bent_x, bent_y = (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
-        for _ in range(UNDISTORT_ROUNDS if self.distortion else 0):
+        bent_x, bent_y = (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
+        x, y = bent_x, bent_y
+        if not self.distortion:
+            return x, y
+        for _ in range(UNDISTORT_ROUNDS):
             radial, dx, dy = self._bend(x, y)
             x, y = (bent_x - dx) / radial, (bent_y - dy) / radial
         return x, y
@@ -84,7 +87,8 @@ class Lens:
         """The radial factor and the tangential shift."""
         k1, k2, p1, p2, k3 = self.distortion
         r2, xy = x * x + y * y, 2 * x * y
-        return 1 + r2 * (k1 + r2 * (k2 + r2 * k3)), p1 * xy + p2 * (r2 + 2 * x * x), p2 * xy + p1 * (r2 + 2 * y * y)
+        radial = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
+        return radial, p1 * xy + p2 * (r2 + 2 * x * x), p2 * xy + p1 * (r2 + 2 * y * y)
 
 
 @lru_cache(maxsize=4)

@@ -16,6 +16,7 @@ from .lens import Lens, Window
 
 NOTHING = np.float32(1e30)  # the z-buffer's empty value: farther than anything, and still safe to compute with
 NEAREST_BASELINES = 3  # no stereo camera measures closer than this many times the gap between its sensors
+ASTRAY_CELLS = 1.5  # of parallax between the z-buffer and a measured pixel, beyond which they are different surfaces
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def register(depth: Array, unit_mm: float, rig: Rig, colour: Lens, window: Windo
     nearness = 1 / guess
     measured = _pick(depth, *parallax.back(columns, rows, nearness)).astype(np.float32)
     # At an outline the ray can land on the other surface. Then the z-buffer, which knows what hides what, is right.
-    astray = np.abs(measured * nearness - 1) * parallax.strength > measured * (1.5 * step)
+    astray = np.abs(measured * nearness - 1) * parallax.strength > measured * (ASTRAY_CELLS * step)
     np.copyto(measured, guess, where=astray & (measured > 0))
     measured[guess == NOTHING] = 0
     return np.multiply(measured, unit_mm, out=measured)
@@ -71,31 +72,40 @@ class _Parallax:
     @classmethod
     def of(cls, rig: Rig, unit_mm: float) -> "_Parallax":
         x, y, z = (np.asarray(rig.translation_mm) @ np.reshape(rig.rotation, (3, 3)) / unit_mm).tolist()
-        lens, gap = rig.lens, float(np.linalg.norm([x, y, z]))
+        lens = rig.lens
+        gap = float(np.linalg.norm([x, y, z]))
         nearest = max(NEAREST_BASELINES * gap, 1e-6)
         return cls(lens.fx * x + lens.cx * z, lens.fy * y + lens.cy * z, z, lens.fx * gap, nearest)
 
     def forward(self, columns: Array, rows: Array, distance: Array) -> tuple[Array, Array]:
+        """From the sensor's pixels to its moved copy's."""
         nearness = 1 / (distance + self.z)
         return columns + (self.x - self.z * columns) * nearness, rows + (self.y - self.z * rows) * nearness
 
     def back(self, columns: Array, rows: Array, nearness: Array | float) -> tuple[Array, Array]:
-        """`nearness` is 1 / distance."""
+        """From the moved copy's pixels to the sensor's. `nearness` is 1 / distance."""
         return columns + (self.z * columns - self.x) * nearness, rows + (self.z * rows - self.y) * nearness
 
 
 def _source(depth: Array, parallax: _Parallax, columns: Array, rows: Array, step: int) -> Window:
-    """The raw pixels that can land on these, and these themselves. It may reach past the sensor's edge."""
-    ends = np.array([columns.min(), columns.max()]), np.array([rows.min(), rows.max()])
+    """The window of raw pixels that covers these pixels and all that can land on them. It may overhang the sensor."""
+    end_columns, end_rows = np.array([columns.min(), columns.max()]), np.array([rows.min(), rows.max()])
 
-    def reach(nearest: float) -> Window:
-        spans = (np.append(end, moved) for end, moved in zip(ends, parallax.back(*ends, 1 / nearest), strict=True))
-        # Whole steps from the sensor's corner, so that every window gets the same z-buffer cells.
-        (left, right), (top, bottom) = ((int(s.min() // step) - 2, int(s.max() // step) + 4) for s in spans)
-        return Window(left * step, top * step, (right - left) * step, (bottom - top) * step)
+    def span(ends: Array, moved: Array) -> tuple[int, int]:
+        """In whole steps from the sensor's corner, so that every window gets the same z-buffer cells."""
+        both = np.append(ends, moved)
+        first, last = int(both.min() // step) - 2, int(both.max() // step) + 4
+        return first * step, (last - first) * step
 
-    seen = depth[reach(parallax.nearest).inside(*depth.shape[::-1]).slices(step)]
-    return reach(max(parallax.nearest, float(seen[seen > 0].min()))) if seen.any() else reach(np.inf)
+    def window_for(nearest: float) -> Window:
+        moved_columns, moved_rows = parallax.back(end_columns, end_rows, 1 / nearest)
+        (x, width), (y, height) = span(end_columns, moved_columns), span(end_rows, moved_rows)
+        return Window(x, y, width, height)
+
+    seen = depth[window_for(parallax.nearest).inside(*depth.shape[::-1]).slices(step)]
+    if not seen.any():
+        return window_for(np.inf)
+    return window_for(max(parallax.nearest, float(seen[seen > 0].min())))
 
 
 def _z_buffer(depth: Array, parallax: _Parallax, source: Window, step: int) -> Array:

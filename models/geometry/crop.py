@@ -13,6 +13,10 @@ from .optics import Optics
 from .parts import Part
 from .pose import SIDE, Template, centred, rigid, sample
 
+PATCH_MARGIN_PX = 2  # for interpolation
+MAX_SLIP_SHARE = 0.2  # of a part's reach
+MAX_SHRINK = 1.6  # image pixels to one sampled pixel, beyond which linear interpolation aliases
+
 
 @dataclass(frozen=True)
 class Colours:
@@ -59,25 +63,37 @@ class Patch:
         """`reach` is in mm from the centre. The colour is taken from `slip_mm` farther on."""
         from_part = rigid(0, part.x_px, part.y_px)
         from_part[:2, :2] = np.linalg.inv(optics.locate(part.x_px, part.y_px)[1])
-        half = reach * np.hypot(*from_part[:2, :2].T) + 2
-        least = np.maximum(from_part[:2, 2] - half, optics.region[:2]).astype(int)
-        most = np.minimum(from_part[:2, 2] + half + 1, np.add(optics.region[:2], optics.region[2:])).astype(int)
-        window = Window(*least.tolist(), *(most - least).tolist())
-        colour = frame.colour[window.slices()] if optics.uses_colour and frame.colour is not None else None
-        if colour is not None and frame.colour is not None and slip_mm.any():
-            colour = sample(frame.colour, rigid(0, *(least + from_part[:2, :2] @ slip_mm)), window[2:])
+        px_per_mm, centre = from_part[:2, :2], from_part[:2, 2]
+        half = reach * np.hypot(*px_per_mm.T) + PATCH_MARGIN_PX
+        top_left = np.maximum(centre - half, optics.region[:2]).astype(int)
+        bottom_right = np.minimum(centre + half + 1, np.add(optics.region[:2], optics.region[2:])).astype(int)
+        window = Window(*top_left.tolist(), *(bottom_right - top_left).tolist())
+
+        if frame.colour is None or not optics.uses_colour:
+            colour = None
+        elif slip_mm.any():
+            colour = sample(frame.colour, rigid(0, *(top_left + px_per_mm @ slip_mm)), window[2:])
+        else:
+            colour = frame.colour[window.slices()]
         height = optics.height_mm(frame, window) if optics.uses_depth else None
-        return cls(colour, height, rigid(0, *-least) @ from_part, (window.x, window.y))
+        return cls(colour, height, rigid(0, *-top_left) @ from_part, (window.x, window.y))
+
+    def from_grid(self, cells: Array, optics: Optics) -> Array:
+        """A picture on the coarse grid, at the pixels of the height."""
+        to_region = rigid(0, *np.subtract(self.corner, optics.region[:2]))
+        to_cells = np.diag([1 / optics.step, 1 / optics.step, 1]) @ to_region
+        return sample(cells, to_cells, np.asarray(self.height).shape[::-1])
 
     @cached_property
     def depth(self) -> Array | None:
         """(H, W, 2) float32: height where there is depth and else 0, and 1 where there is depth."""
         if self.height is None:
             return None
-        return cv2.merge([cv2.patchNaNs(self.height.copy(), 0), (self.height == self.height).astype(np.float32)])
+        seen = ~np.isnan(self.height)
+        return cv2.merge([cv2.patchNaNs(self.height.copy(), 0), seen.astype(np.float32)])
 
     def cut(self, pose: Array, size: tuple[int, int], pixel: float) -> Crop:
-        """A crop of `pixel` mm a pixel, whose own mm `pose` carries to those around the part's centre."""
+        """A crop with `pixel` mm to a pixel. `pose` maps its mm to mm around the part's centre."""
         to_patch = self.from_part @ pose @ centred(*size, pixel)
         colour = None if self.colour is None else _sharp_sample(self.colour, to_patch, size)
         shape = None if self.depth is None else _filled(_sharp_sample(self.depth, to_patch, size))
@@ -113,18 +129,19 @@ class Cutter:
     taught_degrees: tuple[float, float] | None = None  # the least and the most angle, if the parts all lay alike
 
     @property
-    def most_slip_mm(self) -> float:
+    def max_slip_mm(self) -> float:
         """Past this the two exposures see a part from different sides, which no shift mends."""
-        return self.reach / 5 + float(np.hypot(*self.slip_mm)) / 2
+        return MAX_SLIP_SHARE * self.reach + float(np.hypot(*self.slip_mm)) / 2
 
     def pose_and_slip(self, patch: Patch) -> tuple[Array, Array]:
         """The part's pose, and how far its colour still lies from its shape."""
         if self.template is None:
             return np.eye(3), np.zeros(2)
-        thumbnail, scale = patch.thumbnail(self.reach, self.top_mm), 2 * self.reach / SIDE
+        thumbnail = patch.thumbnail(self.reach, self.top_mm)
+        mm_per_px = 2 * self.reach / SIDE
         pose = self.template.pose_of(thumbnail)
-        slip = self.template.slip_of(thumbnail, pose) * scale if self.steady_mm else np.zeros(2)
-        pose[:2, 2] *= scale
+        slip = self.template.slip_of(thumbnail, pose) * mm_per_px if self.steady_mm else np.zeros(2)
+        pose[:2, 2] *= mm_per_px
         return pose, slip
 
     def degrees_off(self, crop: Crop) -> float:
@@ -151,7 +168,7 @@ class Cutter:
 
 def _sharp_sample(image: Array, to_image: Array, size: tuple[int, int]) -> Array:
     """Sample without aliasing: halve the image until its pixels are about the size of the result's."""
-    while np.hypot(*to_image[:2, 0]) > 1.6 and min(image.shape[:2]) > 1:
+    while np.hypot(*to_image[:2, 0]) > MAX_SHRINK and min(image.shape[:2]) > 1:
         height, width = image.shape[0] // 2, image.shape[1] // 2
         image = cv2.resize(image[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
         to_image = np.array([[0.5, 0, -0.25], [0, 0.5, -0.25], [0, 0, 1]]) @ to_image

@@ -11,7 +11,10 @@ LANES_RULE = f"needs 2 to {MAX_LANES + 1} edges in mm, each greater than the one
 
 def lane_at(edges_mm: Sequence[float], y_mm: float | None) -> int:
     """Counted from 1 at the least y. It is 0 outside them all, and where there are none."""
-    return bisect_right(edges_mm, y_mm) % len(edges_mm) if edges_mm and y_mm is not None else 0
+    if y_mm is None:
+        return 0
+    edges_passed = bisect_right(edges_mm, y_mm)
+    return edges_passed if edges_passed < len(edges_mm) else 0
 
 
 def are_lanes(edges_mm: Sequence[float]) -> bool:

@@ -12,6 +12,7 @@ from .crop import Patch
 from .parts import Flaw, Part
 
 BLACK_LEVEL = 10  # added to grey levels before their ratios, so that those of a black part are not all noise
+MIN_PIXELS = 16  # a part of fewer has no shape to measure
 
 
 class Measure(NamedTuple):
@@ -36,11 +37,15 @@ MEASURES = {
 
 def measures_of(patch: Patch, raised: bool) -> dict[str, float]:
     """Of an isolated part. Length and width are those of the rectangle with its second moments."""
-    if patch.solid is None or (moments := cv2.moments(patch.solid, binaryImage=True))["m00"] < 16:
+    if patch.solid is None:
+        return {}
+    moments = cv2.moments(patch.solid, binaryImage=True)
+    if moments["m00"] < MIN_PIXELS:
         return {}
     to_part = np.linalg.inv(patch.from_part[:2, :2])
     in_pixels = np.array([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]]) / moments["m00"]
-    width, length = np.sqrt(12 * np.linalg.eigvalsh(to_part @ in_pixels @ to_part.T) + 1e-6).tolist()
+    variances = np.linalg.eigvalsh(to_part @ in_pixels @ to_part.T)
+    width, length = np.sqrt(12 * variances + 1e-6).tolist()  # a bar of length L has a variance of L² / 12
     measures = {"length": length, "width": width, "elongation": length / width}
     short_px, long_px = np.sqrt(np.linalg.eigvalsh(in_pixels) + 1e-6).tolist()
     measures["elongation_px"] = long_px / short_px
@@ -64,7 +69,7 @@ class Limits:
     measures: dict[str, tuple[float, float]] = field(default_factory=dict)  # by the names in MEASURES
 
     def breach(self, part: Part) -> Flaw | None:
-        """By what the coarse grid shows."""
+        """The first gross limit that the part breaks, as measured on the coarse grid."""
         if part.depth_share < self.least_depth_share:
             return Flaw(Reason.DEPTH_MISSING, f"only {part.depth_share:.0%} of the part has depth")
         for reason, name, value, (least, most), unit in (
@@ -78,7 +83,7 @@ class Limits:
         return None
 
     def breach_of(self, measures: dict[str, float]) -> Flaw | None:
-        """By the measure that lies farthest outside its limits."""
+        """The measure that lies farthest outside its limits, if any does."""
         excesses = {name: _excess(measures[name], *self.measures[name]) for name in self.measures if name in measures}
         name = max(excesses, key=excesses.__getitem__, default=None)
         if name is None or excesses[name] <= 1:

@@ -1,6 +1,7 @@
 """How far continuous material has travelled, from its own texture."""
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -11,60 +12,73 @@ from ..frame import Frame
 
 SIDE = 256  # of the picture that is matched, at most
 SURE = 7.0  # standard deviations that a match must stand out by
+MIN_MOVED_SHARE = 1 / 8  # of the match in place; weaker matches elsewhere are its echoes
+RIVAL_SHARE = 0.7  # of the best match; a second one this strong means a repeating pattern
 CHANGED = 8.0  # times the usual difference between two pictures of standing material
 OVERLAP = 0.2  # of the region, between one inspected frame and the next
+
+
+class _Picture(NamedTuple):
+    detail: Array
+    phase: Array  # its spectrum, with every frequency at unit strength
 
 
 class Odometer:
     """Phase correlation. Rails, dust and uneven light always match in place, so any sure match elsewhere wins."""
 
     def __init__(self, region: Window) -> None:
-        self.region, self._shrink = region, max(max(region[2:]) / SIDE, 1)
-        self._size = round(region.width / self._shrink), round(region.height / self._shrink)
+        self.region = region
+        shrink = max(max(region[2:]) / SIDE, 1)
+        self._size = round(region.width / shrink), round(region.height / shrink)
         self._taper = np.sqrt(cv2.createHanningWindow(self._size, cv2.CV_32F))
-        self._anchor: tuple[Array, Array] | None = None  # is kept until the material moves, so creeping adds up
+        self._anchor: _Picture | None = None  # is kept until the material moves, so creeping adds up
 
     def step(self, frame: Frame) -> Array | None:
         """The pixels moved since the last step, or None if that cannot be told."""
-        picture = self._picture(frame)
-        spectrum = np.fft.rfft2(picture * self._taper)
-        before, self._anchor = self._anchor, (picture, spectrum / (np.abs(spectrum) + 1e-6))
+        before, now = self._anchor, self._picture(frame)
+        self._anchor = now
         if before is None:
             return None
-        match: Array = np.fft.fftshift(np.fft.irfft2(self._anchor[1] * before[1].conj(), picture.shape)).astype(
-            np.float32
-        )
-        match = cv2.GaussianBlur(match, (3, 3), 0.7)
-        (row, column), spread = np.array(match.shape) // 2, 1.5 * np.median(np.abs(match[::2, ::2]))
+        correlation = np.fft.irfft2(now.phase * before.phase.conj(), now.detail.shape)
+        match: Array = cv2.GaussianBlur(np.fft.fftshift(correlation).astype(np.float32), (3, 3), 0.7)
+        noise = 1.5 * np.median(np.abs(match[::2, ::2]))  # a robust standard deviation
+        row, column = np.array(match.shape) // 2
         in_place = np.s_[row - 2 : row + 3, column - 2 : column + 3]
-        standing, peaks = float(match[in_place].max()), match * (match == cv2.dilate(match, np.ones((5, 5), np.uint8)))
+        standing = float(match[in_place].max())
+        peaks = np.where(match == cv2.dilate(match, np.ones((5, 5), np.uint8)), match, np.float32(0))
         peaks[in_place] = 0
-        if peaks.max() > max(SURE * spread, standing / 8):
-            if np.count_nonzero(peaks > 0.7 * peaks.max()) > 1:  # a repeating pattern fits several steps
+
+        if peaks.max() > max(SURE * noise, MIN_MOVED_SHARE * standing):
+            if np.count_nonzero(peaks > RIVAL_SHARE * peaks.max()) > 1:
                 return None
-            return np.asarray((peak_of(match, peaks) - (column, row)) * self.region[2:] / self._size)
-        apart = np.abs(cv2.blur(picture - before[0], (5, 5)))
-        if standing < SURE * spread or apart.max() > CHANGED * np.quantile(apart, 0.9):
+            moved = peak_of(match, peaks) - (column, row)
+            return np.asarray(moved * self.region[2:] / self._size)
+        change = np.abs(cv2.blur(now.detail - before.detail, (5, 5)))
+        if standing < SURE * noise or change.max() > CHANGED * np.quantile(change, 0.9):
             return None
         self._anchor = before
         return np.zeros(2)
 
-    def _picture(self, frame: Frame) -> Array:
+    def _picture(self, frame: Frame) -> _Picture:
         """Fine detail only, in units that do not follow the exposure."""
         whole = frame.depth_mm(self.region) if frame.colour is None else frame.colour[self.region.slices()][..., 1]
         small = cv2.resize(whole.astype(np.float32), self._size, interpolation=cv2.INTER_AREA)
-        return np.asarray((small - cv2.blur(small, (15, 15))) / (small.mean() + 1e-3))
+        detail = (small - cv2.blur(small, (15, 15))) / (small.mean() + 1e-3)
+        spectrum = np.fft.rfft2(detail * self._taper)
+        return _Picture(detail, spectrum / (np.abs(spectrum) + 1e-6))
 
 
 class Stretches:
     """Picks the frames that, between them, show all of the material."""
 
     def __init__(self, region: Window) -> None:
-        self._odometer, self._sides = Odometer(region), np.array(region[2:], float)
+        self._odometer = Odometer(region)
+        self._sides = np.array(region[2:], float)
         self.travel_px = np.zeros(2)  # of the latest frame
         self.lost = False  # whether the latest step could not be measured
         self.gap = False  # whether some material lies between the latest frame and the one picked before
-        self._picked_px, self._pace_px = np.zeros(2), np.zeros(2)
+        self._picked_px = np.zeros(2)  # the travel at the last pick
+        self._pace_px = np.zeros(2)  # a frame
 
     @property
     def unseen(self) -> float:
@@ -88,14 +102,16 @@ class Stretches:
         self.gap = self.unseen > 1
         # Until it has been seen to move, what matches in place may be only the table beside a plain sheet.
         unproven = self.lost or not self.travel_px.any()
-        picked = unproven or self._share(self.travel_px + self._pace_px - self._picked_px) >= 1 - OVERLAP
+        unseen_in_next = self._share(self.travel_px + self._pace_px - self._picked_px)
+        picked = unproven or unseen_in_next >= 1 - OVERLAP
         if picked:
             self._picked_px = self.travel_px
         return picked
 
     def forget(self) -> None:
         """Frames were missed, so the next cannot be matched with the last."""
-        self._odometer, self._picked_px = Odometer(self._odometer.region), self.travel_px
+        self._odometer = Odometer(self._odometer.region)
+        self._picked_px = self.travel_px
 
     def _share(self, moved_px: Array) -> float:
         """Material that runs at a slant also leaves by the sides, so both directions count."""

@@ -33,7 +33,7 @@ class CoarseGrid:
 class Optics:
     size: tuple[int, int]  # width and height
     region: Window
-    step: int  # pixels between the cells of a glance
+    step: int  # pixels between the cells of the coarse grid
     uses_colour: bool
     lens: Lens | None = None
     plane: Plane | None = None  # with depth
@@ -69,15 +69,19 @@ class Optics:
         return self.plane.height_mm(self.lens, frame.depth_mm(window, step), window, step)
 
     def locate(self, x_px: float, y_px: float, height_mm: float = 0.0) -> tuple[Array | None, Array]:
-        """A pixel's place in the layout, and the (2, 2) mm a pixel on the plane. With no depth: None, and pixels."""
+        """A pixel's place in the layout, and the (2, 2) matrix from pixels there to mm on the plane.
+
+        Without depth there is no scale, so they are None and the identity.
+        """
         if self.plane is None or self.lens is None:
             return None, np.eye(2)
-        places = self.plane.place_mm(self.lens, np.add([[0, 0], [1, 0], [0, 1]], (x_px, y_px)), height_mm)
+        with_neighbours = np.add([[0, 0], [1, 0], [0, 1]], (x_px, y_px))
+        places = self.plane.place_mm(self.lens, with_neighbours, height_mm)
         return self.layout.place(places[0]), (places[1:] - places[0]).T
 
 
 def every(image: Array, step: int) -> Array:
     """`image[::step, ::step]`, several times as fast as numpy copies it."""
-    size = -(-image.shape[1] // step), -(-image.shape[0] // step)
+    size = math.ceil(image.shape[1] / step), math.ceil(image.shape[0] / step)
     spread = np.array([[step, 0, 0], [0, step, 0]], np.float32)
     return cv2.warpAffine(image, spread, size, flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)

@@ -37,7 +37,7 @@ class Part:
     lane: int = 0  # or the number of its nest; 0 for none
     nest: str | None = None
     flaw: Flaw | None = None  # that its scene found
-    sag_mm: Array | None = None  # of a fluttering belt in this frame, on the glance's grid
+    sag_mm: Array | None = None  # of a fluttering belt in this frame, on the coarse grid
     cleated: Array | None = None  # the cells on or beside a cleat in this frame
 
     def placed(self, finding: Finding) -> Finding:

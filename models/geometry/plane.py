@@ -32,9 +32,11 @@ class Plane:
         return height
 
     def place_mm(self, lens: Lens, pixels: Array, height_mm: float) -> Array:
-        """Where pixels (N, 2) that show something of this height lie over the plane, from the optical axis."""
+        """The places on the plane, from the optical axis, under pixels (N, 2) that show something of this height."""
+        # The optical axis goes along as one more ray, at the height of the plane.
         x, y = lens.rays(np.append(pixels[:, 0], lens.cx), np.append(pixels[:, 1], lens.cy))
         rays = np.column_stack([x, y, np.ones_like(x)])
         drops = self.distance_mm - np.append(np.full(len(pixels), height_mm), 0)
-        places: Array = rays * (drops / (rays @ self.normal))[:, None] @ self.axes.T
+        points = rays * (drops / (rays @ self.normal))[:, None]
+        places: Array = points @ self.axes.T
         return np.asarray(places[:-1] - places[-1])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -9,11 +10,21 @@ import numpy as np
 from ..arrays import Array, Stored
 
 SIDE = 48  # of a thumbnail
-ANGLES = 120
+ANGLES = 120  # that are tried around the circle
+RIVAL_SHARE = 0.3  # of the range of the matches: an angle this near to the best is refined too
+MAX_RIVALS = 4  # as many as a square has
+MAX_STEPS = 5  # of a refinement
+SETTLED_PX = 0.03  # a step that moves no pixel farther is the last
+# Differences between thumbnails are clipped to these, so that a defect pulls little.
+POSE_CLIP = 0.2
+SLIP_CLIP = 0.3
+DAMPING = 1e-2  # keeps a step finite in a direction in which the picture does not change
+HEIGHT_CHANNELS, COLOUR_CHANNELS = (0, 0, 0, 1), (1, 1, 1, 0)
 BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
 def rigid(angle: float, x: float = 0.0, y: float = 0.0) -> Array:
+    """The (3, 3) matrix of a turn in radians and then a shift."""
     cos, sin = np.cos(angle), np.sin(angle)
     return np.array([[cos, -sin, x], [sin, cos, y], [0, 0, 1]])
 
@@ -33,6 +44,7 @@ FROM_MIDDLE = np.linalg.inv(TO_MIDDLE)
 
 
 def posed(thumbnail: Array, pose: Array) -> Array:
+    """The thumbnail, brought from this pose to the template's."""
     return sample(thumbnail, FROM_MIDDLE @ pose @ TO_MIDDLE, (SIDE, SIDE))
 
 
@@ -42,6 +54,11 @@ def rings(thumbnail: Array) -> Array:
     polar = cv2.warpPolar(thumbnail, (SIDE // 3, ANGLES), (middle, middle), middle - 1, cv2.INTER_LINEAR)
     weights = np.sqrt(np.arange(SIDE // 3, dtype=np.float32))[:, None]
     return np.fft.rfft((polar * weights).reshape(ANGLES, -1), axis=0)
+
+
+class _Fit(NamedTuple):
+    misfit: float
+    pose: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +73,11 @@ class Template:
     def pose_of(self, thumbnail: Array) -> Array:
         """The move (3, 3) from the template to this thumbnail, in its pixels around the middle."""
         fits = [self._refine(thumbnail, rigid(angle)) for angle in self._likely_angles(thumbnail)]
-        return min(fits, key=lambda fit: fit[0])[1]
+        return min(fits, key=lambda fit: fit.misfit).pose
 
     def slip_of(self, thumbnail: Array, pose: Array) -> Array:
         """How far the thumbnail's colour lies from its height, in its own pixels."""
-        apart = np.clip(posed(thumbnail, pose) - self.picture, -0.3, 0.3)
+        apart = np.clip(posed(thumbnail, pose) - self.picture, -SLIP_CLIP, SLIP_CLIP)
         return np.asarray(pose[:2, :2] @ (self._slip_solver @ apart.ravel()))
 
     def _likely_angles(self, thumbnail: Array) -> list[float]:
@@ -68,22 +85,28 @@ class Template:
         if not self.turns:
             return [0.0]
         match = np.fft.irfft((rings(thumbnail) * self._rings).sum(1), ANGLES)
-        high = match >= match.max() - 0.3 * np.ptp(match)
+        high = match >= match.max() - RIVAL_SHARE * np.ptp(match)
         peaks = np.flatnonzero(high & (match >= np.roll(match, 1)) & (match >= np.roll(match, -1)))
-        return [2 * np.pi * peak / ANGLES for peak in peaks[np.argsort(-match[peaks])][:4]] or [0.0]
+        best = peaks[np.argsort(-match[peaks])][:MAX_RIVALS]
+        return [2 * np.pi * peak / ANGLES for peak in best] or [0.0]
 
-    def _refine(self, thumbnail: Array, pose: Array) -> tuple[float, Array]:
-        """Inverse-compositional Gauss-Newton steps. Large differences are clipped, so that a defect pulls little."""
-        for _ in range(5):
-            apart = np.clip(posed(thumbnail, pose) - self.picture, -0.2, 0.2)
+    def _refine(self, thumbnail: Array, pose: Array) -> _Fit:
+        """Inverse-compositional Gauss-Newton steps."""
+        for _ in range(MAX_STEPS):
+            apart = np.clip(posed(thumbnail, pose) - self.picture, -POSE_CLIP, POSE_CLIP)
             angle, x, y, *strain = self._solver @ apart.ravel()
             pose = pose @ rigid(-angle, -x, -y)
             if strain:
-                left, scales, right = np.linalg.svd(pose[:2, :2] @ (np.eye(2) - np.take(strain, [[0, 2], [2, 1]])))
-                pose[:2, :2] = left * np.clip(scales, 1 - self.stretch, 1 + self.stretch) @ right
-            if np.abs([angle, *strain]).sum() * SIDE / 2 + abs(x) + abs(y) < 0.03:
+                pose[:2, :2] = self._strained(pose[:2, :2], *strain)
+            moved_px = np.abs([angle, *strain]).sum() * SIDE / 2 + abs(x) + abs(y)
+            if moved_px < SETTLED_PX:
                 break
-        return float(np.vdot(apart * self.weight, apart)), pose
+        return _Fit(float(np.vdot(apart * self.weight, apart)), pose)
+
+    def _strained(self, linear: Array, across: float, down: float, shear: float) -> Array:
+        """A pose's (2, 2) part after one step of strain, kept within `stretch`."""
+        left, scales, right = np.linalg.svd(linear @ (np.eye(2) - [[across, shear], [shear, down]]))
+        return np.asarray(left * np.clip(scales, 1 - self.stretch, 1 + self.stretch) @ right)
 
     @cached_property
     def _rings(self) -> Array:
@@ -93,19 +116,22 @@ class Template:
     def _slip_solver(self) -> Array:
         """One Gauss-Newton step for the shift of the height, less one for that of the colour."""
         slopes = np.array(np.gradient(self.picture, axis=(1, 0)))
-        height, colour = (_least_squares(slopes, self.weight * own) for own in ((0, 0, 0, 1), (1, 1, 1, 0)))
+        height = _least_squares(slopes, self.weight * HEIGHT_CHANNELS)
+        colour = _least_squares(slopes, self.weight * COLOUR_CHANNELS)
         return np.asarray(height - colour)
 
     @cached_property
     def _solver(self) -> Array:
         down, across = np.gradient(self.picture, axis=(0, 1))
         y, x = np.mgrid[:SIDE, :SIDE][..., None] - (SIDE - 1) / 2
+        turn = x * down - y * across if self.turns else np.zeros(down.shape)
         strains = [x * across, y * down, y * across + x * down] if self.stretch else []
-        return _least_squares(np.array([(x * down - y * across) * self.turns, across, down, *strains]), self.weight)
+        return _least_squares(np.array([turn, across, down, *strains]), self.weight)
 
 
 def _least_squares(slopes: Array, weight: Array) -> Array:
     """The matrix that turns a difference of pictures into a step along each of `slopes`."""
     count = len(slopes)
     weighted = (slopes * weight).reshape(count, -1)
-    return np.linalg.solve(weighted @ slopes.reshape(count, -1).T + 1e-2 * np.eye(count), weighted).astype(np.float32)
+    normal_matrix = weighted @ slopes.reshape(count, -1).T + DAMPING * np.eye(count)
+    return np.linalg.solve(normal_matrix, weighted).astype(np.float32)

@@ -1,6 +1,5 @@
-"""Finding parts: what stands out from the empty belt, by height or, for flat parts, by colour."""
+"""Finding parts on a belt: whatever stands out from the empty belt, by height or, for flat parts, by colour."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, cast
 
@@ -8,26 +7,29 @@ import cv2
 import numpy as np
 
 from ..arrays import Array, Stored
-from ..camera.lens import Window
 from ..geometry.crop import Colours, Patch
-from ..geometry.lanes import lane_at
 from ..geometry.optics import CoarseGrid, Optics
-from ..geometry.parts import Flaw, Part
-from ..geometry.pose import rigid, sample
-from ..verdict import Defect, Finding, Reason
-from .cleats import Cleats, lay_flat, unlike_the_bar
+from ..geometry.parts import Part
+from ..verdict import Finding
+from .cleats import Cleats, remove_cleats
 from .flutter import sag_of
-from .ground import Ground, largest_channel, mark_contrast
-from .isolation import FLAT_MARGIN_CELLS, isolate_flat, isolate_raised, outside_hull, paint_out_neighbours
+from .ground import DARK_LEVEL, Ground, largest_channel
+from .isolation import isolate_flat, isolate_raised, level_to_belt, paint_out_neighbours
+from .marks import new_mark
+from .masks import square
+from .outlines import measure_outline
 from .scene import Survey
 
-NEIGHBOURS = np.ones((3, 3), np.uint8)
-DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
+MIN_PART_SHARE = 0.1  # of a usual part's area; anything smaller is not measured as a part
+MIN_PART_CELLS = 4  # fewer are noise, however small the parts are
+BLIND_SHARE = 0.25  # of a part's side: a patch without depth that is this wide may be a black part
+CLEAT_SLIVER = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))  # what this does not fit into is no part
+FLICKER_RANGE = (0.85, 1.15)  # of the light, for a recipe that has no `ground`
 
 
 @dataclass(frozen=True, eq=False)
 class Belt:
-    """The empty belt, on the grid of a glance."""
+    """The empty belt, on the coarse grid."""
 
     by: Literal["height", "colour"]
     empty: Stored  # (h, w) mm, which holds the depth sensor's own warp; or (h, w, 3) colour
@@ -51,16 +53,17 @@ class Belt:
         return "cleated belt" if self.cleats else None
 
     def survey(self, optics: Optics, coarse: CoarseGrid) -> Survey:
-        rise, sag_mm = self.steadied(self.rise(coarse))
+        rise, sag_mm = self.without_flutter(self.rise(coarse))
         cleated = None
         if self.cleats:
             floors = self.cleats.floors(rise, self.contrast)
-            rise, cleated = self.cleats.without(rise, floors, self.contrast), self.cleats.near(floors)
-        covered = self.covered(rise, optics.step, cleated)
-        parts = self.parts(optics, rise, covered)
+            rise = self.cleats.without(rise, floors, self.contrast)
+            cleated = self.cleats.near(floors)
+        covered = self._covered(rise, optics.step, cleated)
+        parts = self._parts(optics, rise, covered)
         if sag_mm is not None or cleated is not None:
             parts = tuple(replace(part, sag_mm=sag_mm, cleated=cleated) for part in parts)
-        if self.mark_limits is not None and (flaw := self._marked(optics, coarse, parts, self.mark_limits)):
+        if self.mark_limits is not None and (flaw := new_mark(optics, coarse, parts, self.empty, self.mark_limits)):
             parts = tuple(replace(part, flaw=flaw) for part in parts)
         if self.by == "colour":
             return Survey(parts, coarse.height_mm, None)
@@ -70,18 +73,20 @@ class Belt:
     def cleared(self, optics: Optics, patch: Patch, part: Part, usual: Colours | None) -> Patch:
         if part.hull is None:
             return patch
-        colour, height, hull = patch.colour, patch.height, (part.hull - patch.corner).astype(np.int32)
+        hull = (part.hull - patch.corner).astype(np.int32)
+        colour, height = patch.colour, patch.height
         if self.by == "colour" or height is None:
             if usual is None or colour is None:
                 return patch
             return isolate_flat(patch, colour, hull, self.contrast, optics.step, usual)
+
         if part.sag_mm is not None:
-            height -= _in_patch(part.sag_mm, optics, patch)
+            height -= patch.from_grid(part.sag_mm, optics)
         if self.cleats and part.cleated is not None:
-            lines = np.rint(optics.step * _in_patch(self.cleats.along, optics, patch)).astype(np.intp)
-            near = _in_patch(part.cleated, optics, patch).view(bool)
-            colour = _off_the_cleats(colour, height, hull, lines - lines.min(), near, self.contrast, optics.step)
-        _level(height, hull, self.contrast, optics.step)
+            lines = np.rint(optics.step * patch.from_grid(self.cleats.along, optics)).astype(np.intp)
+            near = patch.from_grid(part.cleated, optics).view(bool)
+            colour = remove_cleats(colour, height, hull, lines - lines.min(), near, self.contrast, optics.step)
+        level_to_belt(height, hull, self.contrast, optics.step)
         if usual is None:
             return replace(patch, colour=paint_out_neighbours(colour, height, hull, self.contrast, optics.step))
         return isolate_raised(replace(patch, colour=colour), height, hull, self.contrast, optics.step, usual)
@@ -103,148 +108,44 @@ class Belt:
             )
         return lines
 
-    def steadied(self, rise: Array) -> tuple[Array, Array | None]:
-        """The rise over the belt as it lies in this frame, and how it lies."""
-        if not self.flutter_mm:
-            return rise, None
-        sag_mm = sag_of(rise, self.clear, self.flutter_mm, self.contrast)
-        return rise - sag_mm, sag_mm
-
     def rise(self, coarse: CoarseGrid) -> Array:
-        """How far each cell stands out from the empty belt; NaN where depth is missing."""
+        """How far each cell stands out from the empty belt, in mm or grey levels. NaN where depth is missing."""
         if self.by == "height":
             return cast(Array, coarse.height_mm - self.empty)
         colour = cv2.blur(cast(Array, coarse.colour), (3, 3)).astype(np.float32)
         if self.ground:
             return self.ground.contrast(colour, self.empty)
-        gain = np.median((colour[::4, ::4, 1] + 8) / (self.empty[::4, ::4, 1] + 8))
-        return largest_channel(cv2.absdiff(colour, self.empty * np.clip(gain, 0.85, 1.15)))
+        gain = np.median((colour[::4, ::4, 1] + DARK_LEVEL) / (self.empty[::4, ::4, 1] + DARK_LEVEL))
+        return largest_channel(cv2.absdiff(colour, self.empty * np.clip(gain, *FLICKER_RANGE)))
 
-    def covered(self, rise: Array, step: int, cleated: Array | None = None) -> Array:
-        """The cells (uint8) that something covers. A wide patch without depth is a thing too: it may be black."""
+    def without_flutter(self, rise: Array) -> tuple[Array, Array | None]:
+        """The rise over the belt as it lies in this frame, and the belt's sag in mm if it flutters."""
+        if not self.flutter_mm:
+            return rise, None
+        sag_mm = sag_of(rise, self.clear, self.flutter_mm, self.contrast)
+        return rise - sag_mm, sag_mm
+
+    def _covered(self, rise: Array, step: int, cleated: Array | None) -> Array:
+        """The cells (uint8) that something covers. A wide patch without depth counts too."""
         raised: Array = ((rise > self.contrast) & self.clear).view(np.uint8)
         if cleated is not None:  # a cleat's sloping side or a faint seam leaves a sliver, which would join parts
             doubtful: Array = cleated | (rise < 2 * self.contrast)
-            raised = cv2.copyTo(cv2.morphologyEx(raised, cv2.MORPH_OPEN, DISC), doubtful, raised)
-        closed: Array = cv2.morphologyEx(raised, cv2.MORPH_CLOSE, NEIGHBOURS)
+            raised = cv2.copyTo(cv2.morphologyEx(raised, cv2.MORPH_OPEN, CLEAT_SLIVER), doubtful, raised)
+        closed: Array = cv2.morphologyEx(raised, cv2.MORPH_CLOSE, square(3))
         if self.crowded:  # only a hole in the depth is closed, and only where no belt shows beside it
-            closed &= raised | cv2.erode((~(rise <= self.contrast)).view(np.uint8), NEIGHBOURS)
-        wide = max(3, round(self.part_px**0.5 / step / 4)) | 1
+            shows_no_belt = ~(rise <= self.contrast)
+            closed &= raised | cv2.erode(shows_no_belt.view(np.uint8), square(3))
         blind = (np.isnan(rise) & self.clear).view(np.uint8)
-        return cv2.bitwise_or(closed, cv2.morphologyEx(blind, cv2.MORPH_OPEN, np.ones((wide, wide), np.uint8)))
+        blind_cells = max(3, round(BLIND_SHARE * self.part_px**0.5 / step)) | 1  # odd, so that it has a middle
+        return cv2.bitwise_or(closed, cv2.morphologyEx(blind, cv2.MORPH_OPEN, square(blind_cells)))
 
-    def parts(self, optics: Optics, rise: Array, covered: Array) -> tuple[Part, ...]:
-        """Everything larger than a crumb, a tenth of a part, from left to right."""
+    def _parts(self, optics: Optics, rise: Array, covered: Array) -> tuple[Part, ...]:
+        """From left to right."""
         outlines, _ = cv2.findContours(covered, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-        least = max(self.part_px / 10 / optics.step**2, 4)
-        found = (self._measure(optics, rise, line) for line in outlines if cv2.contourArea(line) >= least)
-        return tuple(sorted(found, key=lambda part: part.x_px))
-
-    @staticmethod
-    def bare_beside(optics: Optics, parts: Sequence[Part], shape: tuple[int, ...], margin: int) -> Array:
-        """The cells (bool) more than `margin` cells from these parts' hulls."""
-        bare = np.ones(shape[:2], np.uint8)
-        for part in parts:
-            hull = (np.asarray(part.hull) - optics.region[:2]) // optics.step
-            bare &= outside_hull(hull.astype(np.int32), shape, margin)
-        return bare.view(bool)
-
-    def marks(self, optics: Optics, coarse: CoarseGrid, parts: Sequence[Part]) -> Array:
-        """How far each cell of the ground stands out. A thing at the edge is left out if it may be the next part."""
-        colour = coarse.mean_colour(optics.step)
-
-        def colour_of(part: Part) -> Array:
-            return np.asarray(np.median(colour[~self.bare_beside(optics, [part], colour.shape, 0)], axis=0))
-
-        spared = [part for part in parts if part.whole]
-        if len(spared) < len(parts):
-            usual = colour_of(spared[0])
-            apart = np.abs(usual - np.median(self.empty, axis=(0, 1))).max()
-            spared = [part for part in parts if part.whole or np.abs(colour_of(part) - usual).max() < apart / 2]
-        return mark_contrast(colour, self.bare_beside(optics, spared, colour.shape, FLAT_MARGIN_CELLS))
-
-    def _marked(self, optics: Optics, coarse: CoarseGrid, parts: Sequence[Part], limits: Array) -> Flaw | None:
-        if not any(part.whole for part in parts):
-            return None
-        excess = self.marks(optics, coarse, parts) / limits
-        _, worst, _, cell = cv2.minMaxLoc(excess)
-        if worst <= 1:
-            return None
-        x_px, y_px = np.add(optics.region[:2], np.multiply(cell, optics.step)).tolist()
-        place, _ = optics.locate(x_px, y_px)
-        x_mm, y_mm = (None, None) if place is None else place.tolist()
-        area_px = float(np.count_nonzero(excess > max(1, worst / 2)) * optics.step**2)
-        defect = Defect(x_px, y_px, area_px, x_mm, y_mm, None, worst, "colour")
-        return Flaw(Reason.FOREIGN_OBJECT, f"a mark lies beside the part, at pixel {x_px},{y_px}", worst, defect)
-
-    def _measure(self, optics: Optics, rise: Array, outline: Array) -> Part:
-        box, step, corner = Window(*cv2.boundingRect(outline)), optics.step, np.array(optics.region[:2])
-        inside = np.zeros((box.height, box.width), np.uint8)
-        cv2.drawContours(inside, [outline], 0, 1, cv2.FILLED, offset=(-box.x, -box.y))
-        moments = cv2.moments(inside)
-        x_px, y_px = corner + step * (box[:2] + np.array([moments["m10"], moments["m01"]]) / moments["m00"])
-        rises = rise[box.slices()][inside.view(bool)]
-        seen = np.sort(rises[~np.isnan(rises)])
-        top, mean = (seen[len(seen) * 9 // 10], seen.mean()) if self.by == "height" and len(seen) else (0, 0)
-        place, mm_per_px = optics.locate(x_px, y_px, float(mean))
-        area_px = moments["m00"] * step**2
-        area = area_px * abs(float(np.linalg.det(mm_per_px)))
-        return Part(
-            x_px=float(x_px),
-            y_px=float(y_px),
-            area_px=area_px,
-            box=Window(*(np.append(corner, (0, 0)) + step * np.array(box)).tolist()),
-            whole=_cells_on_edge(inside, box, rise.shape) <= self.graze * moments["m00"] ** 0.5,
-            x_mm=None if place is None else float(place[0]),
-            y_mm=None if place is None else float(place[1]),
-            area=area,
-            height_mm=float(top),
-            volume_mm3=area * float(mean),
-            depth_share=len(seen) / len(rises),
-            hull=corner + step * cv2.convexHull(outline)[:, 0],
-            lane=0 if place is None else lane_at(optics.layout.lanes_mm, float(place[1])),
-        )
-
-
-def _cells_on_edge(inside: Array, box: Window, shape: tuple[int, ...]) -> int:
-    """How many of a part's cells lie in the grid's outermost rows and columns. `inside` covers its box."""
-    sides = (
-        (box.x == 0, inside[:, 0]),
-        (box.y == 0, inside[0]),
-        (box.x + box.width == shape[1], inside[:, -1]),
-        (box.y + box.height == shape[0], inside[-1]),
-    )
-    return sum(int(cells.sum()) for on_edge, cells in sides if on_edge)
-
-
-def _in_patch(cells: Array, optics: Optics, patch: Patch) -> Array:
-    to_cells = np.diag([1 / optics.step, 1 / optics.step, 1]) @ rigid(0, *np.subtract(patch.corner, optics.region[:2]))
-    return sample(cells, to_cells, cast(Array, patch.height).shape[::-1])
-
-
-def _level(height: Array, hull: Array, contrast_mm: float, step: int) -> None:
-    """Count `height` from the belt around the part."""
-    sparse = height[::6, ::6]
-    bare = outside_hull(hull, height.shape, 2 * step)[::6, ::6].view(bool) & (np.abs(sparse) < 2 * contrast_mm)
-    if bare.any():
-        height -= np.median(sparse[bare])
-
-
-def _off_the_cleats(
-    colour: Array | None, height: Array, hull: Array, lines: Array, near: Array, contrast: float, step: int
-) -> Array | None:
-    """Lay the cleats in `height` flat, and paint them and any flat seam as belt in a copy of `colour`."""
-    outside = cv2.polylines(outside_hull(hull, height.shape, 0), [hull], True, 0, 3 * step).view(bool)
-    belt = outside & (np.abs(height) < contrast)
-    seen = belt[::3, ::3].copy()
-    if near.any():
-        core = cv2.polylines((~outside).view(np.uint8), [hull], True, 0, 3 * step + 2).view(bool)
-        belt |= lay_flat(height, lines, near, outside, core, contrast)
-        if colour is not None:
-            rim = belt & ~outside
-            belt[rim] = ~unlike_the_bar(colour, lines, near & outside, rim)
-    if colour is None or not seen.any():
-        return colour
-    plain = np.full_like(colour, np.median(colour[::3, ::3][seen], axis=0))
-    cover = cv2.blur(belt.astype(np.float32), (3, 3))
-    return cv2.blendLinear(plain, colour, cover, 1 - cover)
+        min_cells = max(MIN_PART_SHARE * self.part_px / optics.step**2, MIN_PART_CELLS)
+        parts = [
+            measure_outline(optics, outline, rise, self.by == "height", self.graze)
+            for outline in outlines
+            if cv2.contourArea(outline) >= min_cells
+        ]
+        return tuple(sorted(parts, key=lambda part: part.x_px))

@@ -14,11 +14,13 @@ from ..verdict import Finding, Reason, Verdict
 from .scene import Survey
 
 MIN_FILL = 0.3  # of the way from empty to full, below which a nest holds nothing
+SEAT_ROUNDS = 4  # of reweighting, in which a dent or a hole loses its say in the fit of a part's tilt
+OUTLIER_VARIANCES = 4  # a cell that lies this far off that fit counts half
 
 
 @dataclass(frozen=True, eq=False)
 class Nest:
-    """The cells of a glance that a seated part covers, and what they show with it and without."""
+    """The cells of the coarse grid that a seated part covers, and what they show with it and without."""
 
     name: str
     hull: Stored  # (K, 2) pixels
@@ -29,7 +31,12 @@ class Nest:
     blind: Stored  # (N,) bool: without depth when empty, as over a through hole
     floor_mm: float
 
+    @property
+    def middle_px(self) -> Array:
+        return np.asarray((self.hull.min(0) + self.hull.max(0)) / 2)
+
     def shown(self, picture: Array) -> Array:
+        """(N, C): its cells in a picture of the whole grid."""
         return picture[self.cells[:, 0], self.cells[:, 1]].reshape(self.full.shape).astype(np.float32)
 
     def fill(self, shown: Array) -> float:
@@ -37,17 +44,21 @@ class Nest:
         change = self.full - self.empty
         shown = np.where(np.isnan(shown) & self.blind[:, None], self.empty, shown)
         shares = ((shown - self.empty) * change).sum(1) / ((change**2).sum(1) + 1e-6)
-        return float(np.median(shares[~np.isnan(shares)])) if not np.isnan(shares).all() else np.nan
+        shares = shares[~np.isnan(shares)]
+        return float(np.median(shares)) if len(shares) else np.nan
 
     def lift_mm(self, shown: Array) -> float:
-        """How far the part's worst corner is from its seat. A dent or a hole has little say."""
+        """How far the part's worst corner is from its seat, by a robust fit of a plane."""
         seen = ~np.isnan(shown[:, 0])
         terms = np.column_stack([np.ones(len(seen)), self.cells - self.cells.mean(0)])
-        known, apart, weights = terms[seen], (shown - self.full)[seen, 0], self.steadiness[seen]
-        for _ in range(4):
-            plane = np.linalg.solve((known.T * weights) @ known + 1e-6 * np.eye(3), (known.T * weights) @ apart)
-            misfit = (apart - known @ plane) ** 2 * self.steadiness[seen]
-            weights = self.steadiness[seen] / (1 + misfit / 4)
+        known = terms[seen]
+        apart_mm = (shown - self.full)[seen, 0]
+        weights = steadiness = self.steadiness[seen]
+        for _ in range(SEAT_ROUNDS):
+            weighted = known.T * weights
+            plane = np.linalg.solve(weighted @ known + 1e-6 * np.eye(3), weighted @ apart_mm)
+            misfit = (apart_mm - known @ plane) ** 2 * steadiness
+            weights = steadiness / (1 + misfit / OUTLIER_VARIANCES)
         return float(np.abs(terms @ plane).max())
 
 
@@ -92,23 +103,20 @@ class Fixture:
         return [*findings, replace(whole, stages_ms=worst.stages_ms)]
 
     def in_words(self) -> list[str]:
-        places = (
-            f"{nest.name} at {{:.0f}},{{:.0f}}".format(*(nest.hull.min(0) + nest.hull.max(0)) / 2)
-            for nest in self.nests
-        )
-        seat = f"A part is badly seated when a corner is over {self.seated_mm:.2f} mm from its seat."
-        unknown = "Without depth, a badly seated part is stopped only if it looks wrong."
-        return [
-            f"The fixture has {len(self.nests)} nests: {'; '.join(places)}.",
-            unknown if self.empty_mm is None else seat,
-        ]
+        places = ["{} at {:.0f},{:.0f}".format(nest.name, *nest.middle_px) for nest in self.nests]
+        if self.empty_mm is None:
+            seating = "Without depth, a badly seated part is stopped only if it looks wrong."
+        else:
+            seating = f"A part is badly seated when a corner is over {self.seated_mm:.2f} mm from its seat."
+        return [f"The fixture has {len(self.nests)} nests: {'; '.join(places)}.", seating]
 
     def _part(self, optics: Optics, number: int, nest: Nest, shown: Array) -> Part:
         x_px, y_px = (optics.region[:2] + optics.step * nest.cells.mean(0)[::-1]).tolist()
         top_mm = float(nest.full.mean()) if optics.uses_depth else 0.0
         place, mm_per_px = optics.locate(x_px, y_px, top_mm)
         x_mm, y_mm = (None, None) if place is None else place.tolist()
-        area_px, corner = len(nest.cells) * optics.step**2, nest.hull.min(0)
+        area_px = len(nest.cells) * optics.step**2
+        corner = nest.hull.min(0)
         return Part(
             x_px,
             y_px,

@@ -1,4 +1,4 @@
-"""The ground under the parts, as a colour camera sees it: what belongs to it, and what is new on it."""
+"""The ground under the parts, as a colour camera sees it: its light, its streaks and its other colours."""
 
 from dataclasses import dataclass
 
@@ -12,12 +12,11 @@ GAIN_RANGE = (0.5, 2.0)  # of the light; beyond it the picture is too dark or to
 DARK_LEVEL = 8  # added before grey levels are divided, so that a black ground's ratio is not all noise
 EDGE_STRIP = 3  # pixels or cells at each side of a picture, in which a streak is measured
 MAX_STREAK_CELLS = 5  # across; anything wider that crosses the whole view may be material
-MARK_SCALES = ((1, 9), (5, 25))  # cells across a mark and across its surroundings: for scratches, and for stains
 
 
 @dataclass(frozen=True, eq=False)
 class Ground:
-    """On the coarse grid."""
+    """What calibration saw of the ground, on the coarse grid."""
 
     usually_bare: Stored  # (h, w) bool: the cells in which the light is measured
     palette: Stored  # (bins, bins, bins) bool: colours that calibration saw beside parts more often than on them
@@ -31,7 +30,8 @@ class Ground:
     def contrast(self, colour: Array, empty: Array) -> Array:
         """(h, w) grey levels by which each cell differs from the ground; 0 for its known glints, rails and shadows."""
         apart = colour - empty * np.float32(self.gain(colour, empty))
-        contrast = np.minimum(largest_channel(np.abs(apart)), largest_channel(np.abs(apart - _streaks(apart))))
+        without_streaks = apart - _streaks(apart)
+        contrast = np.minimum(largest_channel(np.abs(apart)), largest_channel(np.abs(without_streaks)))
         contrast[self.palette.ravel()[palette_bins(colour)]] = 0
         return contrast
 
@@ -70,16 +70,3 @@ def _streaks(apart: Array) -> Array:
 
     rows, columns = line_colours(apart, np.zeros(3))
     return np.asarray(thin(rows) + thin(columns))
-
-
-def mark_contrast(colour: Array, bare: Array) -> Array:
-    """(h, w) grey levels by which each bare cell stands out from the bare cells around it; 0 elsewhere."""
-    weighted = cv2.merge([colour.astype(np.float32), np.ones(bare.shape, np.float32)])
-    weighted[~bare] = 0
-
-    def mean_over(cells: int) -> Array:
-        total = cv2.blur(weighted, (cells, cells))
-        return np.asarray(total[..., :3] / (total[..., 3:] + 1e-6))
-
-    contrasts = [largest_channel(np.abs(mean_over(mark) - mean_over(around))) for mark, around in MARK_SCALES]
-    return np.asarray(np.maximum(*contrasts) * bare)

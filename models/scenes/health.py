@@ -9,6 +9,16 @@ from ..geometry.optics import CoarseGrid
 from ..verdict import Finding, Reason
 
 SPARSE = np.s_[::3, ::3]  # a few thousand cells tell enough
+# Each of these is a share of what calibration saw, well beyond what a working line shows.
+MIN_LIGHT = 0.4
+MAX_LIGHT = 2.5
+MIN_DEPTH = 0.7
+MIN_CONTRAST = 0.1
+MIN_LEVEL = 0.25  # of the cells on the belt's plane; parts may cover the rest
+MIN_BRIGHTENING = 60  # grey levels that a dark belt must also gain before it is too bright
+BURNT_OUT = 254  # the grey level at which the sensor saturates
+BURNT_OUT_MARGIN = 40  # grey levels; a belt that was nearer to that may burn out and still be sound
+BLACK_LEVEL = 8  # grey levels under which a channel shows no hue
 
 
 @dataclass(frozen=True)
@@ -27,34 +37,39 @@ class Health:
     def trouble(self, coarse: CoarseGrid, rise_mm: Array | None, bare: Array | None, occupied: bool) -> Finding | None:
         """`rise_mm` is height over the empty belt, and `bare` the cells that show no part."""
         light = self.brightness if self.any_light else brightness(coarse, bare)
-        dark = coarse.colour is not None and light < 0.4 * self.brightness
+        dark = coarse.colour is not None and light < MIN_LIGHT * self.brightness
         if coarse.height_mm is not None:
-            heights = coarse.height_mm[SPARSE]
             share = depth_share(coarse)
-            blind = share < 0.7 * self.depth_share or not share
-            if (blind and dark) or np.mean(heights > self.distance_mm / 2) > 0.5:
+            blind = share < MIN_DEPTH * self.depth_share or not share
+            mostly_near = np.mean(coarse.height_mm[SPARSE] > self.distance_mm / 2) > 0.5
+            if (blind and dark) or mostly_near:
                 return Finding(Reason.LENS_COVERED, "something covers the lens")
             if blind:
                 usual = f"{self.depth_share:.0%} at calibration"
                 return Finding(Reason.DEPTH_MISSING, f"{share:.0%} of the view has depth, against {usual}")
-        if dark or light > max(2.5 * self.brightness, self.brightness + 60) or light >= 254 > self.brightness + 40:
+        if dark or self._too_bright(light):
             detail = f"brightness is {light:.0f}, against {self.brightness:.0f} at calibration"
             return Finding(Reason.TOO_DARK if dark else Reason.TOO_BRIGHT, detail)
-        if occupied and contrast(coarse) < self.contrast / 10:  # an empty belt may well be plain
+        if occupied and contrast(coarse) < MIN_CONTRAST * self.contrast:  # an empty belt may well be plain
             return Finding(Reason.LENS_COVERED, "the colour picture is blank")
         if rise_mm is not None and self._moved(rise_mm[SPARSE]):
             return Finding(Reason.CAMERA_MOVED, f"the belt lies over {self.level_mm:.1f} mm from its calibrated place")
         return None
 
+    def _too_bright(self, light: float) -> bool:
+        if light >= BURNT_OUT and self.brightness < BURNT_OUT - BURNT_OUT_MARGIN:
+            return True
+        return light > max(MAX_LIGHT * self.brightness, self.brightness + MIN_BRIGHTENING)
+
     def _moved(self, rise_mm: Array) -> bool:
-        """Whether little lies on the old plane, or what does so is only where a tilted plane crosses it."""
-        if np.count_nonzero(np.abs(rise_mm) < self.level_mm) <= 0.25 * self.level_share * rise_mm.size:
+        """Whether little lies on the calibrated plane, or what does is tilted against it."""
+        if np.count_nonzero(np.abs(rise_mm) < self.level_mm) <= MIN_LEVEL * self.level_share * rise_mm.size:
             return True
         return off_level_mm(rise_mm, self.level_mm) > self.level_mm
 
 
 def off_level_mm(rise_mm: Array, within_mm: float) -> float:
-    """How far a plane through the cells that are within so much of level lies from it, in its worst corner."""
+    """Fit a plane to the cells within `within_mm` of level, and return how far off its worst corner is."""
     rows, columns = np.nonzero(np.abs(rise_mm) < within_mm)
     places = np.array([columns / rise_mm.shape[1] - 0.5, rows / rise_mm.shape[0] - 0.5, np.ones(len(rows))])
     across, down, shift = np.linalg.solve(places @ places.T + 1e-3 * np.eye(3), places @ rise_mm[rows, columns])
@@ -77,8 +92,8 @@ def tint(coarse: CoarseGrid, bare: Array | None) -> tuple[float, float]:
     cells = colour[bare[SPARSE]] if bare is not None and bare[SPARSE].any() else colour.reshape(-1, 3)
     grey = cells.sum(1)
     low, high = np.quantile(grey, [0.25, 0.75], method="nearest")
-    # A mean of the middle half, since a median moves in whole grey levels. The floor gives a black belt no hue.
-    red, green, blue = np.maximum(cells[(grey >= low) & (grey <= high)].mean(0), 8).tolist()
+    middle_half = cells[(grey >= low) & (grey <= high)]  # its mean, unlike a median, is finer than a grey level
+    red, green, blue = np.maximum(middle_half.mean(0), BLACK_LEVEL).tolist()
     return red / green, blue / green
 
 

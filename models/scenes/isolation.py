@@ -8,21 +8,25 @@ import numpy as np
 from ..arrays import Array
 from ..geometry.crop import Colours, Patch
 from .ground import GAIN_RANGE, line_colours
+from .masks import FLAT_MARGIN_CELLS, outside_hull, square
 
-SPARSE = np.s_[::4, ::4]
+SPARSE = np.s_[::4, ::4]  # enough pixels for a median
+SPARSER = np.s_[::6, ::6]
 MIN_COLOUR_TOLERANCE = 16  # grey levels within which a pixel is the belt's colour, however even the belt is
 TEXTURE_TOLERANCE = 5  # median deviations of the belt's own texture
 DARKEST_SHADOW = 0.35  # of the belt's brightness
 SKIRT_PX = 7  # over which a depth camera blurs a step; the true edge is halfway up
+SHADOW_BLUR = (7, 7), 1.3  # the window and sigma, in pixels, from which a gap in the depth is filled
+MIN_SEEN = 0.1  # of that window must have depth, or the gap is too wide for a shadow
+CRUMB_SHARE = 0.05  # of the largest piece; on a tiny part, a piece of this size is no crumb
 CRUMB_MM2 = 20.0  # a disc of 4 mm, with its blur
-FLAT_MARGIN_CELLS = 3  # around a part that was found by colour, where a faint edge or a burr may lie
 
 
-def outside_hull(hull: Array, shape: tuple[int, ...], margin_px: int) -> Array:
-    """The pixels (uint8) more than `margin_px` outside the hull."""
-    outside = np.ones(shape[:2], np.uint8)
-    cv2.fillConvexPoly(outside, hull, 0)
-    return cv2.polylines(outside, [hull], True, 0, 2 * margin_px) if margin_px else outside
+def level_to_belt(height: Array, hull: Array, contrast_mm: float, step: int) -> None:
+    """Count `height` from the belt around the part."""
+    bare = _sparse_bare(height, outside_hull(hull, height.shape, 2 * step), contrast_mm)
+    if bare.any():
+        height -= np.median(height[SPARSER][bare])
 
 
 def isolate_raised(patch: Patch, height: Array, hull: Array, contrast_mm: float, step: int, usual: Colours) -> Patch:
@@ -37,31 +41,36 @@ def isolate_raised(patch: Patch, height: Array, hull: Array, contrast_mm: float,
     raised = (level > contrast_mm).view(np.uint8)
     in_hull = 1 - outside_hull(hull, height.shape, 0)
     if patch.colour is None:
-        material = raised & ~beside | missing & in_hull
         belt_colour = None
+        material = (raised & ~beside) | (missing & in_hull)
     else:
         belt_colour = np.median(patch.colour[SPARSE][bare], axis=0)
         unlike = _unlike_belt(patch.colour, belt_colour, bare, raised, np.array(usual.part or belt_colour))
-        skirt = (level < cv2.dilate(level, _square(SKIRT_PX)) / 2).view(np.uint8)
-        deep_inside: Array = cv2.erode(in_hull, _square(2 * step + 1))
-        flat = _clear_of_the_border(unlike & ~raised)
-        material = (raised & (unlike | ~skirt)) & ~beside | missing & deep_inside | flat | unlike & in_hull
-    solid = _largest_pieces(material, in_hull, CRUMB_MM2 * abs(np.linalg.det(patch.from_part)))
-    kept = cv2.blur(cv2.dilate(solid, _square(3)).astype(np.float32), (3, 3))
+        skirt = (level < cv2.dilate(level, square(SKIRT_PX)) / 2).view(np.uint8)
+        body = raised & (unlike | ~skirt) & ~beside
+        holes: Array = cv2.bitwise_and(missing, cv2.erode(in_hull, square(2 * step + 1)))
+        flash = _clear_of_the_border(unlike & ~raised)
+        material = body | holes | flash | (unlike & in_hull)
+    crumb_px = CRUMB_MM2 * abs(np.linalg.det(patch.from_part))
+    solid = _largest_pieces(material, in_hull, crumb_px)
+    kept = cv2.blur(cv2.dilate(solid, square(3)).astype(np.float32), (3, 3))
     height = cv2.copyTo(height, solid, level) * kept
     return _on_plain_belt(replace(patch, height=height), solid, kept, belt_colour, usual)
 
 
 def isolate_flat(patch: Patch, colour: Array, hull: Array, contrast: float, step: int, usual: Colours) -> Patch:
     """For a part that was found by its colour. All within its hull stays, as some of it may be the belt's colour."""
-    beside = outside_hull(hull, colour.shape, FLAT_MARGIN_CELLS * step)
-    bare = beside[SPARSE].view(bool)
+
+    def within(margin_cells: int) -> Array:
+        return 1 - outside_hull(hull, colour.shape, margin_cells * step)
+
+    bare = within(FLAT_MARGIN_CELLS)[SPARSE] == 0
     if not bare.any():
         return patch
     belt_colour = np.median(colour[SPARSE][bare], axis=0)
     like_belt: Array = cv2.inRange(colour, belt_colour - contrast, belt_colour + contrast)
-    solid = ~like_belt & (1 - outside_hull(hull, colour.shape, step))
-    kept = cv2.blur(255 * (1 - outside_hull(hull, colour.shape, (FLAT_MARGIN_CELLS + 1) * step)), (2 * step + 1,) * 2)
+    solid = ~like_belt & within(1)
+    kept = cv2.blur(255 * within(FLAT_MARGIN_CELLS + 1), (2 * step + 1,) * 2)
     return _on_plain_belt(patch, solid, kept / np.float32(255), belt_colour, usual)
 
 
@@ -69,15 +78,20 @@ def paint_out_neighbours(colour: Array | None, height: Array, hull: Array, contr
     """Lay raised things beside the part flat in `height`, and paint them as belt in a copy of `colour`."""
     beside = outside_hull(hull, height.shape, 2 * step)
     others = (height > contrast).view(np.uint8) & beside
-    bare = beside[::6, ::6].view(bool) & (np.abs(height[::6, ::6]) < 2 * contrast)
+    bare = _sparse_bare(height, beside, contrast)
     if cv2.countNonZero(others) < step**2 or not bare.any():
         return colour
-    painted = (cv2.dilate(others, _square(2 * step + 1)) & beside).view(bool)
+    painted = (cv2.dilate(others, square(2 * step + 1)) & beside).view(bool)
     height[painted] = 0
     if colour is not None:
         colour = colour.copy()
-        colour[painted] = np.median(colour[::6, ::6][bare], axis=0)
+        colour[painted] = np.median(colour[SPARSER][bare], axis=0)
     return colour
+
+
+def _sparse_bare(height: Array, beside: Array, contrast_mm: float) -> Array:
+    """Which of the pixels `height[SPARSER]` show belt."""
+    return np.asarray(beside[SPARSER].view(bool) & (np.abs(height[SPARSER]) < 2 * contrast_mm))
 
 
 def _without_shadows(height: Array, contrast_mm: float) -> Array:
@@ -85,24 +99,23 @@ def _without_shadows(height: Array, contrast_mm: float) -> Array:
     missing = np.isnan(height)
     if not missing.any():
         return height
-    level, window = cv2.patchNaNs(height.copy(), 0), _square(SKIRT_PX)
-    lowest = cv2.erode(cv2.patchNaNs(height.copy(), 1e6), window)
-    total, seen = (cv2.GaussianBlur(picture, (7, 7), 1.3) for picture in (level, 1 - missing.astype(np.float32)))
-    shadow = missing & (seen > 0.1) & (cv2.dilate(level, window) - lowest > 2 * contrast_mm)
+    level = cv2.patchNaNs(height.copy(), 0)
+    highest = cv2.dilate(level, square(SKIRT_PX))
+    lowest = cv2.erode(cv2.patchNaNs(height.copy(), 1e6), square(SKIRT_PX))
+    total = cv2.GaussianBlur(level, *SHADOW_BLUR)
+    seen = cv2.GaussianBlur(1 - missing.astype(np.float32), *SHADOW_BLUR)
+    shadow = missing & (seen > MIN_SEEN) & (highest - lowest > 2 * contrast_mm)
     return np.divide(total, seen, out=height.copy(), where=shadow)
-
-
-def _square(side: int) -> Array:
-    return np.ones((side, side), np.uint8)
 
 
 def _between(colour: Array, belt_colour: Array, lines: Array, tolerance: float) -> Array:
     """The pixels (uint8) whose colour lies between the belt's and that of their row or column."""
-    bounds = np.minimum(lines, belt_colour) - tolerance, np.maximum(lines, belt_colour) + tolerance
-    size = colour.shape[1], colour.shape[0]
-    low, high = (
-        cv2.resize(bound.clip(0, 255).astype(np.uint8), size, interpolation=cv2.INTER_NEAREST) for bound in bounds
-    )
+
+    def as_picture(bound: Array) -> Array:
+        return cv2.resize(bound.clip(0, 255).astype(np.uint8), colour.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+
+    low = as_picture(np.minimum(lines, belt_colour) - tolerance)
+    high = as_picture(np.maximum(lines, belt_colour) + tolerance)
     return cv2.inRange(colour, low, high)
 
 
@@ -142,7 +155,7 @@ def _largest_pieces(material: Array, in_hull: Array, crumb_px: float) -> Array:
     areas = stats[:, cv2.CC_STAT_AREA]
     kept = np.zeros(count, np.uint8)
     kept[labels[::2, ::2][in_hull[::2, ::2].view(bool)]] = 1
-    kept[areas < min(crumb_px, areas[1:].max() / 20)] = 0
+    kept[areas < min(crumb_px, CRUMB_SHARE * areas[1:].max())] = 0
     kept[0] = 0
     return kept.take(np.asarray(labels, np.uint16))
 

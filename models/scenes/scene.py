@@ -11,7 +11,7 @@ from ..verdict import Finding
 
 class Survey(NamedTuple):
     parts: tuple[Part, ...]
-    rise_mm: Array | None  # the glance's height over the empty scene
+    rise_mm: Array | None  # each cell's height over the empty scene
     bare: Array | None  # the cells that show no part
 
 
@@ -26,7 +26,7 @@ class Scene(Protocol):
 
     @property
     def why_not_followed(self) -> str | None:
-        """Why `free` mode cannot follow it, with the remedy. The sentence goes on from the recipe's name."""
+        """Why `free` mode cannot follow it, with the remedy, in words that come after the recipe's name."""
 
     @property
     def learned_empty(self) -> str | None:
@@ -36,7 +36,7 @@ class Scene(Protocol):
         """What there is to inspect."""
 
     def cleared(self, optics: Optics, patch: Patch, part: Part, usual: Colours | None) -> Patch:
-        """The patch as if its part lay alone on level ground, and with `usual` on plain belt in the usual light."""
+        """The patch as if its part lay alone on level ground. With `usual`, also on plain belt in the usual light."""
 
     def conclude(self, findings: list[Finding]) -> list[Finding]:
         """What one frame reports, given a finding for each of its parts."""

@@ -1,5 +1,6 @@
 """Material that fills the region, inspected whole or in overlapping tiles."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
@@ -20,7 +21,7 @@ MAP_STEP = 4  # frame pixels to a cell of the tiles' joint map
 @dataclass(frozen=True)
 class Surface:
     tiles: tuple[Window, ...]  # all of one size
-    continuous: bool = False  # it was called a surface; one that only looked like it may be a large part
+    continuous: bool = False  # by --scene surface; otherwise it may be one large part that fills the view
     kind: Literal["surface"] = "surface"
 
     has_parts: ClassVar = False
@@ -47,8 +48,9 @@ class Surface:
         """One finding for all the tiles, in which a defect that two of them saw appears once."""
         if len(findings) == 1:
             return findings
+        seen = [defect for finding in findings for defect in finding.defects]
         defects: list[Defect] = []
-        for defect in sorted((one for finding in findings for one in finding.defects), key=lambda one: -one.score):
+        for defect in sorted(seen, key=lambda defect: -defect.score):
             if not any(same_defect(defect, other) for other in defects):
                 defects.append(defect)
         worst = max(findings, key=lambda finding: finding.severity)
@@ -56,7 +58,7 @@ class Surface:
             x_mm, y_mm = np.mean([(finding.x_mm or 0, finding.y_mm or 0) for finding in findings], axis=0).tolist()
             worst = replace(worst, x_mm=x_mm, y_mm=y_mm)
         unit = worst.worst.threshold if worst.worst else 1.0  # each tile's map is in the units of its own worst check
-        maps = [one.map.times(unit / one.worst.threshold) for one in findings if one.map and one.worst]
+        maps = [tile.map.times(unit / tile.worst.threshold) for tile in findings if tile.map and tile.worst]
         return [replace(worst, defects=tuple(defects[:MAX_DEFECTS]), map=self._joined(maps) if maps else None)]
 
     def in_words(self) -> list[str]:
@@ -66,9 +68,11 @@ class Surface:
     def _joined(self, maps: list[AnomalyMap]) -> AnomalyMap:
         first, last = self.tiles[0], self.tiles[-1]
         width, height = last.x + last.width - first.x, last.y + last.height - first.y
-        to_frame = np.array([[MAP_STEP, 0, first.x + (MAP_STEP - 1) / 2], [0, MAP_STEP, first.y + (MAP_STEP - 1) / 2]])
-        size, from_frame = (-(-width // MAP_STEP), -(-height // MAP_STEP)), cv2.invertAffineTransform(to_frame)
-        laid = [cv2.warpAffine(one.values, from_frame @ np.vstack([one.to_frame, (0, 0, 1)]), size) for one in maps]
+        middle = (MAP_STEP - 1) / 2
+        to_frame = np.array([[MAP_STEP, 0, first.x + middle], [0, MAP_STEP, first.y + middle]])
+        from_frame = cv2.invertAffineTransform(to_frame)
+        size = math.ceil(width / MAP_STEP), math.ceil(height / MAP_STEP)
+        laid = [cv2.warpAffine(tile.values, from_frame @ np.vstack([tile.to_frame, (0, 0, 1)]), size) for tile in maps]
         return AnomalyMap(np.max(laid, axis=0), to_frame)
 
 
