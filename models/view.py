@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -17,6 +18,9 @@ from .geometry.parts import Flaw, Part
 from .geometry.slip import is_slip, measure_slip
 from .scenes.belt import Belt
 from .scenes.fixture import Fixture
+from .scenes.foreign.assumed import assumed_background
+from .scenes.foreign.background import Background
+from .scenes.foreign.finder import ForeignFinder, with_neighbours
 from .scenes.health import Health
 from .scenes.scene import Scene
 from .scenes.surface import Surface
@@ -33,6 +37,7 @@ class Detections:
 
     parts: tuple[Part, ...] = ()
     trouble: Finding | None = None
+    foreign: tuple[Part, ...] = ()  # things on the belt that are no parts; each has its flaw
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,6 +49,7 @@ class View(Optics):
     cutter: Cutter
     stray_px: float = 0.0  # the farthest from the spot that it saw one
     step_mm: float | None = None  # travel between the frames of calibration, in pixels if there is no scale
+    background: Background | None = None  # of a belt; a recipe of format 1 has none
 
     @property
     def tiles(self) -> int:
@@ -72,10 +78,19 @@ class View(Optics):
             apart = f"colour and depth were exposed {abs(frame.skew_s) * 1000:.0f} ms apart"
             return Detections(trouble=Finding(Reason.OUT_OF_STEP, apart))
         coarse = self.coarse_grid(frame)
-        parts, rise_mm, bare = self.scene.survey(self, coarse)
-        occupied = any(part.whole and not part.flaw for part in parts)
-        trouble = self.health.trouble(coarse, rise_mm, bare, occupied)
-        return Detections(trouble=trouble) if trouble else Detections(parts)
+        survey = self.scene.survey(self, coarse)
+        occupied = any(part.whole and not part.flaw for part in survey.parts)
+        if trouble := self.health.trouble(coarse, survey.rise_mm, survey.bare, occupied):
+            return Detections(trouble=trouble)
+        foreign = self._foreign_finder.find(frame, coarse, survey) if self._foreign_finder else ()
+        return Detections(tuple(with_neighbours(part, foreign) for part in survey.parts), foreign=foreign)
+
+    @cached_property
+    def _foreign_finder(self) -> ForeignFinder | None:
+        if self.belt is None:
+            return None
+        background = self.background or assumed_background(self, self.belt, self.health, self.cutter)
+        return ForeignFinder(self, self.belt, background)
 
     def crop(self, frame: Frame, part: Part) -> Crop:
         """With the colour moved onto the shape, by the usual slip or else by the one that this part shows."""
@@ -94,10 +109,11 @@ class View(Optics):
 
     def flaw(self, part: Part, crop: Crop) -> Flaw | None:
         """What stops a part whatever its score."""
-        if flaw := part.flaw or (self.limits and self.limits.breach(part)):
-            return flaw
-        if crop.slip_mm > self.cutter.max_slip_mm:
+        breach = self.limits.breach(part) if self.limits else None
+        if not breach and crop.slip_mm > self.cutter.max_slip_mm:  # what seems to lie beside it is its own colour
             return Flaw(Reason.OUT_OF_STEP, f"colour and shape lie {crop.slip_mm:.1f} mm apart")
+        if flaw := part.flaw or breach:
+            return flaw
         return self.limits.breach_of(crop.measures) if self.limits else None
 
 

@@ -15,6 +15,7 @@ from depthgate.models.geometry.optics import Optics
 from depthgate.models.view import View
 
 from ..options import Cell, Options
+from .background import fit_background
 from .cutter import fit_cutter
 from .health import fit_health
 from .limits import fit_limits
@@ -72,7 +73,7 @@ def fit_view(
         raise InputError(f"{good[0].origin}: --ignore is placed on this first frame, which shows no sound whole part")
     step = measure_step(scene_fit, good, empty) if kind == "surface" or scene_fit.has_parts else None
     optics = replace(scene_fit.optics, layout=_layout(scene_fit, step, cell, frames[0].origin))
-    return View(
+    view = View(
         **{field.name: getattr(optics, field.name) for field in fields(Optics)},
         scene=scene_fit.scene,
         health=fit_health(scene_fit, frames),
@@ -81,6 +82,7 @@ def fit_view(
         cutter=fit_cutter(scene_fit, seen[:MAX_PARTS], ignore, resolution, mixed),
         step_mm=None if step is None else float(np.hypot(*step)),
     ).seen_at([part for _, part in seen])
+    return replace(view, background=fit_background(view, view.belt, frames, empty_frames)) if view.belt else view
 
 
 def _layout(scene_fit: SceneFit, step: Array | None, cell: Cell, origin: str) -> Layout:
@@ -92,7 +94,7 @@ def _layout(scene_fit: SceneFit, step: Array | None, cell: Cell, origin: str) ->
     place = optics.locate(*cell.origin_px)[0] if cell.origin_px else None
     origin_mm = (0.0, 0.0) if place is None else tuple(place.tolist())
     degrees = travel_degrees(scene_fit, step) if cell.travel_degrees is None else cell.travel_degrees
-    return Layout(origin_mm, degrees, tuple(cell.lanes_mm))
+    return Layout(origin_mm, degrees, tuple(cell.lanes_mm), step is not None or cell.travel_degrees is not None)
 
 
 def evenly(things: Sequence[T], most: int) -> list[T]:

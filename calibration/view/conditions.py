@@ -21,7 +21,7 @@ class Conditions(NamedTuple):
     @classmethod
     def of(cls, view: View, frame: Frame) -> "Conditions":
         coarse = view.coarse_grid(frame)
-        _, rise_mm, bare = view.scene.survey(view, coarse)
+        _, rise_mm, bare, _ = view.scene.survey(view, coarse)
         off_mm = 0 if rise_mm is None else off_level_mm(rise_mm[SPARSE], view.health.level_mm)
         return cls(brightness(coarse, bare), *tint(coarse, bare), depth_share(coarse), off_mm)
 

@@ -28,8 +28,7 @@ SLIP_PARTS = 16  # are enough to measure the usual slip
 def measure_step(scene_fit: SceneFit, good: Sequence[Frame], empty: Sequence[Frame]) -> Array | None:
     """Travel a frame on the plane, in mm or else pixels. None unless the frames are a run at a steady speed."""
     optics = scene_fit.optics
-    middle = np.add(optics.region[:2], np.divide(optics.region[2:], 2))
-    _, mm_per_px = optics.locate(*middle)
+    _, mm_per_px = optics.locate(*optics.region.middle)
     cell = optics.step * float(np.hypot(*mm_per_px[:, 0]))  # in mm
     if not scene_fit.has_parts:
         _, *steps_px = map(Odometer(optics.region).step, _first_frames(good))

@@ -19,6 +19,10 @@ class Window(NamedTuple):
     width: int
     height: int
 
+    @property
+    def middle(self) -> tuple[float, float]:
+        return self.x + self.width / 2, self.y + self.height / 2
+
     def slices(self, step: int = 1) -> tuple[slice, slice]:
         return slice(self.y, self.y + self.height, step), slice(self.x, self.x + self.width, step)
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array, Stored
 from ..camera.lens import Window
 from ..frame import Frame
-from .optics import Optics
+from .optics import Optics, halved
 from .parts import Part
 from .pose import SIDE, Template, centred, rigid, sample
 
@@ -169,8 +169,7 @@ class Cutter:
 def _sharp_sample(image: Array, to_image: Array, size: tuple[int, int]) -> Array:
     """Sample without aliasing: halve the image until its pixels are about the size of the result's."""
     while np.hypot(*to_image[:2, 0]) > MAX_SHRINK and min(image.shape[:2]) > 1:
-        height, width = image.shape[0] // 2, image.shape[1] // 2
-        image = cv2.resize(image[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+        image = halved(image)
         to_image = np.array([[0.5, 0, -0.25], [0, 0.5, -0.25], [0, 0, 1]]) @ to_image
     return sample(image, to_image, size)
 

@@ -13,7 +13,14 @@ class Layout:
     origin_mm: tuple[float, float] = (0.0, 0.0)  # on the plane, from the optical axis
     travel_degrees: float = 0.0  # 0 is to the right in the picture, and 90 is down it
     lanes_mm: tuple[float, ...] = ()  # the y of their edges
+    travel_known: bool = False  # it was measured or given, and not just taken to be to the right
+
+    @property
+    def heading(self) -> Array:
+        """The unit vector of travel."""
+        radians = math.radians(self.travel_degrees)
+        return np.array([math.cos(radians), math.sin(radians)])
 
     def place(self, on_plane_mm: Array) -> Array:
-        cos, sin = math.cos(math.radians(self.travel_degrees)), math.sin(math.radians(self.travel_degrees))
+        cos, sin = self.heading
         return np.asarray((on_plane_mm - self.origin_mm) @ np.array([[cos, -sin], [sin, cos]]))

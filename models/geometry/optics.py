@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -23,10 +24,25 @@ class CoarseGrid:
 
     def mean_colour(self, step: int) -> Array:
         """Each cell's mean, in which a thin scratch or a speck of dust counts by its area."""
-        pixels, colour = np.asarray(self.pixels), np.asarray(self.colour)
+        pixels, size = self._whole_cells(step)
+        return self._padded(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
+
+    def quick_mean_colour(self, step: int) -> Array:
+        """The mean of more than half of each cell's width and height, in a third of the time."""
+        pixels, size = self._whole_cells(step)
+        while pixels.shape[1] >= 4 * size[0]:
+            pixels = halved(pixels)
+        return self._padded(cv2.resize(pixels, size))
+
+    def _whole_cells(self, step: int) -> tuple[Array, tuple[int, int]]:
+        """The pixels that fill whole cells, and the columns and rows of those cells."""
+        pixels = np.asarray(self.pixels)
         rows, columns = pixels.shape[0] // step, pixels.shape[1] // step
-        mean = cv2.resize(pixels[: rows * step, : columns * step], (columns, rows), interpolation=cv2.INTER_AREA)
-        return cv2.copyMakeBorder(mean, 0, len(colour) - rows, 0, colour.shape[1] - columns, cv2.BORDER_REPLICATE)
+        return pixels[: rows * step, : columns * step], (columns, rows)
+
+    def _padded(self, cells: Array) -> Array:
+        rows, columns, _ = np.asarray(self.colour).shape
+        return cv2.copyMakeBorder(cells, 0, rows - len(cells), 0, columns - cells.shape[1], cv2.BORDER_REPLICATE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +58,16 @@ class Optics:
     @property
     def uses_depth(self) -> bool:
         return self.plane is not None
+
+    @property
+    def unit(self) -> str:
+        return "mm" if self.uses_depth else "pixels"
+
+    @cached_property
+    def pixel_size(self) -> float:
+        """The mm of belt that a pixel covers in the middle of the region; 1 where the camera gives no scale."""
+        _, mm_per_px = self.locate(*self.region.middle)
+        return math.sqrt(abs(np.linalg.det(mm_per_px)))
 
     def mismatch(self, frame: Frame) -> str | None:
         """Why this frame cannot be from the recipe's camera."""
@@ -78,6 +104,12 @@ class Optics:
         with_neighbours = np.add([[0, 0], [1, 0], [0, 1]], (x_px, y_px))
         places = self.plane.place_mm(self.lens, with_neighbours, height_mm)
         return self.layout.place(places[0]), (places[1:] - places[0]).T
+
+
+def halved(image: Array) -> Array:
+    """The mean of each 2 by 2 pixels."""
+    height, width = image.shape[0] // 2, image.shape[1] // 2
+    return cv2.resize(image[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
 
 
 def every(image: Array, step: int) -> Array:

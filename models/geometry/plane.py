@@ -34,9 +34,11 @@ class Plane:
     def place_mm(self, lens: Lens, pixels: Array, height_mm: float) -> Array:
         """The places on the plane, from the optical axis, under pixels (N, 2) that show something of this height."""
         # The optical axis goes along as one more ray, at the height of the plane.
-        x, y = lens.rays(np.append(pixels[:, 0], lens.cx), np.append(pixels[:, 1], lens.cy))
-        rays = np.column_stack([x, y, np.ones_like(x)])
-        drops = self.distance_mm - np.append(np.full(len(pixels), height_mm), 0)
+        columns, rows = np.concatenate([pixels, [(lens.cx, lens.cy)]]).T
+        rays = np.ones((len(columns), 3))
+        rays[:, 0], rays[:, 1] = lens.rays(columns, rows)
+        drops = np.full(len(rays), self.distance_mm - height_mm)
+        drops[-1] = self.distance_mm
         points = rays * (drops / (rays @ self.normal))[:, None]
         places: Array = points @ self.axes.T
         return np.asarray(places[:-1] - places[-1])

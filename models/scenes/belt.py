@@ -52,6 +52,11 @@ class Belt:
     def learned_empty(self) -> str | None:
         return "cleated belt" if self.cleats else None
 
+    @property
+    def thing_mm(self) -> float:
+        """How high a foreign object stands at least. It may be a few cells, so it needs more proof than a part."""
+        return (2 if self.cleats else 1.5) * self.contrast  # a low seam leaves slivers of up to twice the contrast
+
     def survey(self, optics: Optics, coarse: CoarseGrid) -> Survey:
         rise, sag_mm = self.without_flutter(self.rise(coarse))
         cleated = None
@@ -66,9 +71,9 @@ class Belt:
         if self.mark_limits is not None and (flaw := new_mark(optics, coarse, parts, self.empty, self.mark_limits)):
             parts = tuple(replace(part, flaw=flaw) for part in parts)
         if self.by == "colour":
-            return Survey(parts, coarse.height_mm, None)
+            return Survey(parts, coarse.height_mm, None, cleated)
         belt = self.clear if cleated is None else self.clear & ~cleated.view(bool)
-        return Survey(parts, np.where(belt, rise, np.float32(np.nan)), belt & ~covered.view(bool))
+        return Survey(parts, np.where(belt, rise, np.float32(np.nan)), belt & ~covered.view(bool), cleated)
 
     def cleared(self, optics: Optics, patch: Patch, part: Part, usual: Colours | None) -> Patch:
         if part.hull is None:

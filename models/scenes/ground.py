@@ -43,7 +43,7 @@ def palette_bins(colour: Array) -> Array:
 
 
 def largest_channel(picture: Array) -> Array:
-    """`picture.max(2)`, several times as fast."""
+    """`picture.max(-1)`, several times as fast."""
     return np.asarray(np.maximum(np.maximum(picture[..., 0], picture[..., 1]), picture[..., 2]))
 
 

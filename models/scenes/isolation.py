@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..geometry.crop import Colours, Patch
-from .ground import GAIN_RANGE, line_colours
+from .ground import GAIN_RANGE, largest_channel, line_colours
 from .masks import FLAT_MARGIN_CELLS, outside_hull, square
 
 SPARSE = np.s_[::4, ::4]  # enough pixels for a median
@@ -26,7 +26,7 @@ def level_to_belt(height: Array, hull: Array, contrast_mm: float, step: int) -> 
     """Count `height` from the belt around the part."""
     bare = _sparse_bare(height, outside_hull(hull, height.shape, 2 * step), contrast_mm)
     if bare.any():
-        height -= np.median(height[SPARSER][bare])
+        height -= _median(height[SPARSER][bare])
 
 
 def isolate_raised(patch: Patch, height: Array, hull: Array, contrast_mm: float, step: int, usual: Colours) -> Patch:
@@ -44,7 +44,7 @@ def isolate_raised(patch: Patch, height: Array, hull: Array, contrast_mm: float,
         belt_colour = None
         material = (raised & ~beside) | (missing & in_hull)
     else:
-        belt_colour = np.median(patch.colour[SPARSE][bare], axis=0)
+        belt_colour = _median(_picked(patch.colour[SPARSE], bare))
         unlike = _unlike_belt(patch.colour, belt_colour, bare, raised, np.array(usual.part or belt_colour))
         skirt = (level < cv2.dilate(level, square(SKIRT_PX)) / 2).view(np.uint8)
         body = raised & (unlike | ~skirt) & ~beside
@@ -67,7 +67,7 @@ def isolate_flat(patch: Patch, colour: Array, hull: Array, contrast: float, step
     bare = within(FLAT_MARGIN_CELLS)[SPARSE] == 0
     if not bare.any():
         return patch
-    belt_colour = np.median(colour[SPARSE][bare], axis=0)
+    belt_colour = _median(_picked(colour[SPARSE], bare))
     like_belt: Array = cv2.inRange(colour, belt_colour - contrast, belt_colour + contrast)
     solid = ~like_belt & within(1)
     kept = cv2.blur(255 * within(FLAT_MARGIN_CELLS + 1), (2 * step + 1,) * 2)
@@ -87,6 +87,18 @@ def paint_out_neighbours(colour: Array | None, height: Array, hull: Array, contr
         colour = colour.copy()
         colour[painted] = np.median(colour[SPARSER][bare], axis=0)
     return colour
+
+
+def _picked(colour: Array, mask: Array) -> Array:
+    """`colour[mask]`, several times as fast."""
+    return np.ascontiguousarray(colour).reshape(-1, 3).compress(mask.ravel(), axis=0)
+
+
+def _median(values: Array) -> Array:
+    """`np.median(values, axis=0)` for values without NaN, several times as fast."""
+    ordered = np.sort(values.astype(np.float32).T)
+    middle = (ordered[..., (len(values) - 1) // 2] + ordered[..., len(values) // 2]) / 2
+    return np.asarray(middle, values.dtype if values.dtype.kind == "f" else float)
 
 
 def _sparse_bare(height: Array, beside: Array, contrast_mm: float) -> Array:
@@ -122,18 +134,18 @@ def _between(colour: Array, belt_colour: Array, lines: Array, tolerance: float) 
 def _unlike_belt(colour: Array, belt_colour: Array, bare: Array, raised: Array, part_colour: Array) -> Array:
     """The pixels (uint8) that are not the belt's colour, nor a streak's, nor a shadow or a wet patch on the belt."""
     smooth = cv2.blur(colour, (3, 3))
-    texture = np.median(np.abs(smooth[SPARSE][bare] - belt_colour).max(1))
+    texture = _median(largest_channel(np.abs(_picked(smooth[SPARSE], bare) - belt_colour)))
     tolerance = max(MIN_COLOUR_TOLERANCE, TEXTURE_TOLERANCE * float(texture))
     like = cv2.inRange(smooth, belt_colour - tolerance, belt_colour + tolerance)
     for lines in line_colours(smooth, belt_colour):
         if np.abs(lines - belt_colour).max() > tolerance / 2:
             like = cv2.bitwise_or(like, _between(smooth, belt_colour, lines, tolerance))
     unlike: Array = (like == 0).view(np.uint8)
-    flat = np.flatnonzero(unlike & ~raised)
-    pixels = smooth.reshape(-1, 3)[flat].astype(np.float32)
+    flat = np.flatnonzero(unlike > raised)
+    pixels = smooth.reshape(-1, 3).take(flat, axis=0).astype(np.float32)
     shade = np.clip(pixels @ belt_colour / (belt_colour @ belt_colour + 1), DARKEST_SHADOW, 1)
-    off_shadow = np.abs(pixels - shade[:, None] * belt_colour).max(1)
-    off_part = np.abs(pixels - part_colour).max(1)  # flash of a grey part on a white belt is no shadow
+    off_shadow = largest_channel(np.abs(pixels - shade[:, None] * belt_colour))
+    off_part = largest_channel(np.abs(pixels - part_colour))  # flash of a grey part on a white belt is no shadow
     unlike.ravel()[flat[(off_shadow < tolerance) & (off_part > tolerance)]] = 0
     return unlike
 
@@ -149,6 +161,8 @@ def _clear_of_the_border(flat: Array) -> Array:
 
 def _largest_pieces(material: Array, in_hull: Array, crumb_px: float) -> Array:
     """The connected areas (uint8) that reach into the hull, without crumbs."""
+    if len(cv2.findContours(material, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]) <= 1:  # far quicker to tell
+        return material
     count, labels, stats, _ = cv2.connectedComponentsWithStats(material, ltype=cv2.CV_16U)
     if count <= 2:
         return material

@@ -13,6 +13,7 @@ class Survey(NamedTuple):
     parts: tuple[Part, ...]
     rise_mm: Array | None  # each cell's height over the empty scene
     bare: Array | None  # the cells that show no part
+    cleated: Array | None = None  # the cells (uint8) on or beside a cleat
 
 
 class Scene(Protocol):
