@@ -64,14 +64,14 @@ def gather(view: View, frames: Sequence[Frame], progress: Progress) -> Gathered:
             continue
         detections = view.detect(frame)
         whole = [part for part in detections.parts if part.whole]
-        for part in whole:
+        for part in (*whole, *detections.foreign):
             if part.flaw:
                 left_out.append(LeftOut(frame.origin, part.flaw.detail, reason=part.flaw.reason))
             else:
                 examples.append(Example(index, frame.origin, part, view.crop(frame, part)))
         if trouble := detections.trouble:
             left_out.append(LeftOut(frame.origin, trouble.detail, reason=trouble.reason))
-        elif not whole:
+        elif not (whole or detections.foreign):
             partless.append((frame.origin, detections))
     if not examples:
         raise InputError(f"{frames[0].origin}: {(detections.trouble or nothing_whole(detections)).detail}")

@@ -18,9 +18,13 @@ def findings_in_words(gathered: Gathered, frames: int, parts: int) -> list[str]:
     lines.append(f"The crop is {width}x{height} pixels of {view.cutter.pixel:.2f} {unit}.")
     if view.cutter.taught_degrees is not None:
         lines.append("The parts all lay at one angle. If they may come turned, teach some that way too.")
-    if view.uses_depth and (view.layout != Layout() or view.step_mm):
+    if view.background:
+        lines.append(view.background.in_words(view.unit))
+    if view.uses_depth and (view.belt or view.layout != Layout()):
         lanes = f", with {len(view.layout.lanes_mm) - 1} lanes across it" if view.layout.lanes_mm else ""
         lines.append(f"x runs at {view.layout.travel_degrees:.0f} degrees in the picture (0 right, 90 down){lanes}.")
+        if view.belt and not view.layout.travel_known:
+            lines.append("The frames show no travel, so that is assumed. If the belt runs another way, pass --travel.")
     if any(view.cutter.slip_mm):
         lines.append(f"Colour slips {np.hypot(*view.cutter.slip_mm):.1f} mm from shape, which is corrected.")
     if len(gathered.examples) > parts * view.tiles:

@@ -59,7 +59,9 @@ def _cause(ranked: list[_Scored], flaw: Flaw | None, label: str | None) -> tuple
     if flaw and flaw.reason.verdict is Verdict.FAULT:
         return flaw.reason, flaw.detail
     over = [scored for scored in ranked if scored.is_over]
-    if objection := next((scored.reading.objection for scored in over if scored.reading.objection), None):
+    has_other_cause = flaw is not None or len(over) > 1
+    objecting = (reading for _, reading, _ in over if not (reading.is_last_resort and has_other_cause))
+    if objection := next((reading.objection for reading in objecting if reading.objection), None):
         reason, why = objection
         detail = f"labelled {label}: {why}"
         return reason, f"{detail}; {flaw.detail}" if flaw else detail

@@ -25,6 +25,7 @@ class Frame:
     skew_s: float = 0.0  # by which colour was exposed after depth; 0 where the source does not say
     label: str | None = None  # what the PLC says that its parts are
     camera_serial: str | None = None  # of the live camera that took it; None for a file or a simulation
+    number: int | None = None  # the camera's own count, which shows lost frames; None where only `name` has one
 
     @property
     def size(self) -> tuple[int, int]:

@@ -85,7 +85,7 @@ class Inspector:
         return self.inspect(frame)
 
     def inspect(self, frame: Frame) -> list[Finding]:
-        """As if triggered: what the scene reports of its whole parts, from left to right, or else one fault."""
+        """As if triggered: its whole parts from left to right and then any foreign objects, or else one fault."""
         laps = Laps()
         detections = self.detect(frame)
         laps.end("find")
@@ -93,7 +93,8 @@ class Inspector:
         if whole:
             findings = self.recipe.view.scene.conclude(self.judge(frame, whole))
         else:
-            findings = [detections.trouble or nothing_whole(detections)]
+            findings = [] if detections.foreign else [detections.trouble or nothing_whole(detections)]
+        findings += [thing.flaw_finding for thing in detections.foreign]
         return [replace(finding, stages_ms=laps | finding.stages_ms) for finding in findings]
 
     def detect(self, frame: Frame) -> Detections:
@@ -132,7 +133,8 @@ class Inspector:
             laps.end("prepare")
             outputs = engine.run(inputs)
             laps.end("graph")
-            readings.append([check.finish(of_crop) for of_crop in zip(*outputs, strict=True)])
+            finished = zip(map(check.finish, zip(*outputs, strict=True)), crops, strict=True)
+            readings.append([reading.with_crop(crop) if reading.with_crop else reading for reading, crop in finished])
             laps.end("finish")
         return readings
 

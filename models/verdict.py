@@ -1,9 +1,10 @@
 """What an inspection says about one part."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from .maps import AnomalyMap
 
 MAX_DEFECTS = 16  # that a finding lists
 MAX_SAME_PX = 48  # or a large defect would excuse new ones in material that has not been seen before
+
+Placed = TypeVar("Placed", "Finding", "Defect")
 
 
 class Verdict(IntEnum):
@@ -137,6 +140,17 @@ class Finding:
         if (worst := self.worst) is None:
             return math.inf
         return worst.share if self.reason.by_score else max(worst.share, self.excess)
+
+    def moved(self, to_new_axes: Callable[[Array], Array]) -> "Finding":
+        """With its own place in mm, and those of its defects, on other axes."""
+
+        def moved(placed: Placed) -> Placed:
+            if placed.x_mm is None or placed.y_mm is None:
+                return placed
+            x_mm, y_mm = to_new_axes(np.array([placed.x_mm, placed.y_mm])).tolist()
+            return replace(placed, x_mm=x_mm, y_mm=y_mm)
+
+        return replace(moved(self), defects=tuple(map(moved, self.defects)))
 
 
 def frame_map(findings: Iterable[Finding], size: tuple[int, int], corner: tuple[int, int] = (0, 0)) -> Array:

@@ -1,6 +1,5 @@
 """A recipe's view: the camera, the scene, the region and the crop."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +14,7 @@ from .geometry.crop import Crop, Cutter, Patch
 from .geometry.measures import Limits, measures_of
 from .geometry.optics import Optics
 from .geometry.parts import Flaw, Part
+from .geometry.pose import SAME_WAY_DEGREES, degrees_apart
 from .geometry.slip import is_slip, measure_slip
 from .scenes.belt import Belt
 from .scenes.fixture import Fixture
@@ -60,10 +60,6 @@ class View(Optics):
     def belt(self) -> Belt | None:
         return self.scene if isinstance(self.scene, Belt) else None
 
-    def at_the_spot(self, part: Part) -> bool:
-        """Whether it covers a place where calibration saw a part."""
-        return math.dist((part.x_px, part.y_px), self.spot_px) <= self.stray_px + max(part.box[2:]) / 2
-
     def seen_at(self, parts: Sequence[Part]) -> "View":
         """With the spot where these parts lay."""
         places = np.array([(part.x_px, part.y_px) for part in parts])
@@ -96,10 +92,10 @@ class View(Optics):
         """With the colour moved onto the shape, by the usual slip or else by the one that this part shows."""
         slip_mm = np.array(self.cutter.slip_mm)
         patch = patch_of(self, self.scene, frame, part, self.cutter, slip_mm)
-        pose, left_over_mm = self.cutter.pose_and_slip(patch)
+        pose, left_over_mm = self.cutter.pose_and_slip(patch, part.ways)
         if np.hypot(*left_over_mm) > self.cutter.steady_mm:  # a rough figure, but one that costs next to nothing
             measured_mm = measure_slip(self, frame, part, self.cutter.reach)
-            if is_slip(self, part, measured_mm - slip_mm):
+            if measured_mm is not None and is_slip(self, part, measured_mm - slip_mm):
                 slip_mm = measured_mm if is_slip(self, part, measured_mm) else np.zeros(2)
                 patch = patch_of(self, self.scene, frame, part, self.cutter, slip_mm)
                 pose, _ = self.cutter.pose_and_slip(patch)
@@ -114,6 +110,8 @@ class View(Optics):
             return Flaw(Reason.OUT_OF_STEP, f"colour and shape lie {crop.slip_mm:.1f} mm apart")
         if flaw := part.flaw or breach:
             return flaw
+        if part.ways and (degrees := degrees_apart(crop.degrees, part.ways)) > SAME_WAY_DEGREES:
+            return Flaw(Reason.BADLY_SEATED, f"the part in nest {part.nest} is turned by {degrees:.0f} degrees")
         return self.limits.breach_of(crop.measures) if self.limits else None
 
 

@@ -13,6 +13,7 @@ from depthgate.calibration.options import Box, NestChoice, Options
 from depthgate.calibration.progress import Progress
 from depthgate.models.errors import InputError
 
+from ..recipes.travel import read_travel
 from .bars import progress_bars
 
 if TYPE_CHECKING:
@@ -135,6 +136,8 @@ def calibrate(
     base = _read_base(add_to, options) if add_to else None
     if base and false_reject is None:
         options = replace(options, false_reject=base.made.options["false_reject"])
+    if base is None and travel is None:
+        options = replace(options, travel_degrees=read_travel(data))
     fit = _prepare_fit(chosen, data, options, base)
 
     from depthgate.calibration.report import check_report_path, write_calibration_report

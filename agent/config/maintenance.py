@@ -19,6 +19,7 @@ class DriftSettings(Section):
     brightness: float = Field(0.1, gt=0, description="The share by which the belt may get lighter or darker")
     tint: float = Field(0.05, gt=0, description="The share by which its red or blue may change against its green")
     rejects_in_a_row: int = Field(12, ge=0, description="0 turns this alarm off")
+    reject_rate: float = Field(0.3, ge=0, le=1, description="The share of the last 20 parts; 0 turns this alarm off")
 
 
 class VerifySettings(Section):

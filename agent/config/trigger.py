@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from .plc import ProtocolName
 from .section import Section
@@ -14,6 +14,9 @@ class TriggerSettings(Section):
     settle_ms: float = Field(0, ge=0, description="plc: the wait between a trigger and its exposure")
     source: ProtocolName = Field("mqtt", description="plc: the one link that may trigger")
     parts: Literal["all", "nearest"] = Field("all", description="plc: which of the parts in view a trigger is about")
+    window: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = Field(
+        None, description="plc: X,Y,W,H in pixels, in which a part's centre lies at its trigger"
+    )
 
     @property
     def deadline_s(self) -> float:

@@ -24,6 +24,8 @@ class Alarm(str, Enum):
     RECIPE = "recipe"  # the product that the PLC asked for does not serve yet
     PROCESS = "process"  # the recipe's watch sees the line move wrongly
     WATCH = "watch"  # the recipe's watch cannot score these frames
+    TRAVEL = "travel"  # parts do not travel along the recipe's x
+    PARTS_TOUCHING = "parts_touching"  # they come nose to tail, so none can be inspected
     # Drift
     SCORES_RISING = "scores_rising"
     BRIGHTNESS = "brightness"
@@ -31,6 +33,7 @@ class Alarm(str, Enum):
     LESS_DEPTH = "less_depth"
     BELT_MOVED = "belt_moved"
     REJECTS_IN_A_ROW = "rejects_in_a_row"
+    REJECT_RATE = "reject_rate"
 
     def __str__(self) -> str:
         return str(self.value)

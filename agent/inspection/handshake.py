@@ -167,11 +167,13 @@ class Handshake:
             ticket.pipeline, ticket.awaited_product = self.pipeline, self.awaited_product
             return ticket
 
-    def open_ticket(self, frame: Frame | None, finding: Finding | None = None, part: Part | None = None) -> Ticket:
+    def open_ticket(
+        self, frame: Frame | None, finding: Finding | None = None, part: Part | None = None, turn_degrees: float = 0
+    ) -> Ticket:
         """For a part that the station found by itself. Without a frame to inspect, it needs a finding."""
         with self._changed:
             ticket = self._new_ticket(frame.exposed_s if frame else self._clock())
-            ticket.finding, ticket.part = finding, part
+            ticket.finding, ticket.part, ticket.turn_degrees = finding, part, turn_degrees
             ticket.frame_name = frame.name if frame else ""
             # A fault may wait a whole deadline behind other tickets, and a frame for each would fill the memory.
             ticket.frame = None if finding and self._open else frame

@@ -14,6 +14,7 @@ from depthgate.models.view import Detections
 
 from ..cameras import Camera, CameraLost, CameraStuck
 from .alarms import Alarm
+from .frame_gaps import FrameGaps
 from .modes import Mode, ModeContext, mode_for
 from .pipeline import Pipeline
 from .state import StationState
@@ -37,7 +38,8 @@ class Loop:
         self._last_exposure_s: float | None = None
         self._last_frame_s = time.monotonic()
         self._mode_updated_s = time.monotonic()  # when the mode last got a frame, or was told that there is none
-        self._dropped_so_far = camera.dropped
+        self._gaps = FrameGaps(camera, state.config.camera.frame_period_s, state.config.trigger.mode == "free")
+        self._frames_waited = 0.0  # since the last frame, that the mode has been told of
         self._camera_stuck = False
         self._unfit_pictures = 0
         self._detect_ms = 0.0
@@ -97,8 +99,8 @@ class Loop:
         self._handle(replace(frame, exposed_s=time.monotonic()))
 
     def _handle(self, frame: Frame) -> None:
-        dropped = self._camera.dropped - self._dropped_so_far
-        self._dropped_so_far += dropped
+        dropped = self._gaps.missing_before(frame, self._frames_waited)
+        self._frames_waited = 0.0
         self._state.events.count_drop("camera", dropped)
         self._state.frames.put(frame, dropped)
         if self._last_exposure_s is None and self._camera.live:
@@ -121,6 +123,7 @@ class Loop:
         now_s = time.monotonic()
         frames = (now_s - self._mode_updated_s) / self._state.config.camera.frame_period_s
         self._mode_updated_s = now_s
+        self._frames_waited += frames
         self._mode.on_no_frame(fault, frames)
 
     # What the mode calls
@@ -128,7 +131,10 @@ class Loop:
     def _mode_for(self, pipeline: Pipeline, previous: Mode | None) -> Mode:
         if not pipeline.recipe.checks:  # nothing will be detected, so nothing else would clear the old recipe's alarm
             self._state.alarms.clear(Alarm.PICTURE)
-        context = ModeContext(self._state.handshake, pipeline.recipe, partial(self._detect, pipeline), self._submit)
+        for alarm in (Alarm.TRAVEL, Alarm.PARTS_TOUCHING):  # the last mode's
+            self._state.alarms.clear(alarm)
+        detect = partial(self._detect, pipeline)
+        context = ModeContext(self._state.handshake, self._state.alarms, pipeline.recipe, detect, self._submit)
         return mode_for(context, previous)
 
     def _detect(self, pipeline: Pipeline, frame: Frame) -> Detections:

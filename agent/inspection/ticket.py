@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
 from depthgate.models.frame import Frame
+from depthgate.models.geometry.layout import Layout
 from depthgate.models.geometry.parts import Part
 from depthgate.models.result import Result
 from depthgate.models.verdict import Finding
@@ -33,6 +34,7 @@ class Ticket:
     frame: Frame | None = None
     frame_name: str = ""  # outlasts `frame`, which is let go to save memory
     part: Part | None = None  # so that even a deadline's fault has its lane and position
+    turn_degrees: float = 0.0  # from the recipe's x to the travel that was measured on the line
     finding: Finding | None = None
     result: Result | None = None  # once it has gone out
 
@@ -44,6 +46,8 @@ class Ticket:
         exposed_s = self.frame.exposed_s if self.frame else self.started_s
         if self.part:
             finding = self.part.placed(finding)
+        if self.turn_degrees:
+            finding = finding.moved(Layout(travel_degrees=self.turn_degrees).place)
         return Result(
             finding=config.cell.placed(finding),
             station=config.station,

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 FRAMES = 11  # whose median is compared, so that a flicker or a hand in the view raises nothing
 PASSES = 30  # whose median score is compared
+RATE_PARTS = 20  # over which the reject rate is counted
 CLEAR_AT = 0.75  # of the limit, so that a value near it does not make the alarm flap
 DEPTH_LOSS = 0.05  # of the view; the picture is a fault from 0.3
 BELT_SHARE = 0.5  # of the distance at which the picture is a fault
@@ -45,6 +46,7 @@ DRIFT_ALARMS = (
     Alarm.LESS_DEPTH,
     Alarm.BELT_MOVED,
     Alarm.REJECTS_IN_A_ROW,
+    Alarm.REJECT_RATE,
 )
 
 
@@ -80,8 +82,13 @@ class Drift:
         self._conditions: deque[Conditions] = deque(maxlen=FRAMES)
         self._rises: deque[list[float]] = deque(maxlen=PASSES)  # by pass, and then by check
         self._rejects_in_a_row = 0
+        self._rejected: deque[bool] = deque(maxlen=RATE_PARTS)  # of the parts that were inspected
 
     def add_result(self, result: Result) -> None:
+        scene = self.recipe.view.scene
+        is_whole_fixture = scene.has_parts and scene.fixed_places and not result.finding.nest  # its nests count
+        if result.verdict is not Verdict.FAULT and not is_whole_fixture:
+            self._rejected.append(result.verdict is Verdict.REJECT)
         if result.verdict is Verdict.PASS:
             checks = zip(self._scales, result.finding.checks, strict=True)
             self._rises.append([scale.rise(check.score) for scale, check in checks])
@@ -95,8 +102,12 @@ class Drift:
 
     def readings(self, limits: DriftSettings) -> Iterator[Reading]:
         rejects = self._rejects_in_a_row
-        detail = f"{rejects} rejects in a row: a wrong product or recipe, a fault upstream, or changed light"
+        cause = "a wrong product or recipe, a fault upstream, or changed light"
+        detail = f"{rejects} rejects in a row: {cause}"
         yield Reading(Alarm.REJECTS_IN_A_ROW, rejects / (limits.rejects_in_a_row or math.inf), detail)
+        rejects = sum(self._rejected)
+        detail = f"{rejects} of the last {len(self._rejected)} parts were rejected: {cause}"
+        yield Reading(Alarm.REJECT_RATE, rejects / RATE_PARTS / (limits.reject_rate or math.inf), detail)
         if len(self._rises) == PASSES:
             rise = max(statistics.median(rises) for rises in zip(*self._rises, strict=True))
             cause = "the material or the light has changed a little, or the lens is dirty; false rejects will follow"

@@ -16,8 +16,10 @@ from depthgate.models.frame import Frame
 from ..cameras import Camera, CameraLost, EndOfFrames
 from ..cameras.made_for import write_made_for
 from ..config.camera import CameraSettings
+from ..inspection.frame_gaps import FrameGaps
 from ..tracking.track import Sighting
 from .picker import Pick, Picker, SceneHints
+from .travel import write_travel
 
 EMPTY_FRAMES = 60
 MIN_EMPTY_FRAMES = 5  # fewer would pass their noise off as the belt
@@ -62,6 +64,9 @@ def capture(camera: Camera, settings: CameraSettings, out: Path, options: Captur
     if writer.count < min(MIN_PARTS, options.parts):
         cause = f": {picker.why_no_view}" if picker.why_no_view else ""
         raise InputError(f"only {writer.count} good parts came into view{cause}")
+    if (degrees := picker.travel_degrees) is not None:
+        write_travel(out, degrees)
+        options.say(f"The parts travel at {degrees:.0f} degrees in the picture (0 right, 90 down).")
     empty_frames = empty_frames or picker.frames_without_parts
     if len(empty_frames) >= MIN_EMPTY_FRAMES:
         for number, frame in enumerate(empty_frames):
@@ -71,7 +76,7 @@ def capture(camera: Camera, settings: CameraSettings, out: Path, options: Captur
 
 def frames_from(camera: Camera, options: CaptureOptions) -> Iterator[tuple[Frame, int]]:
     """Each frame, and how many were dropped before it. It ends with a file source."""
-    dropped_so_far = camera.dropped
+    gaps = FrameGaps(camera, options.hints.frame_period_s, options.hints.in_motion)
     last_frame_s = time.monotonic()
     lost_because = ""
     with suppress(EndOfFrames):
@@ -84,9 +89,7 @@ def frames_from(camera: Camera, options: CaptureOptions) -> Iterator[tuple[Frame
                     options.say(f"Waiting: {lost}.")
                 lost_because = str(lost)
             if frame:
-                dropped = camera.dropped - dropped_so_far
-                dropped_so_far += dropped
-                yield frame, dropped
+                yield frame, gaps.missing_before(frame)
                 last_frame_s = time.monotonic()
             elif time.monotonic() - last_frame_s > options.wait_s:
                 cause = f": {lost_because}" if lost_because else ""

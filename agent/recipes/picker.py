@@ -105,6 +105,11 @@ class Picker:
         """A file that loops has shown all that it has."""
         return self._selector is not None and self._selector.exhausted
 
+    @property
+    def travel_degrees(self) -> float | None:
+        """As for --travel. None unless parts were seen to travel."""
+        return self._selector.travel_degrees if self._selector else None
+
     def add_frame(self, frame: Frame, dropped: int) -> list[Pick]:
         if self._selector:
             return self._selector.add_frame(frame, dropped)
@@ -141,8 +146,7 @@ class Picker:
             is_news = why != self.why_no_view and len(self._distinct) > 1
             self.why_no_view = why
             return [why] if is_news else []
-        region = view.region
-        middle = region.x + region.width / 2, region.y + region.height / 2
+        middle = view.region.middle
         return self._begin_picking(replace(view, spot_px=middle))  # the first parts were seen only as they came in
 
     def _begin_picking(self, view: View) -> list[Pick]:
@@ -171,6 +175,11 @@ class _Selector:
     @property
     def exhausted(self) -> bool:
         return self._repeats_in_a_row > 2 * len(self._seen) + EXTRA_REPEATS
+
+    @property
+    def travel_degrees(self) -> float | None:
+        heading = self._tracker.travel.sure_heading if self._tracker else None
+        return None if heading is None else self._view.degrees_on_plane(heading)
 
     def add_frame(self, frame: Frame, dropped: int) -> list[Pick]:
         detections = self._view.detect(frame)

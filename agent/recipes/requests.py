@@ -42,6 +42,7 @@ class ChangeRequests:
 
     def __init__(self, handshake: Handshake, alarms: Alarms) -> None:
         self.pending: ChangeRequest | None = None
+        self.confirmed: str | None = None  # the product that the PLC asked for as it served, since a change last began
         self.lock = threading.RLock()
         self._handshake = handshake
         self._alarms = alarms
@@ -66,8 +67,10 @@ class ChangeRequests:
             pipeline = self._handshake.pipeline
             is_leaving = pending is not None and pending.arguments.get("name") not in (None, product)
             if pipeline and pipeline.recipe.name == product and not (self._handshake.awaited_product or is_leaving):
+                self.confirmed = product
                 request.outcome.set_result(ChangeOutcome(product, pipeline.recipe.sha))
                 return request
+            self.confirmed = None
             self._handshake.await_product(product)
             self.pending = request
             if pending:

@@ -14,7 +14,7 @@ from typing import Any, Literal
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.recipe import Recipe
-from depthgate.models.resolution import Resolution
+from depthgate.models.resolution import Resolution, marks_in_words
 from depthgate.models.runtimes.hardware import has_gpu, runtimes_present, why_absent
 
 from ..cameras import CameraLost, EndOfFrames, check_camera, open_camera
@@ -168,7 +168,8 @@ def _recipe(config: StationFile, recipe: Recipe, frame: Frame | None, running: b
 def _optics(recipe: Recipe, settings: CameraSettings) -> Diagnosis:
     """From what calibration measured, at this file's frame rate and exposure."""
     resolution = Resolution.of(recipe.view, settings.fps or DEFAULT_FPS, settings.exposure_us)
-    found = " ".join(resolution.in_words())
+    marks = [line for check in recipe.checks for line in marks_in_words(check.marks, recipe.view)]
+    found = " ".join([*resolution.in_words(), *marks])
     if resolution.blur > MAX_BLUR_PIXELS * resolution.inspected_pixel:
         return Diagnosis("optics", "warning", found, "shorten camera.exposure_us, add light, and calibrate again")
     return Diagnosis("optics", "ok", found)

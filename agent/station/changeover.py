@@ -89,7 +89,7 @@ class Changeover:
 
     def poll(self, wait_s: float = 0.0) -> None:
         """Take one step: begin the pending request, or finish the change that has been prepared."""
-        self._save_awaited_product()
+        self._save_plc_product()
         self._abandoned = [future for future in self._abandoned if not future.done()]
         loading, pending = self._loading, self._requests.pending
         if loading is None:
@@ -106,10 +106,13 @@ class Changeover:
     def close(self) -> None:
         if pending := self._requests.pending:
             self._requests.fail(pending, "the station is stopping")
-        self._save_awaited_product()
+        self._save_plc_product()
         self._writer.shutdown()
 
     def _begin(self, request: ChangeRequest, already_read: Recipe | None = None) -> None:
+        with self._requests.lock:
+            self._save_plc_product()
+            self._requests.confirmed = None
         prepare = partial(self._prepare, request, self._choice, already_read)
         self._loading = _Loading(request, in_background("loading", prepare))
 
@@ -134,6 +137,14 @@ class Changeover:
                 if not self._is_cancelled(loading.request):
                     self._take_over(loading.prepared.result())
                     self._requests.pending = None
+        self._return_to_confirmed_product()
+
+    def _return_to_confirmed_product(self) -> None:
+        """The PLC may have asked for the product in use while a rollback or a reload was bringing in another."""
+        with self._requests.lock:
+            product, source = self._requests.confirmed, self._state.config.changeover.source
+            if product and source and not self._state.handshake.awaited_product:
+                self._requests.select(product, source)
 
     def _take_over(self, prepared: _Prepared) -> None:
         self._swap(prepared.activation.config, prepared.pipeline)
@@ -157,12 +168,15 @@ class Changeover:
             log.warning("%s refused: %s", request.action, why)
             self._requests.fail(request, why)
 
-    def _save_awaited_product(self) -> None:
-        """Put what the PLC asked for on the disk, so that a restart cannot serve the old product."""
-        product = self._state.handshake.awaited_product
-        if product != self._choice.wanted:
-            self._choice = replace(self._choice, wanted=product)
-            self._writer.submit(self._write_choice, self._choice)
+    def _save_plc_product(self) -> None:
+        """Put what the PLC asked for on the disk, so that neither a restart nor a rollback serves another product."""
+        choice = replace(self._choice, wanted=self._state.handshake.awaited_product)
+        pipeline = self._state.pipeline
+        if pipeline and pipeline.recipe.name == self._requests.confirmed:
+            choice = choice.selected_by_plc(pipeline.recipe.name)
+        if choice != self._choice:
+            self._choice = choice
+            self._writer.submit(self._write_choice, choice)
 
     # On a loading thread
 

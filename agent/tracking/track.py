@@ -20,6 +20,7 @@ MIN_EVIDENCE_FRAMES = 3  # however slow the camera, one or two odd frames prove 
 
 CUT_OFF = Finding(Reason.PART_CUT_OFF, "the part went by without being wholly in view")
 TOUCHING = Finding(Reason.WRONG_SIZE, "the part touches something else")
+IN_A_ROW = Finding(Reason.PART_CUT_OFF, "the part rides nose to tail with others, in a row that reaches out of view")
 MISSED = Finding(Reason.PART_MISSED, "the part was lost from sight before it could be inspected")
 
 
@@ -53,6 +54,7 @@ class Track:
     centre: Array
     entered_at: Array | None  # where it came over the region's edge, if that was seen
     done: bool = False  # it has had its verdict
+    in_row: bool = False  # it is a row of parts, which got a fault each
     confirmed: bool = False  # it has been seen whole, at a good part's size
     current: Sighting | None = None  # in the latest frame
     previous: Sighting | None = None  # the last one before that frame

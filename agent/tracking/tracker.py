@@ -16,7 +16,8 @@ from depthgate.models.view import View
 
 from ..config.camera import DEFAULT_FPS
 from .boxes import box_of, centres, intersection, overlaps, shifted, sides, similarity, union
-from .track import CUT_OFF, MIN_EVIDENCE_FRAMES, MISSED, TOUCHING, Sighting, Streak, Track
+from .rows import Rows
+from .track import CUT_OFF, IN_A_ROW, MIN_EVIDENCE_FRAMES, MISSED, TOUCHING, Sighting, Streak, Track
 from .travel import Travel
 
 SAME = 0.6  # the similarity of two boxes that are plainly one thing
@@ -36,10 +37,14 @@ class Geometry(NamedTuple):
     spot_px: tuple[float, float]  # where parts are inspected
     min_area: float = 0  # of one good part; anything smaller is a piece of one
     max_area: float = math.inf  # anything larger is two
+    spot_x_mm: float | None = None
 
     @classmethod
     def of(cls, view: View) -> "Geometry":
-        return cls(view.region, view.spot_px, *view.limits.area) if view.limits else cls(view.region, view.spot_px)
+        if view.limits is None:
+            return cls(view.region, view.spot_px)
+        place, _ = view.locate(*view.spot_px)
+        return cls(view.region, view.spot_px, *view.limits.area, None if place is None else float(place[0]))
 
 
 class _Blob(NamedTuple):
@@ -59,7 +64,8 @@ class Tracker:
     def __init__(self, geometry: Geometry, frame_period_s: float = 1 / DEFAULT_FPS) -> None:
         self.set_geometry(geometry)
         self._frame_period_s = frame_period_s
-        self._travel = Travel(self._region)
+        self.travel = Travel(self._region)
+        self._rows = Rows(geometry.region)
         self._tracks: list[Track] = []
         self._unseen_frames = 0.0  # since the tracks were last placed
         self._was_blind = False
@@ -71,6 +77,17 @@ class Tracker:
         self._region = box_of(geometry.region)
         self._spot = np.array(geometry.spot_px)
         self._min_area, self._max_area = geometry.min_area, geometry.max_area
+        self._spot_x_mm = geometry.spot_x_mm
+
+    @property
+    def sees_a_row(self) -> bool:
+        """Whether parts are passing the spot nose to tail."""
+        return any(row.faults for row in self._rows.rows)
+
+    @property
+    def measured_step(self) -> Array | None:
+        """The belt's travel in one frame, if a whole part shows it."""
+        return self.travel.step if any(track.current and track.frames_seen > 1 for track in self._tracks) else None
 
     def follow(self, frame: Frame, parts: Sequence[Part], frames: float = 1) -> Due:
         """Take in one frame's parts. `frames` is more than 1 when the camera dropped some before it."""
@@ -86,7 +103,7 @@ class Tracker:
         elif any(map(self._should_be_in_view, self._tracks)):
             self._unseen_frames += frames
         self._was_blind = False
-        return self._due() + self._drop_lost_tracks()
+        return self._due_in_rows(frame, parts, frames) + self._due() + self._drop_lost_tracks()
 
     def coast(self, fault: Finding, frames: float = 1) -> Due:
         """Nothing can be seen. Parts are taken to move on, and get `fault` as they pass the spot."""
@@ -118,9 +135,9 @@ class Tracker:
             if track.current and was_whole:
                 exact_shifts.append(track.centre - centre_before)
         if exact_shifts:
-            self._travel.advance(np.mean(exact_shifts, 0), frames, exact=True)
+            self.travel.advance(np.mean(exact_shifts, 0), frames, exact=True)
         elif matches.any():
-            self._travel.advance(shift, frames, exact=False)
+            self.travel.advance(shift, frames, exact=False)
         for index in np.flatnonzero(tracks_per_blob == 0):
             self._start_track(blobs[index])
 
@@ -137,7 +154,7 @@ class Tracker:
         tracked = np.array([track.box for track in self._tracks])
         before = np.concatenate([tracked, boxes_before])  # merged parts look like neither of their tracks
         weights = np.where(still, STILL_WEIGHT, 1)
-        shift = self._travel.find_shift(before, boxes, weights, frames, part_sides.max(initial=EDGE_PX))
+        shift = self.travel.find_shift(before, boxes, weights, frames, part_sides.max(initial=EDGE_PX))
 
         stays = similarity(intersection(tracked, self._region), visible[still]).max(1, initial=0) > STILL
         for track, is_fixed in zip(self._tracks, stays, strict=True):
@@ -200,6 +217,12 @@ class Tracker:
         track.current = Sighting(blob.frame, blob.part)
         if self._min_area <= blob.part.area <= self._max_area:
             track.confirmed = True
+            if track.in_row:  # it has come away from its row, and has had its fault only if it is past the spot
+                heading = self.travel.heading
+                track.in_row, track.done = (
+                    False,
+                    heading is not None and bool((track.centre - self._spot) @ heading > 0),
+                )
             self._part_sides = sides(blob.box)
 
     def _unclipped_box(self, part: Part) -> Array:
@@ -217,7 +240,7 @@ class Tracker:
         # In plain floats: numpy takes ten times as long over one box.
         left, top, right, bottom = track.box.tolist()
         region_left, region_top, region_right, region_bottom = self._region.tolist()
-        x, y = (self._travel.step * self._unseen_frames).tolist()
+        x, y = (self.travel.step * self._unseen_frames).tolist()
         width_in_view = max(min(right + x, region_right) - max(left + x, region_left), 0)
         height_in_view = max(min(bottom + y, region_bottom) - max(top + y, region_top), 0)
         min_area = (right - left) * (bottom - top) / 2 if track.done else 0
@@ -226,13 +249,33 @@ class Tracker:
     def _pending(self) -> list[Track]:
         """The tracks that have had no verdict, foremost first."""
         pending = [track for track in self._tracks if not track.done]
-        heading = self._travel.heading
+        heading = self.travel.heading
         return pending if heading is None else sorted(pending, key=lambda track: -track.centre @ heading)
+
+    def _due_in_rows(self, frame: Frame, parts: Sequence[Part], frames: float) -> Due:
+        oversized = [part for part in parts if part.area > self._max_area]
+        part_area = math.sqrt(self._min_area * self._max_area) if oversized else 0
+        due: Due = []
+        for row in self._rows.follow(frame, oversized, frames, self._spot, part_area, self.travel.running_step):
+            tracks = self._tracks_in(row.part)
+            # A part that was seen by itself before it joined the row gets a verdict of its own.
+            if not any(track.confirmed and math.dist(track.centre, self._spot) < track.size / 2 for track in tracks):
+                due.append(replace(row.part, x_mm=self._spot_x_mm).placed(IN_A_ROW))
+        for row in self._rows.rows:
+            for track in self._tracks_in(row.part) if row.faults else ():
+                if not track.confirmed:
+                    track.in_row = track.done = True
+        return due
+
+    def _tracks_in(self, part: Part) -> list[Track]:
+        tracked = np.array([track.box for track in self._tracks]).reshape(-1, 4)
+        _, of_smaller = overlaps(intersection(tracked, self._region), box_of(part.box)[None])
+        return [track for track, share in zip(self._tracks, of_smaller[:, 0], strict=True) if share > INSIDE]
 
     def _due(self) -> Due:
         due: Due = []
         for track in self._pending():
-            if decision := track.decide(self._spot, self._travel.heading, self._travel.step, self._unseen_frames):
+            if decision := track.decide(self._spot, self.travel.heading, self.travel.step, self._unseen_frames):
                 track.done = True
                 due.append(decision)
         return due
@@ -246,7 +289,7 @@ class Tracker:
         return [track.located(MISSED) for track in vanished if not track.done and track.previous and track.is_a_part]
 
     def _is_lost(self, track: Track) -> bool:
-        is_far = math.dist(track.centre, centres(self._region)) >= MAX_DISTANCE * self._travel.diagonal_px
+        is_far = math.dist(track.centre, centres(self._region)) >= MAX_DISTANCE * self.travel.diagonal_px
         # What was too small for a part, and is gone, has joined the rest of one.
         was_a_piece = not track.confirmed and track.previous is not None and track.previous.part.area < self._min_area
         return is_far or track.has_vanished or (was_a_piece and track.missing.frames >= MIN_EVIDENCE_FRAMES)

@@ -13,6 +13,7 @@ STANDSTILL_FIT = 0.93  # a belt can stop at any moment, so no shift at all has n
 UNSEEN_CHANGE = 0.35  # the share of the penalty for a shift that a start or a stop between unseen frames would give
 INEXACT_WEIGHT = 0.1  # of a shift that was measured on cut-off parts, in the direction of travel
 MIN_HEADING_PX = 4.0  # the grid on which parts are found; less travel than this shows no direction
+SURE_SHARE = 1 / 8  # of the region's diagonal; that much travel shows its direction to a few degrees
 MAX_CANDIDATES = 200  # bounds the time on a view full of litter
 
 
@@ -23,7 +24,7 @@ class Travel:
         self._region = region
         self.diagonal_px = float(np.hypot(*sides(region)))
         self.step = np.zeros(2)  # pixels a frame
-        self._running_step = np.zeros(2)  # the step when the belt last ran
+        self.running_step = np.zeros(2)  # the step when the belt last ran
         self._net_travel = np.zeros(2)  # over the last view's length, so that creeping back does not turn it round
 
     @property
@@ -32,10 +33,15 @@ class Travel:
         length = np.hypot(*self._net_travel)
         return self._net_travel / length if length >= MIN_HEADING_PX else None
 
+    @property
+    def sure_heading(self) -> Array | None:
+        """The same, once parts have gone far enough that it is not how someone laid one down."""
+        return self.heading if np.hypot(*self._net_travel) >= SURE_SHARE * self.diagonal_px else None
+
     def find_shift(self, before: Array, now: Array, weights: Array, frames: float, part_px: float) -> Array:
         """The shift that best lays the boxes from `frames` ago over those of now. Both may reach past the region."""
         expected = self.step * frames
-        farthest = self._running_step * frames if frames > 1 else expected
+        farthest = self.running_step * frames if frames > 1 else expected
         candidates = _candidates(before, now, expected, part_px + np.hypot(*farthest))
         # Evenly spaced parts also fit a shift of one pitch more, which must never become the expected one.
         candidates = candidates[np.hypot(*candidates.T) <= part_px * frames]
@@ -56,9 +62,9 @@ class Travel:
     def advance(self, shift: Array, frames: float, exact: bool) -> None:
         """Only a whole part shows its shift exactly; the edge of the view distorts the others."""
         self.step = shift / frames
-        is_running = np.hypot(*self.step) > max(np.hypot(*self._running_step) / 2, MIN_HEADING_PX)
+        is_running = np.hypot(*self.step) > max(np.hypot(*self.running_step) / 2, MIN_HEADING_PX)
         if exact and is_running:
-            self._running_step = self.step
+            self.running_step = self.step
         self._net_travel += shift if exact else INEXACT_WEIGHT * shift
         self._net_travel *= self.diagonal_px / max(self.diagonal_px, np.hypot(*self._net_travel))
 

@@ -143,7 +143,9 @@ def options_of(recipe: Recipe, spec: CheckSpec | None = None) -> Options:
     own = {name: spec.options[name] for name in ("method", "size", *METHOD_OPTIONS)} if spec and spec.options else {}
     again = {"shots": None, "keep": (), "scene": scene_of(recipe)}
     options = OPTIONS.validate_python(recipe.made.options | own | again)
-    return replace(options, travel_degrees=recipe.view.layout.travel_degrees)
+    layout = recipe.view.layout
+    is_assumed = not (layout.travel_known or layout.travel_degrees or recipe.view.step_mm)
+    return replace(options, travel_degrees=None if is_assumed else layout.travel_degrees)
 
 
 def scene_of(recipe: Recipe) -> str | None:

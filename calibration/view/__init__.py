@@ -12,6 +12,7 @@ from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.layout import Layout
 from depthgate.models.geometry.optics import Optics
+from depthgate.models.scenes.fixture import Fixture
 from depthgate.models.view import View
 
 from ..options import Cell, Options
@@ -22,6 +23,7 @@ from .limits import fit_limits
 from .motion import measure_step, travel_degrees
 from .scene import WHOLE_REGION, find_scene
 from .scene_fit import SceneFit
+from .seating import with_taught_ways
 
 T = TypeVar("T")
 
@@ -82,7 +84,11 @@ def fit_view(
         cutter=fit_cutter(scene_fit, seen[:MAX_PARTS], ignore, resolution, mixed),
         step_mm=None if step is None else float(np.hypot(*step)),
     ).seen_at([part for _, part in seen])
-    return replace(view, background=fit_background(view, view.belt, frames, empty_frames)) if view.belt else view
+    if view.belt:
+        return replace(view, background=fit_background(view, view.belt, frames, empty_frames))
+    if isinstance(view.scene, Fixture) and not mixed:
+        return replace(view, scene=with_taught_ways(view, view.scene, seen))
+    return view
 
 
 def _layout(scene_fit: SceneFit, step: Array | None, cell: Cell, origin: str) -> Layout:

@@ -134,7 +134,7 @@ def _usual(pictures: Sequence[Array], shots: Sequence[_Shot]) -> Array:
     sigma = max(median.shape) / 10
     total = cv2.GaussianBlur(np.where(seen, median, np.float32(0)), (0, 0), sigma)
     weight = cv2.GaussianBlur(seen.astype(np.float32), (0, 0), sigma)
-    return np.where(seen, median, total / (weight + np.float32(1e-9)))
+    return np.asarray(np.where(seen, median, total / (weight + np.float32(1e-9))))
 
 
 def _largest_usual(sizes: Sequence[float], shots: Sequence[_Shot]) -> float:

@@ -13,16 +13,16 @@ from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.crop import Colours, Crop, Cutter, Patch
 from depthgate.models.geometry.parts import Part
-from depthgate.models.geometry.pose import SIDE, centred, sample
+from depthgate.models.geometry.pose import SIDE, angle_of, centred, sample
 from depthgate.models.methods.pictures import TOKEN
 from depthgate.models.scenes.masks import square
 from depthgate.models.view import patch_of
 
 from .crop_size import camera_pixel, crop_size
 from .motion import steady_slip_mm
-from .polygons import corners, drawn, in_part
+from .polygons import drawn, in_part
 from .scene_fit import SceneFit, spread
-from .template import ALIKE_RADIANS, angle_of, fit_template
+from .template import ALIKE_RADIANS, fit_template
 
 MIXED_ROOM = 1.05  # the spread between products says nothing of how the largest one varies
 ROOM_SIGMAS = 3  # by which a good part that is still to come may be larger than a usual one
@@ -56,7 +56,7 @@ def fit_cutter(
 
     room = MIXED_ROOM if mixed else _room([np.sqrt(part.area) for part in parts])
     hulls = [
-        room * in_part(corners(part), patch, pose) for part, patch, pose in zip(parts, patches, poses, strict=True)
+        room * in_part(part.outline_px, patch, pose) for part, patch, pose in zip(parts, patches, poses, strict=True)
     ]
     size, pixel = crop_size(scene_fit, hulls, patches[0], resolution)
     cutter = replace(cutter, size=size, pixel=pixel)
@@ -113,7 +113,7 @@ def _steady_mm(cutter: Cutter, patches: Sequence[Patch]) -> float:
 
 def _ignoring(cutter: Cutter, box: Window, crops: Sequence[Crop], origin: str) -> Cutter:
     """Take a box of the frame out of the outline, and out of what the pose is fitted to."""
-    marks = (drawn([corners(box)], np.linalg.inv(crop.to_frame), cutter.size) & cutter.outline for crop in crops)
+    marks = (drawn([box.corners], np.linalg.inv(crop.to_frame), cutter.size) & cutter.outline for crop in crops)
     ignored = max(marks, key=np.count_nonzero)
     outline = cutter.outline & ~ignored
     if not ignored.any() or outline.sum() < MIN_INSPECTED_TOKENS * TOKEN**2:
@@ -131,7 +131,7 @@ def _reach(scene_fit: SceneFit, parts: Sequence[Part], mixed: bool) -> float:
     radii = []
     for part in parts:
         _, mm_per_px = scene_fit.optics.locate(part.x_px, part.y_px)
-        around = (corners(part) - (part.x_px, part.y_px)) @ mm_per_px.T
+        around = (part.outline_px - (part.x_px, part.y_px)) @ mm_per_px.T
         radii.append(np.hypot(*around.T).max())
     room = MIXED_ROOM if mixed else _room(radii)
     return float(max(REACH_ROOM * np.quantile(radii, 0.9), room * max(radii)))

@@ -59,7 +59,8 @@ def steady_slip_mm(optics: Optics, seen: Sequence[tuple[Frame, Part]], reach: fl
     if not (optics.uses_colour and optics.uses_depth):
         return np.zeros(2)
     some = seen[:: math.ceil(len(seen) / SLIP_PARTS)]
-    slips_mm = np.array([measure_slip(optics, frame, part, reach) for frame, part in some])
+    measured = (measure_slip(optics, frame, part, reach) for frame, part in some)
+    slips_mm = np.array([np.zeros(2) if slip_mm is None else slip_mm for slip_mm in measured])
     usual_mm: Array = np.median(slips_mm, axis=0)
     scatter_mm = np.median(np.hypot(*(slips_mm - usual_mm).T))
     _, first_part = seen[0]

@@ -6,19 +6,8 @@ import cv2
 import numpy as np
 
 from depthgate.models.arrays import Array
-from depthgate.models.camera.lens import Window
 from depthgate.models.geometry.crop import Patch
-from depthgate.models.geometry.parts import Part
 from depthgate.models.geometry.pose import rigid
-
-
-def corners(thing: Part | Window) -> Array:
-    """(N, 2) pixels: a part's hull, or a box's corners."""
-    if isinstance(thing, Part):
-        return corners(thing.box) if thing.hull is None else np.asarray(thing.hull)
-    x, y, width, height = thing
-    points: Array = np.array([[x, y], [x + width, y], [x + width, y + height], [x, y + height]]) - 0.5
-    return points
 
 
 def carried(points: Array, move: Array) -> Array:

@@ -9,10 +9,10 @@ import numpy as np
 from depthgate.models.arrays import Array
 from depthgate.models.geometry.crop import Cutter, Patch
 from depthgate.models.geometry.parts import Part
-from depthgate.models.geometry.pose import SIDE, Template, centred, posed, rigid
+from depthgate.models.geometry.pose import SIDE, Template, angle_of, centred, posed, rigid
 from depthgate.models.scenes.masks import square
 
-from .polygons import corners, drawn, in_part
+from .polygons import drawn, in_part
 
 MIN_STRETCH, MAX_STRETCH = 0.015, 0.15  # a part seems to change in size across the view, which few parts do not show
 ALIKE_RADIANS = 0.35  # parts that all lie within this of one angle are cropped as they lie
@@ -32,8 +32,10 @@ def fit_template(cutter: Cutter, patches: Sequence[Patch], parts: Sequence[Part]
     to_thumbnail = np.linalg.inv(centred(SIDE, SIDE, 2 * cutter.reach / SIDE))
 
     def settled_from(angle: float) -> tuple[Template, Array]:
-        hull = in_part(corners(parts[first]), patches[first], rigid(angle))
-        near = cv2.dilate(drawn([hull], to_thumbnail, (SIDE, SIDE)).view(np.uint8), square(5))
+        hull = in_part(parts[first].outline_px, patches[first], rigid(angle))
+        on_part = drawn([hull], to_thumbnail, (SIDE, SIDE)).view(np.uint8)
+        # A nest's wall lies differently beside each part, and would decide which way round that fits.
+        near = cv2.erode(on_part, square(3)) if parts[first].nest else cv2.dilate(on_part, square(5))
         start = Template(posed(thumbnails[first], rigid(angle)), near.astype(np.float32)[..., None], turns=True)
         return _settled(start, thumbnails)
 
@@ -43,7 +45,7 @@ def fit_template(cutter: Cutter, patches: Sequence[Patch], parts: Sequence[Part]
         return unturned
     angles = [angle_of(template.pose_of(thumbnail)) for thumbnail in thumbnails]
     if np.quantile(np.abs(angles), 0.9) > ALIKE_RADIANS:
-        first_hull = in_part(corners(parts[first]), patches[first], np.eye(3))
+        first_hull = in_part(parts[first].outline_px, patches[first], np.eye(3))
         template, aligned = settled_from(_long_axis(first_hull))
     if mixed:  # some of the products may have a pose, and their size tells them apart, so none is stretched
         return template
@@ -51,10 +53,6 @@ def fit_template(cutter: Cutter, patches: Sequence[Patch], parts: Sequence[Part]
     steadiness = 1 / (1 + aligned.var(0).max(2, keepdims=True) / STEADY**2)
     template, aligned = _settled(replace(template, weight=template.weight * steadiness), thumbnails)
     return _stretching(template, aligned, thumbnails, _size_range(patches, parts))
-
-
-def angle_of(pose: Array) -> float:
-    return float(np.arctan2(pose[1, 0], pose[0, 0]))
 
 
 def _long_axis(hull: Array) -> float:
@@ -69,7 +67,7 @@ def _long_axis(hull: Array) -> float:
 
 def _size_range(patches: Sequence[Patch], parts: Sequence[Part]) -> float:
     """The share by which nine parts in ten differ from the usual length."""
-    hulls = (in_part(corners(part), patch, np.eye(3)) for part, patch in zip(parts, patches, strict=True))
+    hulls = (in_part(part.outline_px, patch, np.eye(3)) for part, patch in zip(parts, patches, strict=True))
     lengths = np.array([cv2.minEnclosingCircle(hull.astype(np.float32))[1] for hull in hulls])
     return float(np.quantile(np.abs(lengths / np.median(lengths) - 1), 0.9))
 

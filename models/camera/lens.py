@@ -23,6 +23,12 @@ class Window(NamedTuple):
     def middle(self) -> tuple[float, float]:
         return self.x + self.width / 2, self.y + self.height / 2
 
+    @property
+    def corners(self) -> Array:
+        """(4, 2), at the outer edges of its pixels."""
+        left, top, right, bottom = self.x, self.y, self.x + self.width, self.y + self.height
+        return np.subtract([[left, top], [right, top], [right, bottom], [left, bottom]], 0.5)
+
     def slices(self, step: int = 1) -> tuple[slice, slice]:
         return slice(self.y, self.y + self.height, step), slice(self.x, self.x + self.width, step)
 

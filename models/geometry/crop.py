@@ -1,5 +1,7 @@
 """Cutting one part out of a frame: a window of fixed size in millimetres, in the template's pose."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,7 +13,7 @@ from ..camera.lens import Window
 from ..frame import Frame
 from .optics import Optics, halved
 from .parts import Part
-from .pose import SIDE, Template, centred, rigid, sample
+from .pose import SIDE, Template, angle_of, centred, rigid, sample
 
 PATCH_MARGIN_PX = 2  # for interpolation
 MAX_SLIP_SHARE = 0.2  # of a part's reach
@@ -40,6 +42,10 @@ class Crop:
         """Cosine and sine of its angle in the frame. Light and depth shadows do not turn with a part."""
         along: Array = self.to_frame[:2, 0] / np.hypot(*self.to_frame[:2, 0])
         return along.astype(np.float32)
+
+    @property
+    def degrees(self) -> float:
+        return math.degrees(angle_of(self.to_frame))
 
     def cells_to_frame(self, cell_px: int) -> Array:
         """The (2, 3) affine from a grid of squares over the crop to the frame's pixels."""
@@ -133,13 +139,13 @@ class Cutter:
         """Past this the two exposures see a part from different sides, which no shift mends."""
         return MAX_SLIP_SHARE * self.reach + float(np.hypot(*self.slip_mm)) / 2
 
-    def pose_and_slip(self, patch: Patch) -> tuple[Array, Array]:
+    def pose_and_slip(self, patch: Patch, ways: Sequence[float] = ()) -> tuple[Array, Array]:
         """The part's pose, and how far its colour still lies from its shape."""
         if self.template is None:
             return np.eye(3), np.zeros(2)
         thumbnail = patch.thumbnail(self.reach, self.top_mm)
         mm_per_px = 2 * self.reach / SIDE
-        pose = self.template.pose_of(thumbnail)
+        pose = self.template.pose_of(thumbnail, ways)
         slip = self.template.slip_of(thumbnail, pose) * mm_per_px if self.steady_mm else np.zeros(2)
         pose[:2, 2] *= mm_per_px
         return pose, slip
@@ -148,8 +154,7 @@ class Cutter:
         """By how much a part is turned from any that was taught."""
         if self.taught_degrees is None:
             return 0.0
-        degrees = float(np.degrees(np.arctan2(crop.turn[1], crop.turn[0])))
-        return max(self.taught_degrees[0] - degrees, degrees - self.taught_degrees[1], 0.0)
+        return max(self.taught_degrees[0] - crop.degrees, crop.degrees - self.taught_degrees[1], 0.0)
 
     def cut(self, patch: Patch, pose: Array) -> Crop:
         return self.framed(patch.cut(pose, self.size, self.pixel))

@@ -94,6 +94,12 @@ class Optics:
             raise ValueError("the recipe was made without depth")
         return self.plane.height_mm(self.lens, frame.depth_mm(window, step), window, step)
 
+    def degrees_on_plane(self, direction_px: Array) -> float:
+        """The angle of a direction in the middle of the picture: 0 is to the right, and 90 is down."""
+        _, mm_per_px = self.locate(*self.region.middle)
+        x, y = mm_per_px @ direction_px
+        return math.degrees(math.atan2(y, x))
+
     def locate(self, x_px: float, y_px: float, height_mm: float = 0.0) -> tuple[Array | None, Array]:
         """A pixel's place in the layout, and the (2, 2) matrix from pixels there to mm on the plane.
 

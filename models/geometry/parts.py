@@ -36,9 +36,22 @@ class Part:
     hull: Array | None = None  # (N, 2) pixels
     lane: int = 0  # or the number of its nest; 0 for none
     nest: str | None = None
+    ways: tuple[float, ...] = ()  # the angles in degrees at which parts sit in its nest; none for any
     flaw: Flaw | None = None  # that its scene found
     sag_mm: Array | None = None  # of a fluttering belt in this frame, on the coarse grid
     cleated: Array | None = None  # the cells on or beside a cleat in this frame
+
+    @property
+    def outline_px(self) -> Array:
+        """(N, 2): its hull, or else the corners of its box."""
+        return self.box.corners if self.hull is None else self.hull
+
+    @property
+    def flaw_finding(self) -> Finding:
+        """What its flaw alone says of it, as for a foreign object, which no check looks at."""
+        assert self.flaw
+        reason, detail, excess, defect = self.flaw
+        return self.placed(Finding(reason, detail, defects=(defect,) if defect else (), excess=excess))
 
     def placed(self, finding: Finding) -> Finding:
         """The finding, as one about this part."""

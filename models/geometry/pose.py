@@ -1,5 +1,7 @@
 """Bringing a part to the one pose that its template has."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,6 +20,8 @@ SETTLED_PX = 0.03  # a step that moves no pixel farther is the last
 # Differences between thumbnails are clipped to these, so that a defect pulls little.
 POSE_CLIP = 0.2
 SLIP_CLIP = 0.3
+SAME_WAY_DEGREES = 30  # within which a part sits the way that it was taught
+AS_CLOSE = 1.5  # times the best misfit: a part that fits this closely a taught way is too symmetric to tell
 DAMPING = 1e-2  # keeps a step finite in a direction in which the picture does not change
 HEIGHT_CHANNELS, COLOUR_CHANNELS = (0, 0, 0, 1), (1, 1, 1, 0)
 BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -27,6 +31,15 @@ def rigid(angle: float, x: float = 0.0, y: float = 0.0) -> Array:
     """The (3, 3) matrix of a turn in radians and then a shift."""
     cos, sin = np.cos(angle), np.sin(angle)
     return np.array([[cos, -sin, x], [sin, cos, y], [0, 0, 1]])
+
+
+def angle_of(pose: Array) -> float:
+    return float(np.arctan2(pose[1, 0], pose[0, 0]))
+
+
+def degrees_apart(degrees: float, others: Sequence[float]) -> float:
+    """From the nearest of the others, the short way round."""
+    return min(abs((degrees - other + 180) % 360 - 180) for other in others)
 
 
 def centred(width: int, height: int, scale: float = 1.0) -> Array:
@@ -70,10 +83,20 @@ class Template:
     turns: bool  # False for a part with no pose to find, such as a round biscuit
     stretch: float = 0.0  # by how much a part may seem longer or shorter, as a tall one does under a tilted camera
 
-    def pose_of(self, thumbnail: Array) -> Array:
-        """The move (3, 3) from the template to this thumbnail, in its pixels around the middle."""
-        fits = [self._refine(thumbnail, rigid(angle)) for angle in self._likely_angles(thumbnail)]
-        return min(fits, key=lambda fit: fit.misfit).pose
+    def pose_of(self, thumbnail: Array, ways: Sequence[float] = ()) -> Array:
+        """The move (3, 3) from the template to this thumbnail, in its pixels around the middle.
+
+        `ways` are the angles in degrees at which it should lie. It is found at another only if it fits much closer.
+        """
+        best = self._best_fit(thumbnail, self._likely_angles(thumbnail))
+        if ways and degrees_apart(math.degrees(angle_of(best.pose)), ways) > SAME_WAY_DEGREES:
+            as_taught = self._best_fit(thumbnail, [math.radians(degrees) for degrees in ways])
+            if as_taught.misfit < AS_CLOSE * best.misfit:
+                return as_taught.pose
+        return best.pose
+
+    def _best_fit(self, thumbnail: Array, angles: Sequence[float]) -> _Fit:
+        return min((self._refine(thumbnail, rigid(angle)) for angle in angles), key=lambda fit: fit.misfit)
 
     def slip_of(self, thumbnail: Array, pose: Array) -> Array:
         """How far the thumbnail's colour lies from its height, in its own pixels."""

@@ -20,6 +20,8 @@ class Reading:
     expected: Callable[[Crop], Crop] | None = None  # from the crop that was read to what the model expected of it
     # For a check of the whole part, whose map is one cell: what to call it, should the score be over the threshold.
     objection: tuple[Reason, str] | None = None
+    is_last_resort: bool = False  # the objection is named only if nothing else stops the part
+    with_crop: Callable[[Crop], "Reading"] | None = None  # the final reading, where the crop is needed too
 
     @property
     def score(self) -> float:

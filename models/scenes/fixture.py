@@ -30,6 +30,7 @@ class Nest:
     steadiness: Stored  # (N,): how little a cell varies among good parts, which leaves out their edges
     blind: Stored  # (N,) bool: without depth when empty, as over a through hole
     floor_mm: float
+    ways: tuple[float, ...] = ()  # the angles in degrees at which good parts sat; none if they may sit at any
 
     @property
     def middle_px(self) -> Array:
@@ -108,7 +109,11 @@ class Fixture:
             seating = "Without depth, a badly seated part is stopped only if it looks wrong."
         else:
             seating = f"A part is badly seated when a corner is over {self.seated_mm:.2f} mm from its seat."
-        return [f"The fixture has {len(self.nests)} nests: {'; '.join(places)}.", seating]
+        lines = [f"The fixture has {len(self.nests)} nests: {'; '.join(places)}.", seating]
+        if ways := max(len(nest.ways) for nest in self.nests):
+            sat = "one way round" if ways == 1 else f"{ways} ways round"
+            lines.append(f"The good parts sat {sat}, and one that is turned otherwise is badly seated.")
+        return lines
 
     def _part(self, optics: Optics, number: int, nest: Nest, shown: Array) -> Part:
         x_px, y_px = (optics.region[:2] + optics.step * nest.cells.mean(0)[::-1]).tolist()
@@ -129,6 +134,7 @@ class Fixture:
             hull=nest.hull,
             lane=number,
             nest=nest.name,
+            ways=nest.ways,
             flaw=self._flaw(nest, shown),
         )
 

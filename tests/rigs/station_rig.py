@@ -27,6 +27,7 @@ from depthgate.agent.station.port import StationPort
 from depthgate.agent.station.station import Station
 from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
+from depthgate.models.geometry.layout import Layout
 from depthgate.models.geometry.parts import Part
 from depthgate.models.maps import AnomalyMap
 from depthgate.models.verdict import CheckScore, Finding, Reason
@@ -58,7 +59,7 @@ class StandIn:
     def __init__(self, takes_s=0.0, name="stand-in"):
         view = SimpleNamespace(region=Window(0, 0, 640, 480), spot_px=(320, 240), limits=None, size=(16, 16), lens=None)
         view.scene = SimpleNamespace(has_parts=True, fixed_places=0, why_not_followed=None, conclude=list)
-        view.at_the_spot = lambda part: part.x_px == 320
+        view.layout, view.stray_px, view.step_mm, view.belt, view.uses_depth = Layout(), 0, None, None, False
         self.recipe = stand_in_recipe(view, name)
         self.takes_s, self.going, self.hanging = takes_s, threading.Event(), threading.Event()
         self.going.set()

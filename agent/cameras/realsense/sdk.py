@@ -1,6 +1,6 @@
 """From the RealSense SDK's objects to ours, for cameras and recordings alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -63,7 +63,8 @@ class Geometry:
         raw = np.array(depth.get_data()) if depth else None
         rgb = _rgb(colour) if colour else None
         skew_s = _skew_s(colour, depth) if colour and depth else 0.0
-        return Frame(rgb, raw, self.lens, self.depth_unit_mm, f"{number:06}", origin, rig=self.rig, skew_s=skew_s)
+        frame = Frame(rgb, raw, self.lens, self.depth_unit_mm, f"{number:06}", origin, rig=self.rig, skew_s=skew_s)
+        return replace(frame, number=(depth or colour).frame_number)
 
 
 class Freshness:

@@ -22,7 +22,7 @@ def mode_for(context: ModeContext, previous: Mode | None) -> Mode:
         return EveryMode(context)
     if not context.recipe.view.scene.has_parts:
         return ContinuousMode(context)
-    return FreeMode(context, previous.tracker if isinstance(previous, FreeMode) else None)
+    return FreeMode(context, previous if isinstance(previous, FreeMode) else None)
 
 
 def check_mode(name: str, recipe: Recipe) -> None:

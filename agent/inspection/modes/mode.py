@@ -10,14 +10,18 @@ from depthgate.models.recipe import Recipe
 from depthgate.models.verdict import Finding
 from depthgate.models.view import Detections
 
+from ..alarms import Alarms
 from ..handshake import Handshake
 from ..ticket import Ticket
 from ..worker import Combine
+
+NOSE_TO_TAIL = "parts come nose to tail, so none can be inspected; open a gap between them upstream"
 
 
 @dataclass(frozen=True)
 class ModeContext:
     handshake: Handshake
+    alarms: Alarms
     recipe: Recipe
     detect: Callable[[Frame], Detections]  # never raises
     submit: Callable[[Frame, Sequence[Part], Sequence[Ticket], Combine], None]  # to the worker

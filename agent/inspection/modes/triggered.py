@@ -1,21 +1,23 @@
 """The modes that inspect single frames: `plc` on a trigger, and `every` without one."""
 
-import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
+from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
+from depthgate.models.geometry.parts import Part
 from depthgate.models.inspector import NO_CHECK, nothing_whole
-from depthgate.models.verdict import Finding, Reason
+from depthgate.models.verdict import Finding
 from depthgate.models.view import Detections
 
+from ..alarms import Alarm
 from ..ticket import Ticket
 from ..worker import OVERLOADED
-from .mode import Mode, ModeContext
+from .mode import NOSE_TO_TAIL, Mode, ModeContext
+from .trigger_place import TriggerPlace
 
 IDLE_CHECK_S = 0.25  # between triggers the picture is checked this often, so that a covered lens is known early
-
-NOT_AT_THE_SPOT = Finding(Reason.PART_MISSING, "no part is where calibration saw them")
 
 
 class PlcMode(Mode):
@@ -23,6 +25,7 @@ class PlcMode(Mode):
 
     def __init__(self, context: ModeContext) -> None:
         self._context = context
+        self._place = TriggerPlace(context.recipe.view)
         self._idle_check_s = 0.0
 
     def on_frame(self, frame: Frame, dropped: int) -> None:
@@ -33,22 +36,37 @@ class PlcMode(Mode):
             self._context.detect(frame)
 
     def _inspect(self, ticket: Ticket, frame: Frame) -> None:
-        handshake, view, submit = self._context.handshake, self._context.recipe.view, self._context.submit
+        handshake, scene = self._context.handshake, self._context.recipe.view.scene
         detections = self._context.detect(frame)
-        parts = sorted(detections.parts, key=lambda part: math.dist((part.x_px, part.y_px), view.spot_px))
-        nearest = parts[:1]
-        if not nearest or not nearest[0].whole:
-            handshake.answer(ticket, detections.trouble or nothing_whole(Detections(tuple(nearest))))
-        elif not view.at_the_spot(nearest[0]):  # or a missing part would get its neighbour's pass
-            handshake.answer(ticket, NOT_AT_THE_SPOT)
-        elif view.scene.fixed_places:  # each nest gets a verdict, and then the whole fixture or surface
+        if detections.trouble:
+            handshake.answer(ticket, detections.trouble)
+        elif scene.fixed_places:  # each nest gets a verdict, and then the whole fixture or surface
             nest_tickets = handshake.open_tickets_before(ticket, [part for part in detections.parts if part.nest])
             if ticket.finding is None:
-                submit(frame, detections.parts, [*nest_tickets, ticket], view.scene.conclude)
-        elif handshake.config.trigger.parts == "nearest":
-            submit(frame, nearest, [ticket], list)
+                self._context.submit(frame, detections.parts, [*nest_tickets, ticket], scene.conclude)
         else:
-            submit(frame, [part for part in parts if part.whole], [ticket], _first_failure)
+            self._inspect_on_belt(ticket, frame, detections)
+
+    def _inspect_on_belt(self, ticket: Ticket, frame: Frame, detections: Detections) -> None:
+        """A foreign object has no trigger of its own, so it stops whichever trigger sees it."""
+        handshake, settings = self._context.handshake, self._context.handshake.config.trigger
+        found = self._place.part_for(detections.parts, Window(*settings.window) if settings.window else None)
+        self._note_touching(found, detections.parts)
+        foreign = detections.foreign
+        if isinstance(found, Finding):
+            handshake.answer(ticket, foreign[0].flaw_finding if foreign else found)
+            return
+        others = [part for part in detections.parts if part.whole and part is not found and settings.parts == "all"]
+        if foreign and not found.flaw:
+            found = replace(found, flaw=foreign[0].flaw)
+        self._context.submit(frame, [found, *others], [ticket], _first_failure)
+
+    def _note_touching(self, found: Part | Finding, parts: Sequence[Part]) -> None:
+        limits = self._context.recipe.view.limits
+        if isinstance(found, Part):
+            self._context.alarms.clear(Alarm.PARTS_TOUCHING)
+        elif limits and any(not part.whole and part.area > limits.area[1] for part in parts):
+            self._context.alarms.set(Alarm.PARTS_TOUCHING, NOSE_TO_TAIL)
 
 
 def _first_failure(findings: list[Finding]) -> list[Finding]:
@@ -66,14 +84,20 @@ class EveryMode(Mode):
         self._context = context
 
     def on_frame(self, frame: Frame, dropped: int) -> None:
-        handshake, scene = self._context.handshake, self._context.recipe.view.scene
+        handshake = self._context.handshake
         for _ in range(dropped):
             handshake.open_ticket(None, OVERLOADED)
         detections = self._context.detect(frame)
         parts = [part for part in detections.parts if part.whole]
-        if not parts:
+        if parts:
+            self._inspect(frame, parts)
+        elif not detections.foreign:
             handshake.open_ticket(frame, detections.trouble or nothing_whole(detections))
-            return
+        for thing in detections.foreign:
+            handshake.open_ticket(frame, thing.flaw_finding)
+
+    def _inspect(self, frame: Frame, parts: Sequence[Part]) -> None:
+        handshake, scene = self._context.handshake, self._context.recipe.view.scene
         tickets = []
         if scene.has_parts:
             tickets += [handshake.open_ticket(frame, part=part) for part in parts]

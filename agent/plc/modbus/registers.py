@@ -10,6 +10,7 @@ from enum import IntFlag
 from depthgate.models.result import Result
 from depthgate.models.verdict import Verdict
 
+from ...inspection.alarms import Alarm
 from ...inspection.port import LabelRequest, PlcPort, ProductRequest, TriggerRequest
 
 CONTROL_AT, CONTROL_WORDS = 0, 20  # control bits, part id high, part id low, recipe number, 16 of label
@@ -49,9 +50,9 @@ class Registers:
         self._trigger_edges = itertools.count()
 
     def write(self, bits: int, part_high: int, part_low: int, recipe_number: int, *label_words: int) -> None:
-        """Only a rising edge or a new number acts, since a PLC writes the same words on every scan. Raises Refused."""
+        """Only a rising edge or another product acts, as a PLC writes the same words on every scan. Raises Refused."""
         rising = bits & ~self._control_bits
-        if recipe_number not in (0, self._recipe_number):  # before the trigger, whose part is of that product
+        if recipe_number and self._must_select(recipe_number):  # before the trigger, whose part is of that product
             self._port.select_product(ProductRequest.parse({"number": recipe_number}))
         self._recipe_number = recipe_number
         # A result that came after the PLC's last read is not the one that it acknowledges.
@@ -64,6 +65,14 @@ class Registers:
             arguments = {"part_id": str(part_high << 16 | part_low), "seq": next(self._trigger_edges), "label": label}
             self._port.trigger(TriggerRequest.parse(arguments))
         self._control_bits = bits
+
+    def _must_select(self, recipe_number: int) -> bool:
+        """A number that the PLC has written before acts again once a person has put another product in its place."""
+        if recipe_number != self._recipe_number:
+            return True
+        status = self._port.status()
+        is_awaited = Alarm.RECIPE in status.alarms
+        return status.recipe_number != recipe_number and not is_awaited
 
     def read(self) -> list[int]:
         """The whole status block."""

@@ -56,6 +56,9 @@ const ALARMS = {
   less_depth: "The camera measures less depth than it did.",
   belt_moved: "The belt or the camera has moved.",
   rejects_in_a_row: "Many parts in a row were rejected.",
+  reject_rate: "Many of the last parts were rejected.",
+  parts_touching: "Parts come nose to tail, and cannot be inspected.",
+  travel: "The parts do not travel the way that the recipe expects.",
 };
 
 export const STATES = { starting: "Starting", ready: "Running", fault: "Not ready", stopped: "Stopped" };

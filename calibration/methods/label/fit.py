@@ -1,7 +1,7 @@
 """Frames by label in, recipe out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from depthgate.models.arrays import Array
 from depthgate.models.frame import Frame
 from depthgate.models.methods.label.check import LabelCheck, pictures_of
 from depthgate.models.methods.label.network import LabelNetwork
+from depthgate.models.methods.label.references import as_tables
 from depthgate.models.methods.label.text import Vocabulary
 from depthgate.models.recipe import CheckSpec, Recipe
 from depthgate.models.view import View
@@ -17,11 +18,13 @@ from ...datasets.listing import Lazy
 from ...join import made_now, recipe_with
 from ...options import Options
 from ...outcome import Calibration
-from ...progress import Progress
+from ...progress import Progress, counted
 from ...threshold import Expectation
+from ...view import evenly
 from ..fit import Fitted
 from .features import LabelledPart
 from .parts import joint_view, with_limits
+from .references import MAX_PARTS, fit_reference
 from .selection import Candidate, select_model
 from .words import Meanings
 
@@ -48,6 +51,8 @@ def fit_labels(
     spec = _final_fit(model, view, vocabulary, meanings, options, progress)
     rows, unseen = model.trainer.rows, model.unseen
     by_label = [[rows.sources[row] for row in unseen.rows[unseen.labels == label]] for label in range(len(labels))]
+    if view.scene.has_parts:
+        spec = _with_references(spec, view, by_label, progress)
     if not base_checks:
         view = with_limits(view, [[source.part for source in sources] for sources in by_label])
 
@@ -80,6 +85,17 @@ def _final_fit(
     tables = {"meanings": meanings.vectors, **unseen.scales.tables()}
     fitted = Fitted(check, asdict(head.settings), LabelNetwork(model.extractor, head).eval(), tables)
     return fitted.spec(options, threshold, unseen.by_part, _golden_inputs(check, view, model))
+
+
+def _with_references(
+    spec: CheckSpec, view: View, by_label: Sequence[Sequence[LabelledPart]], progress: Progress
+) -> CheckSpec:
+    references = [
+        fit_reference([source.crop(view) for source in evenly(sources, MAX_PARTS)], view.cutter)
+        for sources in counted(by_label, "Learning each label's parts", progress)
+    ]
+    tables = as_tables(references) | {"reference_score": np.array([spec.threshold])}
+    return replace(spec, tables=spec.tables | tables)
 
 
 def _golden_inputs(check: LabelCheck, view: View, model: Candidate) -> list[tuple[Array, ...]]:

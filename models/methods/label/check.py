@@ -1,6 +1,8 @@
 """Part against label, without the graph: a crop and its label to inputs, and the outputs to a score and a reason."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -10,6 +12,7 @@ from ...geometry.crop import Crop
 from ...recipe import CheckSpec
 from ...verdict import Reason
 from ..check import Reading
+from .references import Reference, cell_px, from_tables, picture_of
 from .text import SAME_LABEL_COSINE, Vocabulary
 
 MARGIN = 0.4  # the paper's gamma: the cosine under which training pushes a part and another's label
@@ -77,6 +80,8 @@ class LabelCheck:
     vocabulary: Vocabulary
     scales: Scales
     threshold: float
+    references: Sequence[Reference] = ()  # by label
+    reference_score: float = 0.0  # of a part at its reference's limit: the threshold that calibration set
 
     def prepare(self, crop: Crop) -> tuple[Array, ...]:
         return self.vocabulary.vector(crop.label or ""), *pictures_of(crop, self.settings)
@@ -96,7 +101,20 @@ class LabelCheck:
             spelt_alike = nearest_label if text_cosines.max() > MIN_SPELLING_COSINE else None
             objection = _under_unknown_label(spelt_alike, looks_like, strangeness > 1)
         cell = np.full((1, 1), score, np.float32)
-        return Reading(cell, 1, cell, cell, objection=objection)
+        reading = Reading(cell, 1, cell, cell, objection=objection)
+        if not self.references or score > self.threshold:
+            return reading
+        reference = self.references[int(text_cosines.argmax())]
+        return replace(reading, with_crop=partial(self._compared, reading, reference))
+
+    def _compared(self, reading: Reading, reference: Reference, crop: Crop) -> Reading:
+        """A part that the graph takes for its label must also be like that label's good parts in every place."""
+        excess = reference.excess(picture_of(crop, self.settings.top_mm))
+        if excess.max() <= 1:
+            return reading
+        scores = np.where(excess > 1, np.minimum(excess * self.reference_score, MAX_SCORE), reading.map)
+        objection = Reason.UNKNOWN_PART, "the part differs in a detail from the good parts of this label"
+        return Reading(scores, max(round(cell_px(crop)), 1), scores, scores, objection=objection, is_last_resort=True)
 
 
 def _under_known_label(label: str, looks_like: str, is_strange: bool) -> tuple[Reason, str]:
@@ -135,4 +153,7 @@ def _square(picture: Array, side: int) -> Array:
 def check_of(spec: CheckSpec) -> LabelCheck:
     settings = Settings(**spec.settings)
     vocabulary = Vocabulary(settings.labels, spec.tables["meanings"])
-    return LabelCheck(settings, vocabulary, Scales.of(spec.tables), spec.threshold)
+    [reference_score] = spec.tables.get("reference_score", np.zeros(1)).tolist()
+    return LabelCheck(
+        settings, vocabulary, Scales.of(spec.tables), spec.threshold, from_tables(spec.tables), reference_score
+    )

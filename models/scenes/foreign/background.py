@@ -82,10 +82,22 @@ class ColourBackground:
     def _has_palette(self) -> bool:
         return bool(self.palette.any())
 
+    @property
+    def part_has_hue(self) -> bool:
+        """False for grey parts on a grey belt."""
+        return bool(np.linalg.norm(self._part_hue) > MIN_TOLERANCE)
+
+    def part_hue_share(self, change: ColourChange) -> Array:
+        """(h, w) float32: how much of a usual part's hue each cell has gained. No shade of the belt has any."""
+        weights = self._part_hue / change.gain / (self._part_hue @ self._part_hue)
+        apart = cv2.subtract(change.colour, change.expected, dtype=cv2.CV_32F)
+        return cv2.blur(cv2.transform(apart, weights[None]), (3, 3))
+
     @cached_property
-    def part_hue(self) -> float:
-        """Grey levels from a usual part's colour to the nearest shade of the belt's. About 0 for grey on grey."""
-        return float(off_shade(np.array(self.part_colour), np.median(self.colour, axis=(0, 1)), (0, np.inf)))
+    def _part_hue(self) -> Array:
+        """(3,): what is left of a usual part's colour without the nearest shade of the belt's."""
+        belt = np.median(self.colour, axis=(0, 1))
+        return np.asarray(self.part_colour - belt * (belt @ self.part_colour) / (belt @ belt + 1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,8 +50,10 @@ def has_edge(outline: Array, stands_out: Array, tolerance: Array | float) -> boo
 
 
 def at_half_strength(outline: Array, stands_out: Array) -> Array:
-    """The cells (bool) that join the blob, and stand out at least half as much as its border does."""
-    along = along_border(stands_out, outline)
-    strong = (stands_out >= np.median(along) / 2).view(np.uint8)
-    cv2.floodFill(strong, None, outline[along.argmax(), 0].tolist(), (2,), flags=8)
+    """The cells (bool) that join the blob, and stand out at least half as much as it does just inside its border."""
+    strength = np.median(along_border(cv2.dilate(stands_out, square(3)), outline))
+    strong = (stands_out >= strength / 2).view(np.uint8)
+    seed = outline[along_border(stands_out, outline).argmax(), 0].tolist()
+    strong[seed[1], seed[0]] = 1
+    cv2.floodFill(strong, None, seed, (2,), flags=8)
     return np.asarray(strong == 2)

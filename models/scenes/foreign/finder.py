@@ -24,7 +24,7 @@ from ..ground import largest_channel
 from ..masks import FLAT_MARGIN_CELLS, cells_beside, square
 from ..outlines import measure_outline
 from ..scene import Survey
-from .background import Background, ColourBackground, ColourChange, HeightBackground, off_shade
+from .background import Background, ColourBackground, ColourChange, HeightBackground
 from .blobs import along_border, at_half_strength, contact, contains, filled, has_edge, length_of, outlines_of
 
 BLUR_CELLS = 2  # by which a blob on the coarse grid may be longer than its thing
@@ -34,10 +34,10 @@ STRAY_PX = 5  # a depth camera resolves nothing thinner, but draws such lines of
 END_CELLS = 2  # from the end of the view, in which a blob may be the tip of a part
 RIM_SHARE = 0.15  # of a part's side: how far its colour may slip from its shape, or its shadow fall
 RIM_CONTACT = 2.5  # times the root of its area: a blob that hugs a part along more of it is that part's edge
+FAINT_SHARE = 0.5  # of a part's contrast, under which a blob that close to it is taken for its own
 MAX_BLOBS = 12  # that are looked at in one frame, largest first; it bounds the time on a belt full of crumbs
-PART_AREAS = (0.6, 1.6)  # of a usual part's: a blob of this size may be a part, however like a shadow it looks
+PART_AREAS = (0.5, 2.0)  # of a usual part's: a blob of this size may be a part, however like a shadow it looks
 MIN_HUE_SHARE = 0.15  # of a usual part's hue is left in one that is burnt or faded, and none in a wet patch
-HUE_NOISE = 3  # grey levels
 MERGE_CELLS = 5  # blobs with a smaller gap are one thing
 
 Closer = Callable[[Window], Array]  # how far each pixel in a window of the frame stands out from the belt
@@ -77,7 +77,7 @@ class ForeignFinder:
             change = colour.change(coarse.quick_mean_colour(self.optics.step), hidden)
             if change.changed.any():
                 blobs += self._coloured(colour, frame, change, hidden, on_parts)
-                blobs += self._faint_parts(colour, change, on_parts)
+                blobs += self._faint_parts(colour, change, hidden)
         if self.background.height and survey.rise_mm is not None:
             blobs += self._raised(self.background.height, frame, survey.rise_mm, hidden)
         return blobs
@@ -116,20 +116,23 @@ class ForeignFinder:
             if not runs_on and has_edge(outline, change.contrast, background.tolerance):
                 yield Blob(outline, size, size / background.min_size, "colour")
 
-    def _faint_parts(self, background: ColourBackground, change: ColourChange, on_parts: Array) -> Iterator[Blob]:
-        """Parts that are so dark or so pale that they pass for a shade of the belt."""
+    def _faint_parts(self, background: ColourBackground, change: ColourChange, hidden: Array) -> Iterator[Blob]:
+        """Parts that are so dark or so pale that they pass for a shade of the belt.
+
+        They keep some of their hue. Where parts have none, only its size and its edge tell one from a shadow.
+        """
         min_cells, max_cells = (share * self.belt.part_px / self.optics.step**2 for share in PART_AREAS)
-        if np.count_nonzero(change.changed) < min_cells:
+        if np.count_nonzero(change.changed) < min_cells / 2:
             return
-        for outline in outlines_of(cv2.morphologyEx(change.changed.view(np.uint8), cv2.MORPH_OPEN, square(3))):
+        cells = change.changed
+        if background.part_has_hue:
+            cells = (background.part_hue_share(change) > MIN_HUE_SHARE) & ~hidden
+        for outline in outlines_of(cv2.morphologyEx(cells.view(np.uint8), cv2.MORPH_OPEN, square(3))):
             if not min_cells < cv2.contourArea(outline) < max_cells or self._is_cut_off(outline):
                 continue
-            inside = filled(outline, on_parts.shape)
-            colour, belt_colour = change.means(inside)
-            has_hue = off_shade(colour, belt_colour, (0, np.inf)) >= MIN_HUE_SHARE * background.part_hue - HUE_NOISE
-            is_shadow = contact(inside, on_parts) > 0
-            if has_hue and not is_shadow and has_edge(outline, change.contrast, background.tolerance):
-                size = length_of(outline) * self._cell_size
+            is_shadow = contact(filled(outline, hidden.shape), hidden) > 0  # of the part that it touches
+            if background.part_has_hue or (not is_shadow and has_edge(outline, change.contrast, background.tolerance)):
+                size = (length_of(outline) - 1) * self._cell_size
                 yield Blob(outline, size, size / background.min_size, "colour")
 
     def _raised(self, background: HeightBackground, frame: Frame, rise_mm: Array, hidden: Array) -> Iterator[Blob]:
@@ -153,7 +156,7 @@ class ForeignFinder:
         for outline in sorted(outlines, key=length_of, reverse=True)[:MAX_BLOBS]:
             length = length_of(outline)
             if length > 2 * min_cells + BLUR_CELLS:
-                yield outline, length * self._cell_size
+                yield outline, (length - 1) * self._cell_size  # its end cells are half covered
             elif length + BLUR_CELLS > min_cells and (size := self._exact_size(outline, hidden, closer)) > min_size:
                 yield outline, size
 
@@ -181,23 +184,24 @@ class ForeignFinder:
         return enlarged[: window.height, : window.width]
 
     def _is_rim(self, background: ColourBackground, change: ColourChange, outline: Array, on_parts: Array) -> bool:
-        """Whether a blob is a part's own edge, blurred or slipped: it keeps close, and has its colour or its shape."""
-        inside = filled(outline, on_parts.shape) & ~on_parts
-        touching = contact(inside, on_parts)
-        if not touching:
-            return False
+        """Whether a blob that keeps close to a part is its own: a blurred or slipped edge, or a glint in glass."""
         rim_cells = math.ceil(RIM_SHARE * self.belt.part_px**0.5 / self.optics.step)
         if not along_border(cv2.dilate(on_parts.view(np.uint8), square(2 * rim_cells + 1)), outline).all():
             return False
+        inside = filled(outline, on_parts.shape) & ~on_parts
+        colour, belt_colour = change.means(inside)
+        if np.abs(colour - belt_colour).max() < FAINT_SHARE * np.abs(background.part_colour - belt_colour).max():
+            return True
+        touching = contact(inside, on_parts)
         hugs = touching > RIM_CONTACT * math.sqrt(np.count_nonzero(inside))
-        return hugs or background.is_part_on_belt(*change.means(inside))
+        return hugs or (touching > 0 and background.is_part_on_belt(colour, belt_colour))
 
     def _is_cut_off(self, outline: Array) -> bool:
         return bool(along_border(self._ends, outline).any())
 
     @cached_property
     def _ends(self) -> Array:
-        """The cells at which a blob may be the tip of a part: the ends of the belt, or any edge if those are unknown."""
+        """The cells at which a blob may be a part's tip: the ends of the belt, or any edge if those are unknown."""
         cleats, layout = self.belt.cleats, self.optics.layout
         cells = END_CELLS + cleats.thickest if cleats else END_CELLS  # a row of tips looks like a cleat
         reach = square(2 * cells + 1)

@@ -9,6 +9,8 @@ from depthgate.agent.config.maintenance import DriftSettings
 from depthgate.agent.monitors.drift import FRAMES, PASSES, Drift
 from depthgate.models.verdict import CheckScore, Verdict
 
+from station_rig import after_turns
+
 
 def raised(drift):
     return {reading.alarm.value: reading.detail for reading in drift.readings(DriftSettings()) if reading.share >= 1}
@@ -65,3 +67,24 @@ def test_rejects_in_a_row_reach_the_plc_without_stopping_the_line_and_a_pass_end
     feed.shows = good
     plc.ask("good")
     cell.until(lambda: not plc.status()["alarms"])
+
+
+def test_a_high_reject_rate_raises_an_alarm_within_twenty_parts_and_a_usual_one_does_not(recipe):
+    drift, rng = Drift(recipe), np.random.default_rng(0)
+    usual = np.median(recipe.checks[0].unseen_scores)
+    for _ in range(100):
+        for is_bad in rng.random(20) < 0.02:
+            drift.add_result(result(Verdict.REJECT if is_bad else Verdict.PASS, usual))
+        assert not raised(drift)
+    for is_bad in rng.random(20) < 0.6:
+        drift.add_result(result(Verdict.REJECT if is_bad else Verdict.PASS, usual))
+    assert list(raised(drift)) == ["reject_rate"]
+
+
+def test_the_reject_rate_alarm_reaches_the_plc_without_stopping_the_line(line, good, bad):
+    station, feed, plc = line()
+    for number, frame in enumerate([bad, good, bad, good, bad] * 2):
+        feed.shows = frame
+        after_turns(station)
+        plc.ask(str(number))
+    assert plc.status("ready", "reject_rate")["alarms"]["reject_rate"].startswith("6 of the last 10 parts")

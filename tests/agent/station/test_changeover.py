@@ -16,6 +16,8 @@ from depthgate.models.errors import InputError
 from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import Recipe
 
+from station_rig import after_turns
+
 
 def stored(cell, sha):
     return next((cell.folder / "state" / "recipes" / sha).glob("*.recipe"))
@@ -174,7 +176,9 @@ def test_a_load_that_hangs_is_given_up(cell, line, slow_load, monkeypatch):
     assert plc.ask("a")["verdict"] == "pass"
 
 
-def test_modbus_chooses_the_product_by_its_number(cell, line, revision, program):
+def test_modbus_chooses_the_product_by_its_number_and_again_after_a_person_has_changed_it(
+    cell, line, depthgate, revision, program
+):
     port = cell.free_port()
     station, _, plc = line(
         modbus={"clients": ["127.0.0.1"], "host": "127.0.0.1", "port": port},
@@ -188,6 +192,40 @@ def test_modbus_chooses_the_product_by_its_number(cell, line, revision, program)
     cell.until(lambda: mbpoll(3, "7").returncode == 0)
     cell.until(lambda: mbpoll(102).stdout.split()[-1] == "7", 60)
     assert plc.ask("a")["recipe"] == station.state.recipe.name == "wafer"
+    depthgate("recipe", "activate", revision("other", 1.2))
+    assert station.state.recipe.name == "other"
+    mbpoll(3, "7")
+    cell.until(lambda: mbpoll(102).stdout.split()[-1] == "7", 60)
+    assert plc.ask("b")["recipe"] == "wafer"
+
+
+def test_the_plcs_request_for_the_product_in_use_is_stored_and_outlasts_a_rollback_under_way(
+    cell, line, depthgate, revision, slow_load
+):
+    wafer = revision("wafer", 1.1)
+    station, _, plc = line(changeover={"source": "mqtt", "recipes": {3: str(wafer)}})
+    slow_load.set()
+    depthgate("recipe", "activate", wafer)
+    slow_load.clear()
+    rollback = station.requests.get(station.commands.run("rollback", {}, "ann (web)")["change"]["id"])
+    after_turns(station)
+    plc.send("cmd/recipe", "3")
+    assert plc.json("cmd/reply", 1)[0]["ok"]
+    slow_load.set()
+    rollback.outcome.result(120)
+    cell.until(lambda: station.state.recipe.name == "wafer" and station.state.current == "ready", 120)
+    assert plc.ask("a")["recipe_number"] == 3
+
+
+def test_after_the_plc_has_asked_for_the_product_in_use_no_rollback_leads_to_another(cell, line, depthgate, revision):
+    wafer = revision("wafer", 1.1)
+    station, _, plc = line(changeover={"source": "mqtt", "recipes": {3: str(wafer)}})
+    depthgate("recipe", "activate", wafer)
+    plc.send("cmd/recipe", "3")
+    plc.json("cmd/reply", 1)
+    station.end()
+    with pytest.raises(InputError, match="no earlier recipe"):
+        depthgate("recipe", "rollback")
 
 
 def test_swaps_on_a_moving_belt_lose_no_part_and_judge_none_twice(cell, cookie_recipe, recipe):

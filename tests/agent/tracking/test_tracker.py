@@ -16,6 +16,7 @@ from depthgate.models.geometry.parts import Part
 from depthgate.models.verdict import Finding, Reason
 
 REGION, SPOT = Window(0, 0, 640, 480), np.array([320.0, 240.0])
+BLANK = np.zeros((480, 640, 3), np.uint8)
 LOST = Finding(Reason.CAMERA_LOST)
 
 
@@ -70,7 +71,7 @@ class Belt:
             box = (*np.minimum(a, b)[:2], *np.maximum(a, b)[2:])
             parts[:2] = [blob(*box, (parts[0].area + parts[1].area) / blob(*box).area)]
         parts += [blob(*box) for box in self.fixtures]
-        self.note(self.tracker.follow(Frame(None, name=str(self.gone)), parts, frames))
+        self.note(self.tracker.follow(Frame(BLANK, name=str(self.gone)), parts, frames))
 
     def note(self, due):
         for item in due:
@@ -260,3 +261,31 @@ def test_a_fast_belt_may_start_or_stop_while_the_camera_is_blind(in_the_dark, st
     for _ in range(20):
         belt.move(55)
     assert len(belt.verdicts) == 4
+
+
+@given(belts(0.3), st.floats(0.08, 0.3), st.integers(0, 10**6))
+@settings(max_examples=40, phases=[Phase.generate])
+def test_runs_of_lost_frames_neither_lose_nor_double_a_verdict(belt, share, seed):
+    random = np.random.default_rng(seed)
+    while belt.gone < belt.places[-1][0] + 700:
+        for frames in [1] * random.integers(5, 12) + [random.integers(2, 7)]:
+            belt.move(share * belt.size * frames, frames=frames)
+    assert belt.order == list(range(len(belt.places)))
+
+
+def test_a_guard_that_stands_across_a_running_belt_is_no_row():
+    belt, texture = Belt([(0, 0)]).run(20), np.random.default_rng(0).integers(255, size=(480, 640, 3), dtype=np.uint8)
+    for number in range(20):
+        colour = np.roll(texture, 20 * number, axis=1)
+        colour[420:] = 150
+        assert belt.tracker.follow(Frame(colour), [blob(0, 420, 640, 480)]) == []
+
+
+def test_a_row_without_texture_gets_its_faults_by_the_belts_last_speed():
+    belt = Belt([(0, 0)]).run(20)
+    noise = np.random.default_rng(0).integers(255, size=(90, 480, 640, 1), dtype=np.uint8)
+    due = []
+    for number, speckles in enumerate(noise):
+        row = blob(20 * number - 1000, 190, 20 * number, 290)
+        due += belt.tracker.follow(Frame(speckles.repeat(3, 2)), [row] if row else [])
+    assert [finding.reason for finding in due] == [Reason.PART_CUT_OFF] * 10

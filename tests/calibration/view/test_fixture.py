@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from depthgate.agent.config.camera import SimulatedSettings
-from depthgate.agent.simulator.nests import Nests
+from depthgate.agent.simulator.nests import NESTS_MM, Nests
 from depthgate.calibration.gather import gather
 from depthgate.calibration.options import Cell
 from depthgate.calibration.progress import silent
@@ -65,7 +65,8 @@ def test_a_nest_without_depth_is_not_inspected(view, taught):
 
 
 def test_an_empty_nest_is_not_learned_and_alike_parts_count_apart(view, taught):
-    examples, [left_out], _ = gather(view, [*taught[0], next(CELL.shots("test/missing", 1)).frame], silent)
+    gathered = gather(view, [*taught[0], next(CELL.shots("test/missing", 1)).frame], silent)
+    examples, [left_out] = gathered.examples, gathered.left_out
     assert (len(examples), "is empty" in left_out.why) == (39, True)
     assert len({example.same_as for example in examples}) > 32
 
@@ -94,3 +95,39 @@ def test_a_fixture_must_be_taught_both_empty_and_full(taught):
         fit_view(taught[0], kind="fixture")
     with pytest.raises(InputError, match="no nest was found"):
         fit_view(taught[1], taught[1], kind="fixture")
+
+
+def turned_round(frame, *nests):
+    """With the parts in these nests (from 0) the other way round. The table's tilt stays."""
+    colour, depth = frame.colour.copy(), frame.depth.astype(float)
+    height = np.where(depth > 0, CELL.camera.belt_mm / frame.depth_unit_mm - depth, np.nan)
+    for x_mm, y_mm in (NESTS_MM[nest] for nest in nests):
+        x, y = np.rint(np.array([x_mm, y_mm]) * CELL.camera.px_per_mm + (320, 240)).astype(int)
+        pocket = np.s_[y - 35 : y + 36, x - 51 : x + 52]
+        colour[pocket], height[pocket] = colour[pocket][::-1, ::-1], height[pocket][::-1, ::-1].copy()
+    depth = np.nan_to_num(CELL.camera.belt_mm / frame.depth_unit_mm - height)
+    return replace(frame, colour=colour, depth=np.rint(depth).astype(np.uint16))
+
+
+def turned_nests(view, frame):
+    flaws = (view.flaw(part, view.crop(frame, part)) for part in view.detect(frame).parts)
+    return [nest for nest, flaw in enumerate(flaws) if flaw and "is turned by" in flaw.detail]
+
+
+def test_a_part_that_is_turned_round_in_its_nest_is_stopped_unless_the_good_parts_showed_that(view, taught):
+    good, empty = taught
+    [(frame, _, _)] = CELL.shots("test/good", 1)
+    assert turned_nests(view, turned_round(frame, 2)) == [2]
+    either_way = fit_view([turned_round(good[0], 5), *good[1:]], empty, kind="fixture")
+    assert turned_nests(either_way, turned_round(frame, 2)) == []
+    row_faces_away = fit_view([turned_round(shown, 4, 5, 6, 7) for shown in good[:3]], empty, kind="fixture")
+    assert turned_nests(row_faces_away, turned_round(frame, 4, 5, 6)) == [7]
+
+
+def test_a_part_that_looks_the_same_either_way_is_never_called_turned():
+    cell = Nests(SimulatedSettings(cell="fixture", family="blister"))
+    good, empty = ([shot.frame for shot in cell.shots(folder, 2)] for folder in ("train/good", "empty"))
+    view = fit_view(good, empty, kind="fixture")
+    one_way = tuple(replace(nest, ways=(0.0,)) for nest in view.scene.nests)
+    view = replace(view, scene=replace(view.scene, nests=one_way))
+    assert [turned_nests(view, shot.frame) for shot in cell.shots("test/good", 2)] == [[], []]

@@ -167,7 +167,7 @@ def test_calibration_and_doctor_report_the_optics(bare_cell, fixture):
     [optics] = [diagnosis for diagnosis in examine(read_station_file(path)) if diagnosis.check == "optics"]
     for text in (fixture.summary, optics.found):
         assert "A camera pixel is 0.6" in text
-        assert "The smallest defect that these allow is 1.9 mm across" in text
+        assert "The smallest made marks that were stopped on unseen good parts: a spot of" in text
 
 
 def test_lanes_out_of_order_are_refused(bare_cell):

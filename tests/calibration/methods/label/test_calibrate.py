@@ -53,6 +53,11 @@ def test_a_part_that_was_never_calibrated_is_unknown(belt, shot):
     assert judged(belt, frame, "CK-7").reason is Reason.UNKNOWN_PART_AND_LABEL
 
 
+@pytest.mark.parametrize("variant", ["AX-10403", "AX-10404", "AX-10406"])
+def test_a_look_alike_that_was_never_calibrated_does_not_pass_as_its_sibling(belt, shot, variant):
+    assert {judged(belt, shot(variant, seed), "AX-10401").reason for seed in range(4)} == {Reason.UNKNOWN_PART}
+
+
 def test_no_threshold_lets_an_unknown_label_pass(belt, shot):
     frame, spec = replace(shot("AX-10401", 100), label="AX-10403"), belt.recipe.checks[0]
     check = open_check(replace(spec, threshold=1e6))
