@@ -1,8 +1,8 @@
 """A recipe's view: the camera, the scene, the region and the crop."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -15,9 +15,13 @@ from .geometry.crop import Crop, Cutter, Patch
 from .geometry.measures import Limits, measures_of
 from .geometry.optics import Optics
 from .geometry.parts import Flaw, Part
+from .geometry.pose import SAME_WAY_DEGREES, degrees_apart
 from .geometry.slip import is_slip, measure_slip
 from .scenes.belt import Belt
 from .scenes.fixture import Fixture
+from .scenes.foreign.assumed import assumed_background
+from .scenes.foreign.background import Background
+from .scenes.foreign.finder import ForeignFinder, with_neighbours
 from .scenes.health import Health
 from .scenes.scene import Scene
 from .scenes.surface import Surface
@@ -35,6 +39,7 @@ class Detections:
 
     parts: tuple[Part, ...] = ()
     trouble: Finding | None = None
+    foreign: tuple[Part, ...] = ()  # things on the belt that are no parts; each has its flaw
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,6 +52,7 @@ class View(Optics):
     stray_px: float = 0.0  # the farthest from the spot that it saw one
     step_mm: float | None = None  # travel between the frames of calibration, in pixels if there is no scale
     colour_bits: int | None = 16  # that a 16-bit picture uses; None if calibration saw none, and the reader then says
+    background: Background | None = None  # of a belt; a recipe of format 1 has none
 
     @property
     def tiles(self) -> int:
@@ -57,15 +63,12 @@ class View(Optics):
     def belt(self) -> Belt | None:
         return self.scene if isinstance(self.scene, Belt) else None
 
-    def at_the_spot(self, part: Part) -> bool:
-        """Whether it covers a place where calibration saw a part."""
-        return math.dist((part.x_px, part.y_px), self.spot_px) <= self.stray_px + max(part.box[2:]) / 2
-
     def seen_at(self, parts: Sequence[Part]) -> "View":
         """With the spot where these parts lay."""
         places = np.array([(part.x_px, part.y_px) for part in parts])
         x_px, y_px = places.mean(0).tolist()
-        return replace(self, spot_px=(x_px, y_px), stray_px=float(np.hypot(*(places - places.mean(0)).T).max()))
+        strays_px = np.hypot(*(places - (x_px, y_px)).T)
+        return replace(self, spot_px=(x_px, y_px), stray_px=float(strays_px.max()))
 
     def conformed(self, frame: Frame) -> Frame:
         """The frame as the checks see it: at the view's size, with 8-bit colour. A mismatch stays one."""
@@ -98,20 +101,30 @@ class View(Optics):
             apart = f"colour and depth were exposed {abs(frame.skew_s) * 1000:.0f} ms apart"
             return Detections(trouble=Finding(Reason.OUT_OF_STEP, apart))
         coarse = self.coarse_grid(frame)
-        parts, rise_mm, bare = self.scene.survey(self, coarse)
-        trouble = self.health.trouble(coarse, rise_mm, bare, any(part.whole and not part.flaw for part in parts))
-        return Detections(trouble=trouble) if trouble else Detections(parts)
+        survey = self.scene.survey(self, coarse)
+        occupied = any(part.whole and not part.flaw for part in survey.parts)
+        if trouble := self.health.trouble(coarse, survey.rise_mm, survey.bare, occupied):
+            return Detections(trouble=trouble)
+        foreign = self._foreign_finder.find(frame, coarse, survey) if self._foreign_finder else ()
+        return Detections(tuple(with_neighbours(part, foreign) for part in survey.parts), foreign=foreign)
+
+    @cached_property
+    def _foreign_finder(self) -> ForeignFinder | None:
+        if self.belt is None:
+            return None
+        background = self.background or assumed_background(self, self.belt, self.health, self.cutter)
+        return ForeignFinder(self, self.belt, background)
 
     def crop(self, frame: Frame, part: Part) -> Crop:
-        """With the colour moved onto the shape, by the usual slip or else by what this part shows."""
+        """With the colour moved onto the shape, by the usual slip or else by the one that this part shows."""
         frame = self.conformed(frame)
         slip_mm = np.array(self.cutter.slip_mm)
         patch = patch_of(self, self.scene, frame, part, self.cutter, slip_mm)
-        pose, left_mm = self.cutter.pose_and_slip(patch)
-        if np.hypot(*left_mm) > self.cutter.steady_mm:  # a rough figure, but one that costs next to nothing
-            own_mm = measure_slip(self, frame, part, self.cutter.reach)
-            if is_slip(self, part, own_mm - slip_mm):
-                slip_mm = own_mm * is_slip(self, part, own_mm)
+        pose, left_over_mm = self.cutter.pose_and_slip(patch, part.ways)
+        if np.hypot(*left_over_mm) > self.cutter.steady_mm:  # a rough figure, but one that costs next to nothing
+            measured_mm = measure_slip(self, frame, part, self.cutter.reach)
+            if measured_mm is not None and is_slip(self, part, measured_mm - slip_mm):
+                slip_mm = measured_mm if is_slip(self, part, measured_mm) else np.zeros(2)
                 patch = patch_of(self, self.scene, frame, part, self.cutter, slip_mm)
                 pose, _ = self.cutter.pose_and_slip(patch)
         measures = measures_of(patch, raised=part.height_mm > 0)
@@ -120,12 +133,17 @@ class View(Optics):
 
     def flaw(self, part: Part, crop: Crop) -> Flaw | None:
         """What stops a part whatever its score."""
-        if flaw := part.flaw or (self.limits and self.limits.breach(part)):
-            return flaw
-        if crop.slip_mm > self.cutter.most_slip_mm:
+        breach = self.limits.breach(part) if self.limits else None
+        if not breach and crop.slip_mm > self.cutter.max_slip_mm:  # what seems to lie beside it is its own colour
             return Flaw(Reason.OUT_OF_STEP, f"colour and shape lie {crop.slip_mm:.1f} mm apart")
+        if flaw := part.flaw or breach:
+            return flaw
+        if part.ways and (degrees := degrees_apart(crop.degrees, part.ways)) > SAME_WAY_DEGREES:
+            return Flaw(Reason.BADLY_SEATED, f"the part in nest {part.nest} is turned by {degrees:.0f} degrees")
         return self.limits.breach_of(crop.measures) if self.limits else None
 
 
 def patch_of(optics: Optics, scene: Scene, frame: Frame, part: Part, cutter: Cutter, slip_mm: Array) -> Patch:
-    return scene.cleared(optics, Patch.around(optics, frame, part, cutter.reach, slip_mm), part, cutter.colours)
+    """The pixels around a part, cleared of all that is not the part."""
+    patch = Patch.around(optics, frame, part, cutter.reach, slip_mm)
+    return scene.cleared(optics, patch, part, cutter.colours)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from depthgate.models.errors import InputError
 from depthgate.models.recipe import Recipe
-from depthgate.models.resolution import Resolution
+from depthgate.models.resolution import Resolution, marks_in_words
 
 from ..cameras import CameraLost, check_camera
 from ..config.camera import DEFAULT_FPS, CameraSettings
@@ -21,6 +21,7 @@ def check_optics(recipe: Recipe, settings: CameraSettings, may_ask_camera: bool)
     resolution = Resolution.of(recipe.view, fps, colour_us)
     max_blur = MAX_BLUR_PIXELS * resolution.inspected_pixel
     sentences = resolution.in_words()
+    sentences += [line for check in recipe.checks for line in marks_in_words(check.marks, recipe.view)]
     too_long = ["camera.exposure_us"] if resolution.blur > max_blur else []
 
     if settings.kind == "realsense":

@@ -21,10 +21,11 @@ class Conditions(NamedTuple):
     @classmethod
     def of(cls, view: View, frame: Frame) -> "Conditions":
         coarse = view.coarse_grid(frame)
-        _, rise_mm, bare = view.scene.survey(view, coarse)
+        _, rise_mm, bare, _ = view.scene.survey(view, coarse)
         off_mm = 0 if rise_mm is None else off_level_mm(rise_mm[SPARSE], view.health.level_mm)
         return cls(brightness(coarse, bare), *tint(coarse, bare), depth_share(coarse), off_mm)
 
     def tint_against(self, usual: "Conditions") -> tuple[float, str]:
+        """The largest change of hue, as a share, and its name."""
         red, blue = self.red / usual.red - 1, self.blue / usual.blue - 1
         return max((red, "redder"), (-red, "greener"), (blue, "bluer"), (-blue, "yellower"))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 
-UNDISTORT_ROUNDS = 8
+UNDISTORT_ROUNDS = 8  # of fixed-point iteration
 
 
 class Window(NamedTuple):
@@ -18,6 +18,16 @@ class Window(NamedTuple):
     y: int
     width: int
     height: int
+
+    @property
+    def middle(self) -> tuple[float, float]:
+        return self.x + self.width / 2, self.y + self.height / 2
+
+    @property
+    def corners(self) -> Array:
+        """(4, 2), at the outer edges of its pixels."""
+        left, top, right, bottom = self.x, self.y, self.x + self.width, self.y + self.height
+        return np.subtract([[left, top], [right, top], [right, bottom], [left, bottom]], 0.5)
 
     def slices(self, step: int = 1) -> tuple[slice, slice]:
         return slice(self.y, self.y + self.height, step), slice(self.x, self.x + self.width, step)
@@ -62,8 +72,11 @@ class Lens:
 
     def rays(self, columns: Array, rows: Array) -> tuple[Array, Array]:
         """x/z and y/z of the points that these pixels show."""
-        x, y = bent_x, bent_y = (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
-        for _ in range(UNDISTORT_ROUNDS if self.distortion else 0):
+        bent_x, bent_y = (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
+        x, y = bent_x, bent_y
+        if not self.distortion:
+            return x, y
+        for _ in range(UNDISTORT_ROUNDS):
             radial, dx, dy = self._bend(x, y)
             x, y = (bent_x - dx) / radial, (bent_y - dy) / radial
         return x, y
@@ -84,7 +97,8 @@ class Lens:
         """The radial factor and the tangential shift."""
         k1, k2, p1, p2, k3 = self.distortion
         r2, xy = x * x + y * y, 2 * x * y
-        return 1 + r2 * (k1 + r2 * (k2 + r2 * k3)), p1 * xy + p2 * (r2 + 2 * x * x), p2 * xy + p1 * (r2 + 2 * y * y)
+        radial = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
+        return radial, p1 * xy + p2 * (r2 + 2 * x * x), p2 * xy + p1 * (r2 + 2 * y * y)
 
 
 @lru_cache(maxsize=4)
