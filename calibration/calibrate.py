@@ -64,8 +64,8 @@ def calibrate(
         if why := proof.why_blind(threshold):
             raise InputError(f"{good[0].origin}: {why}")
         marks = proof.smallest_stopped(threshold)
-    over = int(np.sum(unseen.by_part > threshold))
-    require_few_stopped(gathered, options, over)
+    is_over = unseen.by_part > threshold
+    require_few_stopped(gathered, options, int(np.sum(is_over & ~unseen.vouched)))
 
     fitted = fit.final(unseen.kept)
     golden = [fitted.check.prepare(crop) for crop in _golden(examples, unseen.scores)]
@@ -76,7 +76,7 @@ def calibrate(
         *Resolution.of(view, options.fps, options.exposure_us).in_words(),
         *marks_in_words(marks, view),
         *fitted.notes,
-        *Expectation(options.false_reject, min(parts, len(unseen.by_part)), over).in_words(),
+        *Expectation(options.false_reject, min(parts, len(unseen.by_part)), int(is_over.sum())).in_words(),
     )
     made = made_now(options, len(good), parts, summary, [frame.origin for frame in gathered.left_out])
     recipe = recipe_with(replace(spec, marks=marks), view, made, base)
@@ -110,6 +110,7 @@ class Unseen:
     scores: Array  # of each example; NaN where a costly fit gave none
     kept: Array  # the indices of the examples to learn from
     by_part: Array  # the highest score of each part that is kept and was scored
+    vouched: Array  # for each of those parts, whether --keep names it
     odd: list[LeftOut]  # those that score far beyond the rest
     # Of the parts, that each fold learned from. A new look is that much rarer to the final fit, which learns from all.
     taught_share: float
@@ -127,14 +128,16 @@ def cross_fit(fit: Fit, examples: Sequence[Example], keep: Sequence[str]) -> Uns
     scored, odd = ~np.isnan(by_part), np.zeros(count, bool)
     if scored.sum() > 2:  # of two, neither can be told to be the odd one
         odd[scored] = far_out(by_part[scored])
-    odd[part_of[[asked_for(example, keep) for example in examples]]] = False
+    vouched = np.isin(np.arange(count), part_of[[asked_for(example, keep) for example in examples]])
+    odd &= ~vouched
     usual = np.nanmedian(by_part)
     left_out = [
         LeftOut(example.origin, f"it scores {score:.1f}, where a usual part scores {usual:.1f}", example.crop)
         for example, score, part in zip(examples, scores, part_of, strict=True)
         if odd[part]
     ]
-    return Unseen(scores, np.flatnonzero(~odd[part_of]), by_part[scored & ~odd], left_out, 1 - 1 / folds)
+    counted = scored & ~odd
+    return Unseen(scores, np.flatnonzero(~odd[part_of]), by_part[counted], vouched[counted], left_out, 1 - 1 / folds)
 
 
 def _proof(fit: ScoresUnseen, view: View, good: Sequence[Frame], examples: Sequence[Example], unseen: Unseen) -> Proof:

@@ -1,6 +1,8 @@
 """Fixtures that several folders of tests share."""
 
+import fcntl
 import os
+import pickle
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
@@ -52,21 +54,39 @@ def _own_engine_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def cookie_set(tmp_path_factory):
-    """A small rendered tree, with the default camera."""
-    from depthgate.agent.simulator import write_set
+def made_once(tmp_path_factory, request):
+    """made_once(name, make): the path that `make(path)` has written. Parallel workers share it."""
+    folder = tmp_path_factory.getbasetemp()
+    if hasattr(request.config, "workerinput"):
+        folder = folder.parent
 
-    folder = tmp_path_factory.mktemp("cookie")
-    write_set("cookie", folder, train=32, validation=8, good=8, defects=2)
-    return folder
+    def path_of(name, make):
+        with open(folder / f"{name}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (folder / name).exists():
+                make(folder / name)
+        return folder / name
+
+    return path_of
 
 
 @pytest.fixture(scope="session")
-def cookie_calibration(cookie_set):
+def cookie_set(made_once):
+    """A small rendered tree, with the default camera."""
+    from depthgate.agent.simulator import write_set
+
+    return made_once("cookie", lambda path: write_set("cookie", path, train=32, validation=8, good=8, defects=2))
+
+
+@pytest.fixture(scope="session")
+def cookie_calibration(cookie_set, made_once):
     from depthgate.calibration.calibrate import Options, calibrate
     from depthgate.calibration.datasets import read_samples
 
-    return calibrate(read_samples(cookie_set), Options(size="tiny"))
+    def make(path):
+        path.write_bytes(pickle.dumps(calibrate(read_samples(cookie_set), Options(size="tiny"))))
+
+    return pickle.loads(made_once("cookie.pickle", make).read_bytes())
 
 
 @pytest.fixture(scope="session")

@@ -90,6 +90,7 @@ def _station_file(folder: Path, recipe: Path, port: int, parts: int) -> StationF
         "camera": {"source": "simulated", "simulated": {"family": FAMILY, "parts": parts}},
         "trigger": {"mode": "free", "deadline_ms": 10_000},
         "mqtt": {"host": HOST, "port": port, "protocol": "3.1.1", "qos": 1, "maps": "none"},
+        "drift": {"reject_rate": 0},  # this belt has far more defects than a real one
         "record": {"quota_mb": 200, "min_free_mb": 0, "pass_every": 2},
         "web": {"port": _free_port()},
     }

@@ -20,7 +20,7 @@ def test_a_recipe_written_again_is_the_same(cookie_recipe, tmp_path):
         (lambda data: data[:-1000], "cut short"),
         (lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:], "checksum"),
         (lambda data: data.replace(b'smallest_defect\\":0.0', b'smallest_defect\\":9.0'), "checksum"),
-        (lambda data: data.replace(b'"depthgate":"1"', b'"depthgate":"7"'), "newer depthgate"),
+        (lambda data: data.replace(b'"depthgate":"2"', b'"depthgate":"7"'), "newer depthgate"),
     ],
 )
 def test_a_bad_file_is_refused_by_name(cookie_recipe, tmp_path, spoil, cause):

@@ -62,7 +62,7 @@ def test_a_new_threshold_waits_for_a_yes_and_is_refused_if_bad_parts_would_pass(
     assert ("Not activated" in said, active().sha) == (True, recipe.sha)
     depthgate("recipe", "activate", said.partition("recipe activate ")[2].split()[0])
     assert 0.6 < active().checks[0].threshold / recipe.checks[0].threshold < 1.5
-    bad = folder_of("bad", [frame for kind in ("hole", "chip") for frame in read_frames(cookie_set / "test" / kind)])
+    bad = folder_of("lot", [frame for kind in ("hole", "chip") for frame in read_frames(cookie_set / "test" / kind)])
     with pytest.raises(InputError, match=r"not activated: it lets through \d+ known bad parts .*\(bump/"):
         depthgate("recalibrate", "--only", "threshold", "--yes", "--data", bad, "--accept", "all", "--kept", cookie_set)
 
@@ -105,7 +105,9 @@ def test_marks_can_be_changed_and_those_of_good_parts_teach(cell, line, depthgat
     with pytest.raises(InputError, match="of these 2 frames there are 2"):
         depthgate("recalibrate", "--from-record", "--only", "threshold")
     depthgate("mark", ids[0], "good")
-    assert "3 good parts can show" in depthgate("recalibrate", "--from-record", "--only", "threshold")
+    assert "3 good parts can show" in depthgate(
+        "recalibrate", "--from-record", "--only", "threshold", "--allow-escapes"
+    )
     with pytest.raises(InputError, match="no result 5"):
         depthgate("mark", 5, "bad")
 

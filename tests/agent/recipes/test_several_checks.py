@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pytest
 
 from depthgate.agent.recipes import teaching
@@ -19,7 +20,8 @@ def test_a_label_check_stops_a_mix_up_and_outlives_a_recalibration(
 ):
     for label, tint in ("plain", (1, 1, 1)), ("cocoa", (2, 2, 1)):
         for frame in read_samples(cookie_set).good[:10]:
-            colour = frame.colour // bytearray(tint)
+            on_part = frame.depth < np.median(frame.depth) - 2 / frame.depth_unit_mm  # a tinted belt is just light
+            colour = np.where(on_part[..., None], frame.colour // bytearray(tint), frame.colour)
             write_frame(cell.folder / "labels/train" / label, replace(frame, colour=colour.astype("u1")))
     both = cell.folder / "cookie.recipe"
     words = "calibrate", cell.folder / "labels", "--method", "label", "--size", "tiny", "--add-to", few_frames.path

@@ -199,7 +199,7 @@ def test_modbus_chooses_the_product_by_its_number_and_again_after_a_person_has_c
     cell.until(lambda: mbpoll(3, "7").returncode == 0)
     cell.until(lambda: mbpoll(102).stdout.split()[-1] == "7", 60)
     assert plc.ask("a")["recipe"] == station.state.recipe.name == "wafer"
-    depthgate("recipe", "activate", revision("other", 1.2))
+    depthgate("recipe", "activate", revision("other", 0.98))
     assert station.state.recipe.name == "other"
     mbpoll(3, "7")
     cell.until(lambda: mbpoll(102).stdout.split()[-1] == "7", 60)
