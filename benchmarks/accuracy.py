@@ -1,6 +1,6 @@
-"""Accuracy of the default detector on rendered parts, and on MVTec AD's bottle if its folder is given.
+"""Accuracy of the default detector on rendered parts.
 
-    python benchmarks/accuracy.py [--seed 7] [--families cookie housing blister] [--bottle FOLDER]
+    python benchmarks/accuracy.py [--seed 7] [--families cookie housing blister]
 
 Each family has 130 good parts to calibrate on, and 300 good ones and 50 defects of each kind to test on. Seeds 0 to 2
 were used to develop the detector, so report another.
@@ -9,13 +9,14 @@ were used to develop the detector, so report another.
 import argparse
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from depthgate.agent.simulator import DEFECTS, FAMILIES, sample
 from depthgate.calibration.calibrate import Options, calibrate
-from depthgate.calibration.datasets import Case, read_cases, read_samples
+from depthgate.calibration.datasets import Case
 from depthgate.calibration.evaluate import evaluate
 from depthgate.calibration.samples import Samples
 from depthgate.models.inspector import Inspector
@@ -25,6 +26,7 @@ RUNS = {
     "Small": Options(),
     "Tiny": Options(size="tiny"),
     "Small, 3 bad parts hidden": Options(),
+    "Small, depth in whole mm": Options(),
     "Small, 50 parts": Options(shots=50),
     "Small, 10 parts": Options(shots=10),
     "Small, 5 parts": Options(shots=5),
@@ -41,6 +43,10 @@ def measure(samples, options, cases):
         prime_cache(recipe, Path(folder))
         figures = evaluate(Inspector(recipe, "cpu", Path(folder)), cases).to_dict()
     return figures | {"fit_s": fit_s, "left_out": len(calibration.left_out)}
+
+
+def in_whole_mm(frame):
+    return replace(frame, depth=np.round(frame.depth * frame.depth_unit_mm).astype(np.uint16), depth_unit_mm=1.0)
 
 
 def row(name, runs):
@@ -65,7 +71,11 @@ def family_runs(family, arguments):
     for place, kind in zip(rng.choice(130, 3, replace=False), rng.choice(DEFECTS, 3, replace=False), strict=True):
         hiding[place] = rendered(f"hidden/{kind}", 1)[0][0]
     for name in arguments.runs:
-        figures = measure(Samples(hiding if "hidden" in name else good, empty), RUNS[name], cases)
+        samples, tests = Samples(hiding if "hidden" in name else good, empty), cases
+        if "whole mm" in name:
+            samples = Samples([*map(in_whole_mm, good)], [*map(in_whole_mm, empty)])
+            tests = [replace(case, frame=in_whole_mm(case.frame)) for case in cases]
+        figures = measure(samples, RUNS[name], tests)
         row(f"{family}: {name}", [figures])
         yield figures
 
@@ -77,14 +87,11 @@ def main():
     parser.add_argument("--runs", nargs="+", default=list(RUNS), choices=list(RUNS))
     parser.add_argument("--good", type=int, default=300)
     parser.add_argument("--defects", type=int, default=50)
-    parser.add_argument("--bottle", type=Path)
     arguments = parser.parse_args()
     print(f"| run | {' | '.join(COLUMNS)} | worst kind |\n|{'---|' * (len(COLUMNS) + 2)}")
     by_family = [list(family_runs(family, arguments)) for family in arguments.families]
     for name, runs in zip(arguments.runs, zip(*by_family, strict=True), strict=False):
         row(f"mean: {name}", runs)
-    if arguments.bottle:
-        row("bottle: Small", [measure(read_samples(arguments.bottle), Options(), read_cases(arguments.bottle))])
 
 
 if __name__ == "__main__":

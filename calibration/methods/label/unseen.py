@@ -85,12 +85,17 @@ class UnseenScores:
         return max(threshold_for(self.by_part, false_reject), _observed_level(self.by_part, false_reject))
 
     def misfiled(self) -> Array:
-        """The numbers of the parts above the highest wide gap in the scores. Where labels overlap, there is none."""
+        """The numbers of the parts above the highest wide gap in the scores. Where labels overlap, there is none.
+
+        A part that lies between two labels is only a hard one, and the fit needs it.
+        """
         highest = np.sort(self.by_part)[-1 - int(far_out(self.by_part).sum()) :]
         below, above = highest[:-1], highest[1:]
         above_a_gap = above[above > np.maximum(MISFILED_RATIO * below, MIN_MISFILED_SCORE)]
         least = above_a_gap[-1] if len(above_a_gap) else np.inf
-        return np.asarray(np.unique(self.parts)[self.by_part >= least])
+        is_of_a_label = mismatch_of(self.similarities.max(1)) < MIN_MISMATCH
+        is_unknown = self.scales.strangeness(self.distances) > 1
+        return np.asarray(np.unique(self.parts[(self.scores >= least) & (is_of_a_label | is_unknown)]))
 
     def why_odd(self, index: int, names: Sequence[str]) -> str:
         """What is wrong with a crop that scored far from the rest."""
