@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from depthgate.models.errors import InputError
 
 from .camera import CameraFile
 from .eyecandies import COLOUR, eyecandies_samples
-from .images import SUFFIXES
+from .images import SUFFIXES, is_deep_grey
 from .listing import Unread, entries
 from .names import (
     CHANNEL_WORDS,
@@ -19,6 +20,8 @@ from .names import (
     channel_of_folder,
     is_aligned,
     plain_role,
+    split_name,
+    without_numbers,
     words_of,
 )
 from .pairing import FrameFiles, Partners, SortedFiles, paired
@@ -49,6 +52,8 @@ class Folder:
         self.unread += self._files.unread
         self.frames = paired(self._files.colours, self._files.depths)
         self.masks = self._files.masks
+        if self.masks and not self.frames:  # they may be pictures of labels
+            self.unread.append(Unread(self.masks[0].parent, "masks by its name, with no frames beside it"))
 
     @cached_property
     def children(self) -> list["Folder"]:
@@ -83,6 +88,8 @@ class Folder:
             _require_different_stems(files)
         if self.frames and not self._files.colours:
             self._require_no_unknown_colour()
+        if not self._files.depths:
+            _require_no_depth_among(self._files.colours)
         return [self.checked(frame) for frame in self.frames]
 
     def checked(self, frame: FrameFiles) -> FrameFiles:
@@ -106,6 +113,9 @@ class Folder:
 
     def _choose_channels(self, loose: list[Path]) -> Channels:
         """Takes those of its subfolders that are channels out of `_subfolders`."""
+        if normals := _surface_normals(self._subfolders):
+            self._subfolders.remove(normals)
+            self.unread.append(Unread(normals, "another channel"))
         candidates: dict[Channel, list[Path]] = defaultdict(list)
         for path in self._subfolders:
             if channel := channel_of_folder(path.name):
@@ -124,17 +134,22 @@ class Folder:
         return chosen
 
     def _are_ordinary_folders(self, candidates: dict[Channel, list[Path]], loose: list[Path]) -> bool:
-        """MVTec's test/color/ holds parts whose colour is wrong, and photos/ among many pictures is an aside."""
+        """Whether folders with the names of channels are something else."""
         names = [path.name.lower() for path in self._subfolders]
         if "rgb" in names:
             return False
-        if any(plain_role(name) is Role.GOOD for name in names):
+        if any(plain_role(name) is Role.GOOD for name in names):  # MVTec's test/color/ is a kind of defect
             return True
         if set(candidates) != {Channel.COLOUR}:
             return False
-        if self.name.lower() in TEST_NAMES and len(names) > 1:
+        if split_name(self.name) in TEST_NAMES and len(names) > 1:
             return True
-        return len(_pictures(loose)) > len(entries(candidates[Channel.COLOUR][0]))
+        inside = entries(candidates[Channel.COLOUR][0])
+        if len(_pictures(loose)) > len(inside):  # photos/ among many pictures is an aside
+            return True
+        files = SortedFiles()
+        files.add_loose(inside)
+        return bool(files.depths or files.masks)  # images/ may hold 7_color.png and 7_depth.png
 
     def _best(self, paths: list[Path]) -> Path:
         """Of the folders of one channel."""
@@ -228,6 +243,28 @@ def _pictures(files: list[Path]) -> list[Path]:
 
 def _holds_files(path: Path) -> bool:
     return any(not entry.is_dir() for entry in entries(path))
+
+
+def _surface_normals(folders: list[Path]) -> Path | None:
+    """Beside channels alone, of which one is 3D, normal/ holds the directions of the surface and not good parts."""
+    normals = next((path for path in folders if path.name.lower() == "normal"), None)
+    channels = {channel_of_folder(path.name) for path in folders if path != normals}
+    is_3d = Channel.DEPTH in channels or Channel.CLOUD in channels
+    return normals if is_3d and None not in channels else None
+
+
+def _require_no_depth_among(pictures: list[Path]) -> None:
+    """Depth under a name such as 7_d.png would be learned as a picture. Three headers show it in either name order."""
+    like_depth, others = [], []
+    for file in pictures[:2] + pictures[-1:]:
+        with suppress(InputError):  # a damaged file is refused when its turn comes
+            if is_deep_grey(file):
+                like_depth.append(file)
+            else:
+                others.append(file)
+    if like_depth and others and without_numbers(like_depth[0].stem) != without_numbers(others[0].stem):
+        advice = "if it is depth, put such files in depth/ and the pictures in rgb/"
+        raise InputError(f"{like_depth[0]}: is 16-bit grey, unlike {others[0].name}; {advice}")
 
 
 def _require_different_stems(files: list[Path]) -> None:

@@ -61,9 +61,12 @@ class FrameReader:
 
     @cached_property
     def _depth_camera(self) -> CameraFile | None:
-        """Other tools' files are looked for only by depth, which cannot do without."""
+        """Depth needs intrinsics, so other tools' files count too. Beside one, camera.json may give just the unit."""
         depth_folder = self._folder.channels.get(Channel.DEPTH, self._folder.path)
-        return self._camera or CameraFile.find(depth_folder, (CAMERA_FILE, *OTHER_CAMERA_FILES))
+        camera = self._camera or CameraFile.find(depth_folder, (CAMERA_FILE, *OTHER_CAMERA_FILES))
+        if camera and camera.lens is None and (intrinsics := CameraFile.find(depth_folder, OTHER_CAMERA_FILES)):
+            return replace(camera, lens=intrinsics.lens, rig=intrinsics.rig)
+        return camera
 
     @cached_property
     def _fitted_lens(self) -> Lens | None:

@@ -80,6 +80,12 @@ def is_deep(path: Path) -> bool:
         return image.mode in DEEP_GREY or _has_deep_channels(image)
 
 
+def is_deep_grey(path: Path) -> bool:
+    """Whether a picture has one channel of over 8 bits, as depth has."""
+    with _opened(path) as image:
+        return image.mode in DEEP_GREY
+
+
 def encoded(pixels: Array, suffix: str) -> bytes:
     """A file's bytes, from RGB, grey or depth."""
     pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels

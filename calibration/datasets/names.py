@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import pairwise
 
 
 def _set(text: str) -> frozenset[str]:
@@ -44,6 +45,7 @@ TRAIN_NAMES = ("train", "training")
 VALIDATION_NAMES = ("validation", "val", "valid")
 TEST_NAMES = ("test", "test_public", "testing")
 SPLIT_NAMES = (*TRAIN_NAMES, *VALIDATION_NAMES, *TEST_NAMES)
+SPLIT_FILLERS = PICTURE_WORDS | _set("data dataset set split frames parts samples")  # as in test_images
 
 GOOD_WORDS = _set(
     "good goods ok okay normal pass passed passing nominal accept accepted acceptable conform conforming flawless "
@@ -78,6 +80,8 @@ LOT_WORDS = (
 CLASS_WORDS = _set("class type category label grade product cam camera")  # with a number, these are no lots
 
 WORD = re.compile(r"[^\W\d_]+|[0-9]+")
+NUMBER_SIGN = re.compile(r"(?<![a-z])(no|nr)(?=[\W_]*[0-9])")  # as in `lot no. 7`, where it negates nothing
+RANDOM_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}", re.IGNORECASE)  # may spell `bad`
 CAMEL_CASE_GAP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _CHANNEL_OF_WORD = {word: channel for channel, words in CHANNEL_WORDS.items() for word in words}
 _TAG_WORDS = {*_CHANNEL_OF_WORD, *PICTURE_WORDS, *PREVIEW_WORDS, *FORM_WORDS}
@@ -87,7 +91,13 @@ _TAG_WORDS = {*_CHANNEL_OF_WORD, *PICTURE_WORDS, *PREVIEW_WORDS, *FORM_WORDS}
 def words_of(name: str) -> tuple[str, ...]:
     """The words and numbers of a name, in lower case: `DepthMap_07` gives depth, map and 07."""
     spaced = CAMEL_CASE_GAP.sub(" ", unicodedata.normalize("NFKC", name))
-    return tuple(WORD.findall(spaced.casefold()))
+    return tuple(WORD.findall(NUMBER_SIGN.sub(" ", spaced.casefold())))
+
+
+def split_name(name: str) -> str:
+    """A folder's name as SPLIT_NAMES would spell it: `Test Images` and `testset` both give `test`."""
+    words = [word for word in words_of(name) if word not in SPLIT_FILLERS]
+    return "_".join(words).removesuffix("set").removesuffix("data")
 
 
 def channel_of_file(stem: str) -> Channel | None:
@@ -128,6 +138,11 @@ def without_channel(stem: str) -> str:
     return bare.strip("_-. ") or stem
 
 
+def without_numbers(stem: str) -> str:
+    """What the files of one series have in common: `7_3D` gives `_3D`."""
+    return re.sub(r"[0-9]+(?![0-9A-Za-z])", "", stem)
+
+
 def plain_role(name: str) -> Role | None:
     """GOOD, BAD or EMPTY for a name that says just that, such as `OK`, `bad parts 2` or `no_defect`."""
     words = _telling_words(name)
@@ -144,16 +159,29 @@ def plain_role(name: str) -> Role | None:
     return None if GOOD_WORDS.isdisjoint(opposites) else Role.BAD
 
 
-def role_of_file(stem: str) -> Role | None:
-    """GOOD or BAD for a name with such a word in it, such as `ng_007`."""
-    words = words_of(stem)
-    pairs = ["_".join(words[start : start + 2]) for start, word in enumerate(words) if word in NEGATIONS]
-    roles = [role for role in map(plain_role, pairs) if role in (Role.GOOD, Role.BAD)]
-    if roles:
-        return roles[0]
+def roles_of_files(stems: Sequence[str]) -> list[Role | None]:
+    """For the files of one folder: GOOD for `ok_7`, BAD for `ng_8` or `dent_9`, and None for a name without such words.
+
+    A word for a defect that is in every name is the product's, as in `chip_1` and `chip_2`.
+    """
+    words_by_file = [words_of(RANDOM_ID.sub(" ", stem)) for stem in stems]
+    defect_words = DEFECT_WORDS - DEFECT_WORDS.intersection(*words_by_file)
+    return [_role_of_file(words, defect_words) for words in words_by_file]
+
+
+def _role_of_file(words: tuple[str, ...], defect_words: frozenset[str]) -> Role | None:
+    for word, next_word in pairwise(words):
+        if word in NEGATIONS or next_word == "free":
+            if word in DEFECT_WORDS or next_word in DEFECT_WORDS:
+                return Role.UNSURE  # `no_hole` may be a part that lacks its hole
+            role = plain_role(f"{word}_{next_word}")
+            if role in (Role.GOOD, Role.BAD):
+                return role
     if not BAD_WORDS.isdisjoint(words):
         return Role.BAD
-    return None if GOOD_WORDS.isdisjoint(words) else Role.GOOD
+    if not GOOD_WORDS.isdisjoint(words):
+        return Role.GOOD
+    return None if defect_words.isdisjoint(words) else Role.BAD
 
 
 def roles_of(names: Sequence[str]) -> list[Role]:
@@ -172,7 +200,8 @@ def roles_of(names: Sequence[str]) -> list[Role]:
 def _role_by_words(words: tuple[str, ...], subjects_of_bad: set[tuple[str, ...]], is_series: bool) -> Role:
     says_good = not GOOD_WORDS.isdisjoint(words)
     says_bad = not (BAD_WORDS | DEFECT_WORDS).isdisjoint(words)
-    if not UNSURE_WORDS.isdisjoint(words) or (says_bad and not NEGATIONS.isdisjoint(words)):
+    is_negated = "free" in words or not NEGATIONS.isdisjoint(words)
+    if not UNSURE_WORDS.isdisjoint(words) or (says_bad and is_negated):
         return Role.UNSURE  # `no_hole` may be a part that lacks its hole
     if says_good:  # `ok_front` is good beside `ng_front`, but `almost_good` is anything
         is_half_of_a_pair = not says_bad and _without(words, GOOD_WORDS) in subjects_of_bad

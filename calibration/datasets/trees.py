@@ -16,8 +16,11 @@ from .names import (
     channel_of_folder,
     plain_role,
     roles_of,
+    split_name,
 )
 from .walk import BAD_PARTS, EMPTY_BELT, GOOD_PARTS, HOW_TO_SORT, TITLES, UNCLEAR, Walk, child_named, parts_in_words
+
+LEVELS_ABOVE = 2  # of folders that can say that the named one holds bad parts, as NG does in NG/dent/monday
 
 
 def samples_inventory(root: Path) -> Inventory:
@@ -25,9 +28,8 @@ def samples_inventory(root: Path) -> Inventory:
     top = _unwrapped(root)
     role = _role_of_named_folder(top)
     if role in (Role.BAD, Role.EMPTY):
-        raise InputError(
-            f"{root}: by its name it holds {parts_in_words(role)}; calibration needs a folder of good parts"
-        )
+        found = f"by the names in its path it holds {parts_in_words(role)}"
+        raise InputError(f"{root}: {found}; calibration needs a folder of good parts")
     walk = Walk(Inventory(root), every_mask=False)
     if train := child_named(top, TRAIN_NAMES):
         validation = child_named(top, VALIDATION_NAMES)
@@ -55,12 +57,10 @@ def cases_inventory(root: Path) -> Inventory:
     """What a recipe is tested on. A folder that may hold good parts as well as bad ones is refused."""
     top = _unwrapped(root)
     walk = Walk(Inventory(root), every_mask=True, takes_tests=True)
-    has_tests = top.name.lower() in TEST_NAMES or child_named(top, TEST_NAMES)
+    has_tests = split_name(top.name) in TEST_NAMES or child_named(top, TEST_NAMES)
     if child_named(top, TRAIN_NAMES) and not has_tests:
         raise InputError(f"{root}: holds no frames to test on; expected test/good/ and test/<kind>/")
     role = _role_of_named_folder(top)
-    if role is None and roles_of([top.name]) == [Role.BAD] and _has_good_sibling(top):  # as scratch/ has
-        role = Role.BAD
     if role in TITLES:
         walk.labelled(top, role, top.name)
     else:
@@ -102,9 +102,14 @@ def _unwrapped(root: Path) -> Folder:
     return folder
 
 
-def _has_good_sibling(folder: Folder) -> bool:
-    siblings = readable_subfolders(folder.path.resolve().parent)
-    return any(plain_role(sibling.name) is Role.GOOD for sibling in siblings)
+def _holds_bad_parts(path: Path) -> bool:
+    """Whether its name says so, and its surroundings bear that out: `scratch` beside `good`, or inside `bad`."""
+    [role] = roles_of([path.name])
+    parent = path.parent
+    if role is Role.BAD and (plain_role(parent.name) is Role.BAD or split_name(parent.name) in TEST_NAMES):
+        return True
+    may_be_a_defect = role is Role.BAD or (role is Role.OTHER and split_name(parent.name) in SPLIT_NAMES)
+    return may_be_a_defect and Role.GOOD in roles_of([sibling.name for sibling in readable_subfolders(parent)])
 
 
 def _is_empty(group: Group) -> bool:
@@ -112,18 +117,15 @@ def _is_empty(group: Group) -> bool:
 
 
 def _role_of_named_folder(folder: Folder) -> Role | None:
-    """For the folder that the user named. That may be a project's name, so it counts only if it is plain."""
-    if any(child.name.lower() in SPLIT_NAMES or plain_role(child.name) is Role.GOOD for child in folder.children):
+    """For the folder that the user named. That may be a project's name, so alone it counts only if it is plain."""
+    if any(split_name(child.name) in SPLIT_NAMES or plain_role(child.name) is Role.GOOD for child in folder.children):
         return None
     if role := plain_role(folder.name):
         return role
-    parent = folder.path.resolve().parent
-    if parent.name.lower() not in TEST_NAMES:
-        return None
-    [role] = roles_of([folder.name])
-    if role is Role.BAD or (role is Role.OTHER and _has_good_sibling(folder)):
+    path = folder.path.resolve()
+    if any(map(_holds_bad_parts, (path, *path.parents[:LEVELS_ABOVE]))):
         return Role.BAD
-    return Role.UNSURE
+    return Role.UNSURE if split_name(path.parent.name) in TEST_NAMES else None
 
 
 def _no_good_parts(root: Path, walk: Walk) -> InputError:

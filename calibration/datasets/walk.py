@@ -19,8 +19,9 @@ from .names import (
     Role,
     channel_of_folder,
     plain_role,
-    role_of_file,
     roles_of,
+    roles_of_files,
+    split_name,
 )
 
 GOOD_PARTS, BAD_PARTS, EMPTY_BELT = "Good", "Bad", "Empty belt"
@@ -46,7 +47,7 @@ class Walk:
     def leave_out_all_but(self, folder: Folder, taken: Sequence[Folder | None]) -> None:
         for child in folder.children:
             if child not in taken:
-                why = "kept for evaluate" if child.name.lower() in TEST_NAMES else "not in this split"
+                why = "kept for evaluate" if split_name(child.name) in TEST_NAMES else "not in this split"
                 self._leave_out(child.path, why)
         self.inventory.unread += folder.unread
         self._leave_out_frames(folder, "not in this split")
@@ -64,7 +65,7 @@ class Walk:
         elif folder.frames:
             self._unlabelled_frames(folder, may_be_good)
         # Beside good/ alone, other names are kinds of defect. Beside good/ and bad/ they may be anything.
-        is_split = folder.name.lower() in SPLIT_NAMES
+        is_split = split_name(folder.name) in SPLIT_NAMES
         has_bad = any(plain_role(child.name) is Role.BAD for child in children)
         for child, role in zip(children, roles, strict=True):
             if role in TITLES:
@@ -109,9 +110,10 @@ class Walk:
         self.inventory.unread += folder.unread
 
     def _children(self, folder: Folder) -> list[Folder]:
-        if test := child_named(folder, TEST_NAMES):
+        tests = [child for child in folder.children if split_name(child.name) in TEST_NAMES]
+        for test in tests:
             self._leave_out(test.path, "kept for evaluate")
-        return [child for child in folder.children if child is not test]
+        return [child for child in folder.children if child not in tests]
 
     def _unlabelled_frames(self, folder: Folder, may_be_good: bool) -> None:
         """Their masks or their names may tell good from bad."""
@@ -151,7 +153,9 @@ class Walk:
 
 
 def child_named(folder: Folder, names: Sequence[str]) -> Folder | None:
-    by_name = {child.name.lower(): child for child in folder.children}
+    """The split with the first of these names. `test` is taken before `test_images`."""
+    by_name = {split_name(child.name): child for child in folder.children}
+    by_name |= {child.name.lower(): child for child in folder.children}
     return next((by_name[name] for name in names if name in by_name), None)
 
 
@@ -170,14 +174,15 @@ def _told_by_masks(found: list[Entry]) -> list[Entry]:
 
 def _told_by_names(folder: Folder, found: list[Entry]) -> list[Entry] | None:
     """For names such as ok_1.png and ng_2.png. Raises if something suggests bad parts, and does not tell them all."""
-    roles = [role_of_file(entry.name) for entry in found]
+    roles = roles_of_files([entry.name for entry in found])
     if set(roles) == {Role.GOOD, Role.BAD}:
         return [
             replace(entry, kind=DEFECT if role is Role.BAD else GOOD) for entry, role in zip(found, roles, strict=True)
         ]
-    if Role.BAD in roles and (Role.GOOD in roles or 2 * roles.count(Role.BAD) > len(roles)):
-        example = found[roles.index(Role.BAD)].file.name
-        raise InputError(f"{folder.path}: names such as {example} say that some parts are bad; {HOW_TO_SORT}")
+    if set(roles) not in ({Role.GOOD}, {None}):
+        telling_role = next(role for role in (Role.BAD, Role.UNSURE, Role.GOOD) if role in roles)
+        example = found[roles.index(telling_role)].file.name
+        raise InputError(f"{folder.path}: names such as {example} suggest that not all parts are good; {HOW_TO_SORT}")
     for path, _ in folder.unread:
         if Channel.MASK in (channel_of_folder(path.stem), channel_of_folder(path.parent.name)):
             raise InputError(f"{path}: may say that some parts are bad, and is not read; {HOW_TO_SORT}")
@@ -194,7 +199,7 @@ def _masks_elsewhere(folder: Path) -> list[Path]:
 
 def _mask_folders(folder: Path) -> Iterator[Path]:
     for path in (folder.resolve(), folder.absolute()):
-        is_in_split = path.parent.name.lower() in SPLIT_NAMES
+        is_in_split = split_name(path.parent.name) in SPLIT_NAMES
         for above in path.parents[: 2 if is_in_split else 1]:
             for sibling in readable_subfolders(above):
                 if channel_of_folder(sibling.name) is Channel.MASK:

@@ -143,6 +143,8 @@ FORMS = [
     {"{}.png": colour, "depth/{}.png": depth},
     {"{}.png": colour, "{}_depth.png": depth, "{}_depth_colormap.png": colourised},
     {"frame-{:06}.color.png": colour, "frame-{:06}.depth.png": depth},
+    {"images/{}_color.png": colour, "images/{}_depth.png": depth},
+    {"color/{}.png": colour, "depth/{}.png": depth, "normal/{}.png": colourised},
     {"rgb{}.png": colour, "depth{}.png": depth},
     {"part {}/rgb.png": colour, "part {}/depth.png": depth},
     {"rgb/good/{}.png": colour, "depth/good/{}.png": depth},
@@ -217,7 +219,7 @@ def test_a_form_without_a_unit_is_in_mm_and_says_so_until_camera_json_gives_one(
     saved(tmp_path, clean, files, camera, "intrinsic.json")
     assert read_frames(tmp_path)[0].depth_unit_mm == 1
     assert "taken to be 1 mm" in frames_inventory(tmp_path).in_words()[-1]
-    assert_gives(saved(tmp_path, clean, {}, (camera or {}) | {"depth_unit_m": 0.0001}), clean)
+    assert_gives(saved(tmp_path, clean, {}, {"depth_unit_m": 0.0001}), clean)
     assert "taken to be 1 mm" not in frames_inventory(tmp_path).in_words()[-1]
 
 
@@ -259,6 +261,8 @@ def test_snapshots_through_two_lenses_are_aligned_by_their_metadata_or_refused(t
         ({"{}_Depth.png": colourised}, r"0_Depth\.png: is an 8-bit or colourised"),
         ({"a{}_Color.png": colour, "b{}_Depth.raw": raw}, r"a0_Color\.png: has no partner"),
         ({"{}.png": colour, "depth_9{}.png": depth}, r"0\.png: has no partner"),
+        ({"{}_c.png": colour, "{}_d.png": depth}, r"0_d\.png: is 16-bit grey, unlike 0_c\.png"),
+        ({"2D_{}.png": colour, "3D_{}.png": depth}, r"3D_1\.png: is 16-bit grey"),
         ({"kuva/{}.png": colour, "depth/{}.png": depth}, r"kuva: .* name the folder rgb/"),
         ({"color/{}.png": colour, "colour/{}.png": colour, "depth/{}.png": depth}, "color/ and colour/"),
     ],

@@ -50,6 +50,7 @@ def kinds(root, inside=""):
         ("defect_free", "NotGood"),
         ("0_ok", "1_nok"),
         ("ok_front", "def_front"),
+        ("Lot No. 3 OK", "Lot No. 3 NG"),
         ("good", "color"),
         ("good", "empty_pocket"),
     ],
@@ -74,9 +75,14 @@ def test_the_usual_pairs_are_good_and_bad_and_the_empty_belt_is_neither(tree, sp
         ({"ok_1.png": "good", "ng_2.png": "defect", "3_not_ok.png": "defect"}, 1),
         ({"images/a.png": "good", "images/b.png": "defect", "masks/b.png": None}, 1),
         ({"kos1/blank.png": "good", "kos1/blank_label.png": None, "kos2": "defect", "kos2/1_label.png": None}, 1),
+        ({"images/blank.png": "good", "images/blank_mask.png": None, "images": "defect", "images/1_mask.png": None}, 1),
         ({"a.png": "good", "NG": "NG", "thumbs": None}, 1),
         ({"Training/normal": None, "Training/anomaly": None, "Testing/normal": "good", "Testing/ng": "ng"}, 1),
         ({"train": None, "test/good": "good", "test/2.png": None, "test/bad": "bad"}, 1),
+        ({"train_images": None, "train_images/2.png": None, "TestSet/ok": "good", "TestSet/ng": "ng"}, 2),
+        ({"good/batch no 1": "good", "good/No.2": "good"}, 2),
+        ({"good_1.png": "good", "defect_free_2.png": "good", "scratch_3.png": "defect"}, 2),
+        ({"chip_1.png": "good", "chip_2.png": "good", "chip_3f2bad71c09e55a1.png": "good"}, 3),
         ({"OK/train": None, "OK/test": "good", "NG/train": None, "NG/test": "NG"}, 1),
     ],
 )
@@ -98,6 +104,8 @@ def test_folders_inside_folders_masks_and_file_names_tell_good_from_bad(tree, la
         (["test/good", "test/almost_good", "test/unsorted"], "test/almost_good/, test/unsorted/"),
         (["OK", "NG", "retest"], "retest/"),
         (["good", "2027-01-04"], "2027-01-04/"),
+        (["scratch_free", "scratched"], "scratch_free/"),
+        (["train_images", "test_images"], "test_images/"),
         (["housing/OK", "cookie/OK"], "cookie/, housing/"),
     ],
 )
@@ -115,6 +123,10 @@ def test_any_doubt_is_an_error_that_names_the_folders(tree, layout, named):
         (["test/good", "test/odd"], "test/odd", "holds bad parts"),
         (["passed/with-others", "test/reject"], "", "no frames of good parts"),
         (["ok_1.png", "ng_2.png", "3.png"], "", "names such as ng_2.png"),
+        (["1.png", "2.png", "3_NG.png"], "", "names such as 3_NG.png"),
+        (["1.png", "2.png", "3_dent.png"], "", "names such as 3_dent.png"),
+        (["1_ok.png", "2_porosity.png"], "", "names such as 1_ok.png"),
+        (["no_scratch_1.png", "scratch_2.png"], "", "names such as no_scratch_1.png"),
         (["images", "labels/1.txt"], "", "may say that some parts are bad"),
         (["1.png", "labels.csv"], "", "may say that some parts are bad"),
     ],
@@ -128,6 +140,30 @@ def test_a_folder_that_is_named_alone_keeps_its_meaning(tree):
     root = tree("OK", "NG", "scratch", "lots/defect-study/good", "lots/stained-lot")
     assert [*kinds(root, "NG").values(), *kinds(root, "scratch").values()] == ["NG", "scratch"]
     assert [*kinds(root, "lots/defect-study").values(), *kinds(root, "lots/stained-lot").values()] == ["good"] * 2
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ("OK", "scratch"),
+        ("OK", "NG/images"),
+        ("OK", "NG/porosity/monday"),
+        ("ok_front", "ng_front"),
+        ("train/good", "train/porosity"),
+        ("lot 7", "defects/dent"),
+    ],
+)
+def test_bad_parts_stay_bad_when_their_own_folder_is_named(tree, good, bad):
+    root = tree(good, bad)
+    assert "good" not in kinds(root, bad).values()
+    with pytest.raises(InputError, match="holds bad parts"):
+        read_samples(root / bad)
+    assert len(read_samples(root / good).good) == 1
+
+
+def test_a_kind_of_defect_that_is_taken_for_masks_is_named(tree):
+    said = cases_inventory(tree("test/good", "test/label")).in_words()
+    assert said[-1] == "Not read (masks by its name, with no frames beside it): test/label/."
 
 
 def test_masks_are_found_beside_a_pair_of_folders(tree):
