@@ -13,6 +13,10 @@ DEFAULT_FPS = 30  # of a live camera, and what a file without a rate is taken to
 FACTORY: Final = "factory"  # as a setting's value: what the camera has when its power comes on
 DEFAULT_DEPTH_EXPOSURE_US = 4000.0  # blurs by 1.2 mm at 0.3 m/s. A D455's own 33,000 suits a room, not a belt
 READOUT_US = 1200  # a RealSense halves its rate when an exposure leaves less of the frame period than about this
+REALSENSE_KEYS = (
+    *("serial", "gamma", "contrast", "saturation", "sharpness"),
+    *("depth_exposure_us", "depth_gain", "depth_unit_mm", "preset", "laser_power_mw"),
+)
 
 Pixels = Annotated[int, Field(ge=16, le=8192)]
 Microseconds = Annotated[float, Field(gt=0)]
@@ -152,7 +156,7 @@ class CameraSettings(Section):
             if self.latency_ms is not None:
                 raise ValueError("latency_ms is for a video device or a stream")
             return self
-        for key in ("serial", "depth_exposure_us", "laser_power_mw"):
+        for key in REALSENSE_KEYS:
             if getattr(self, key) is not None:
                 raise ValueError(f"{key} is for a RealSense")
         for key in ("exposure_us", "gain", "white_balance_k"):

@@ -27,6 +27,8 @@ def test_a_source_is_a_name_or_a_path_beside_the_file(source, read_as, live):
     [
         ({"source": -1}, "source: must be realsense"),
         ({"source": 0, "serial": "1"}, "serial is for a RealSense"),
+        ({"source": 0, "gamma": 200}, "gamma is for a RealSense"),
+        ({"source": "rtsp://127.0.0.1/1", "preset": "default"}, "preset is for a RealSense"),
         ({"source": "rtsp://127.0.0.1/1", "gain": 4}, "gain cannot be set over a stream"),
         ({"latency_ms": 100}, "latency_ms is for a video device or a stream"),
         ({"serial": 0o123}, "serial: put it in quotes"),
