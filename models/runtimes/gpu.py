@@ -6,6 +6,7 @@ the device's random generator, and raise if any graph is replayed meanwhile.
 """
 
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -128,10 +129,27 @@ def _capture(compute: Callable[[], Tensor]) -> tuple[Any, Tensor]:
         try:
             output = compute()
         finally:
-            recording.capture_end()
-            torch._C._cuda_clearCublasWorkspaces()
+            _end_capture(recording)
     _loading_stream().synchronize()
     return recording, output
+
+
+def _end_capture(recording: Any) -> None:
+    """If CUDA has refused a step of the capture, this raises, and older torch goes on refusing every replay.
+
+    Only a capture that ends well resets its random generator, so an empty one is made for the recipe that serves.
+    """
+    try:
+        recording.capture_end()
+    except RuntimeError:
+        empty = torch.cuda.CUDAGraph()
+        empty.capture_begin(capture_error_mode="thread_local")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The CUDA Graph is empty")
+            empty.capture_end()
+        raise
+    finally:
+        torch._C._cuda_clearCublasWorkspaces()
 
 
 @cache

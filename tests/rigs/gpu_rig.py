@@ -52,11 +52,12 @@ class SimulatedCuda:
     """Stands in for torch.cuda, with the CPU's memory. `events` lists the copies, replays and waits of each thread.
 
     Like a real one, its CUDA graph replays the recorded ops on the recorded tensors, and runs no Python of the model.
-    It refuses a replay during a capture, as torch 2.8 does.
+    It refuses a replay from the start of a capture until one ends well, as torch 2.8 does.
     """
 
     def __init__(self):
         self.events, self.capturing = [], threading.Event()
+        self.is_capture_invalid = False  # as after a step that CUDA forbids
         self._pinned = []
 
     def __enter__(self):
@@ -98,12 +99,15 @@ class _SimulatedGraph:
         self._cuda, self._recorder = cuda, _Recorder()
 
     def capture_begin(self, capture_error_mode="global"):
-        assert not self._cuda.capturing.is_set()
+        assert self._cuda.is_capture_invalid or not self._cuda.capturing.is_set()
+        self._cuda.is_capture_invalid = False
         self._cuda.capturing.set()
         self._recorder.__enter__()
 
     def capture_end(self):
         self._recorder.__exit__(None, None, None)
+        if self._cuda.is_capture_invalid:
+            raise RuntimeError("operation failed due to a previous error during capture")
         self._cuda.capturing.clear()
 
     def replay(self):

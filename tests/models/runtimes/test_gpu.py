@@ -122,14 +122,16 @@ def test_a_graph_that_is_dropped_during_a_capture_is_freed_by_the_next_load(simu
     assert freed_during_capture == [False]
 
 
-def test_a_capture_that_fails_leaves_the_old_recipe_serving(simulated):
+@pytest.mark.parametrize(("refused_by_cuda", "cause"), [(False, "not permitted"), (True, "error during capture")])
+def test_a_capture_that_fails_leaves_the_old_recipe_serving(simulated, refused_by_cuda, cause):
     def fails_in_capture(values):
         if simulated.capturing.is_set():
+            simulated.is_capture_invalid = refused_by_cuda
             raise RuntimeError("operation not permitted")
         return doubled(values)
 
     serving = gpu.load(SPEC, 1, lambda: doubled)
-    with pytest.raises(RuntimeError, match="not permitted"):
+    with pytest.raises(RuntimeError, match=cause):
         gpu.load(SPEC, 1, lambda: fails_in_capture)
     assert serving(ONES, False)[0].tolist() == [[2, 2, 2]]
 
