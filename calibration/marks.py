@@ -79,6 +79,7 @@ class _Canvas:
 
     @classmethod
     def of(cls, view: View, frame: Frame, part: Part) -> "_Canvas":
+        frame = view.conformed(frame)  # or a 16-bit picture's own values would replace the marked colour
         patch = patch_of(view, view.scene, frame, part, view.cutter, np.zeros(2))
         size = np.asarray(patch.height if patch.colour is None else patch.colour).shape[1::-1]
         to_window = view.crop(frame, part).to_frame[:2] - np.column_stack([np.zeros((2, 2)), patch.corner])

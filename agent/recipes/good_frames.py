@@ -20,9 +20,12 @@ from .capture_folders import captures
 
 
 def marked_good(state_dir: Path, product: str, view: View) -> list[Frame]:
-    """The newest frames whose part was marked good and was alone, as any beside it may have been bad."""
-    frames = (view.conformed(known.frames[0]) for known in kept_set(state_dir, product, "good")[-MAX_FRAMES:])
-    return [frame for frame in frames if _shows_one_part(view, frame)]
+    """The newest frames whose part was marked good and was alone, as any beside it may have been bad.
+
+    One of another size is left out. Resizing would change its digest, by which it is forgotten if the mark is undone.
+    """
+    frames = (known.frames[0] for known in kept_set(state_dir, product, "good")[-MAX_FRAMES:])
+    return [frame for frame in frames if frame.size == view.size and _shows_one_part(view, frame)]
 
 
 def unconfirmed(state_dir: Path, product: str) -> Iterator[Frame]:
@@ -34,9 +37,10 @@ def unconfirmed(state_dir: Path, product: str) -> Iterator[Frame]:
 def passed_by(inspector: Inspector, state_dir: Path) -> Iterator[Frame]:
     """Those of the unconfirmed frames that this recipe passes. A capture may be of a lot that was refused."""
     inspector = inspector.without_label()
+    view = inspector.recipe.view
     for frame in unconfirmed(state_dir, inspector.recipe.name):
         if all(finding.passed for finding in inspector.inspect(frame)):
-            yield frame
+            yield view.conformed(frame)  # as the taught frames are, so that a digest tells one that is among them
 
 
 def last_capture(state_dir: Path, product: str) -> Samples:

@@ -16,7 +16,7 @@ from depthgate.calibration.taught import MAX_FRAMES, digest_of
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
-from depthgate.models.recipe import Recipe
+from depthgate.models.recipe import MadeFor, Recipe
 
 from ..record.marks import marked_bad, withdrawn
 from .good_frames import empty_frames, marked_good, passed_by
@@ -52,7 +52,8 @@ class Teaching:
             new = refit_checks(base, samples, self.progress, keep=("all",), **self.changes)
             summary = (*new.made.summary, *teach.limits_in_words(self._old.view.limits, new.view.limits))
             new = replace(new, made=replace(new.made, summary=summary))
-        return replace(new, camera=self._old.camera or self.lot.camera), self._parts_in_words()
+        camera = self._known_camera or self.lot.camera or self._old.camera
+        return replace(new, camera=camera), self._parts_in_words()
 
     def from_lot_alone(self) -> Change:
         if self.in_use is None:
@@ -83,9 +84,15 @@ class Teaching:
     def _new_frames(self) -> Sequence[Frame]:
         return joined(self.screening.good, self._marked)
 
+    @property
+    def _known_camera(self) -> MadeFor | None:
+        """That of the recipe in use, unless its frames did not say."""
+        camera = self._old.camera
+        return camera if camera and camera.known else None
+
     def _has_same_camera(self) -> bool:
         old, lot = self._old, self.lot
-        if old.camera and lot.camera and old.camera != lot.camera:
+        if self._known_camera and lot.camera and self._known_camera != lot.camera:
             return False
         return not lot.samples.good or teach.can_see(old.view, lot.samples.good)
 
@@ -108,10 +115,15 @@ class Teaching:
             )
         added = [f"taught frame {taught.digest}" for taught in base.taught.frames if taught.lot > 0] if base else []
         keep = (*self.screening.vouched_origins, *(frame.origin for frame in self._marked), *added)
-        old = self._old
+        old = replace(self._old, view=replace(self._old.view, colour_bits=self._colour_bits()))
         if old.needs_label and self._has_same_camera():  # its limits are those of every label, and are carried over
             old = teach.with_good_parts(old, self._new_frames)
         return refit(old, self._samples(frames), self.progress, keep=keep, **self.changes)
+
+    def _colour_bits(self) -> int | None:
+        """Those that the lot was read with. Its screened frames have 8 bits, so a fit cannot learn this from them."""
+        view = self.screening.view or self._old.view
+        return view.colour_bits or teach.colour_bits_for(view, self.lot.samples.good)
 
     def _topped_up(self, frames: Sequence[Frame]) -> Sequence[Frame]:
         assert self.in_use

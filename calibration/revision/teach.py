@@ -17,6 +17,7 @@ from ..progress import silent
 from ..taught import frame_of, keeping_only, with_lot
 from ..view import evenly
 from ..view.conditions import Conditions
+from ..view.pictures import PictureFormat
 
 # A measure's limit moves only for a part that has gone this share of the way to it. Otherwise every lot, by its
 # ordinary spread, would widen all the limits a little.
@@ -27,7 +28,14 @@ SAMPLE_FRAMES = 11  # tell the light, and whether a view still suits the camera
 def can_see(view: View, frames: Sequence[Frame]) -> bool:
     """Whether the camera, its place and the light are still those of the view."""
     sample = evenly(frames, SAMPLE_FRAMES)
+    if view.colour_bits and colour_bits_for(view, sample) != view.colour_bits:
+        return False
     return 2 * sum(view.detect(frame).trouble is None for frame in sample) > len(sample)
+
+
+def colour_bits_for(view: View, frames: Sequence[Frame]) -> int | None:
+    """The view's own, unless these frames are 16-bit pictures with another range of values."""
+    return PictureFormat.of(frames[:1], frames, view.colour_bits).colour_bits if frames else view.colour_bits
 
 
 def shows_sound_parts(view: View, frame: Frame) -> bool:

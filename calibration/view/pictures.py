@@ -8,7 +8,7 @@ from depthgate.models.camera.pixels import SIZE_TOLERANCE, bits_for
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 
-MAX_SPARE_BITS = 2  # pictures that reach under a sixteenth of a range were not taken with it
+MAX_SPARE_BITS = 2  # pictures that stay under a sixteenth of a range were not taken with it
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,6 @@ class PictureFormat:
 
 
 def colour_bits_of(frames: Sequence[Frame], likely_bits: int | None) -> int:
-    """The bits that the brightest value needs, or `likely_bits` where dark pictures of so many would look the same."""
+    """`likely_bits` if these could be dark pictures of so many, and otherwise what the brightest value needs."""
     needed = bits_for(max(int(frame.deep_colour.max()) for frame in frames if frame.deep_colour is not None))
     return likely_bits if likely_bits and 0 <= likely_bits - needed <= MAX_SPARE_BITS else needed

@@ -14,8 +14,8 @@ from depthgate.calibration.calibrate import calibrate
 from depthgate.calibration.datasets import Case, read_frames, write_frame
 from depthgate.calibration.evaluate import evaluate
 from depthgate.calibration.options import Options
-from depthgate.calibration.revision.same_weights import reseated
 from depthgate.calibration.revision.renew import options_of, renew_view
+from depthgate.calibration.revision.same_weights import reseated
 from depthgate.calibration.samples import Samples
 from depthgate.calibration.view import view_for
 from depthgate.models.errors import InputError
