@@ -61,7 +61,7 @@ def made_once(tmp_path_factory, request):
         folder = folder.parent
 
     def path_of(name, make):
-        with open(folder / f"{name}.lock", "w") as lock:
+        with (folder / f"{name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (folder / name).exists():
                 make(folder / name)

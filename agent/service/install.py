@@ -41,7 +41,7 @@ def install(name: str, root: Path = Path("/"), runtime: str = "auto", recipe: Pa
         yield _write(root / folder / file, (SHIPPED / file).read_text())
     yield _write(root / PINNED, _pinned_python())
     _run("systemd-sysusers", f"--root={root.resolve()}", str(root.resolve() / "etc/sysusers.d/depthgate.conf"))
-    yield _write_station(root / STATIONS, name, outcome.chosen)
+    yield _write_station(root, name, outcome.chosen)
     if recipe:
         yield _write(root / STATIONS / f"{name}.recipe", recipe.read_bytes())
     _run("systemctl", f"--root={root.resolve()}", "enable", f"depthgate@{name}")
@@ -91,13 +91,24 @@ def _quoted(path: Path) -> str:
     return json.dumps(str(path), ensure_ascii=False).replace("%", "%%")
 
 
-def _write_station(folder: Path, name: str, runtime: str) -> str:
+def _write_station(root: Path, name: str, runtime: str) -> str:
+    """Only root and the service's group may read it, as passwords may be put into it."""
+    folder = root / STATIONS
     path = folder / f"{name}.yaml"
     if os.path.lexists(path):
         return f"Kept {path}, which is yours; `runtime: {runtime}` in it pins the runtime"
     text = (SHIPPED / "station.yaml").read_text().replace(str(FIRST_WEB_PORT), str(_unused_port(folder)))
     text = text.replace("runtime: auto", f"runtime: {runtime}").replace("line1", name)
-    return f"{_write(path, text)}, pinned to the {runtime} runtime"
+    written = _write(path, text)
+    if os.geteuid() == 0:  # another user can only stage a tree under another root
+        os.chown(path, -1, _service_group(root))
+    path.chmod(0o640)
+    return f"{written}, pinned to the {runtime} runtime"
+
+
+def _service_group(root: Path) -> int:
+    groups = (line.split(":") for line in (root / "etc/group").read_text().splitlines())
+    return next(int(fields[2]) for fields in groups if fields[0] == "depthgate")
 
 
 def _unused_port(folder: Path) -> int:

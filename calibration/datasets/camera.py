@@ -80,7 +80,7 @@ class CameraFile:
         """The nearest one in this folder or above it: by the path as it was typed, then by where its links lead."""
         typed, linked = folder.absolute(), folder.resolve()
         places = (linked, *linked.parents) if ".." in typed.parts else (typed, *typed.parents, *linked.parents)
-        paths = (place / name for name in names for place in places)
+        paths = (place / name for place in places for name in names)
         return next((cls.read(path) for path in paths if path.is_file()), None)
 
     @classmethod

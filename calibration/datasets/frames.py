@@ -63,9 +63,11 @@ class FrameReader:
     def _depth_camera(self) -> CameraFile | None:
         """Depth needs intrinsics, so other tools' files count too. Beside one, camera.json may give just the unit."""
         depth_folder = self._folder.channels.get(Channel.DEPTH, self._folder.path)
-        camera = self._camera or CameraFile.find(depth_folder, (CAMERA_FILE, *OTHER_CAMERA_FILES))
+        camera = CameraFile.find(depth_folder, (CAMERA_FILE, *OTHER_CAMERA_FILES))
         if camera and camera.lens is None and (intrinsics := CameraFile.find(depth_folder, OTHER_CAMERA_FILES)):
             return replace(camera, lens=intrinsics.lens, rig=intrinsics.rig)
+        if camera and camera.has_usual_unit and self._camera and self._camera.lens is None:
+            return replace(self._camera, lens=camera.lens, rig=camera.rig)
         return camera
 
     @cached_property

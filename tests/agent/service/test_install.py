@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -45,6 +46,12 @@ def test_it_makes_the_user_enables_the_unit_and_pins_what_it_found(root):
     assert (root / "etc/udev/rules.d/60-depthgate-realsense.rules").is_file()
     assert f'ExecStart="{COMMAND}" run' in (root / PINNED).read_text()
     assert f"\nruntime: {runtimes_present()[0]}\n" in (root / "etc/depthgate/line1.yaml").read_text()
+
+
+def test_the_station_file_which_may_get_a_password_is_for_the_services_group_alone(root):
+    found = (root / "etc/depthgate/line1.yaml").stat()
+    group = int(re.search(r"(?m)^depthgate:x:(\d+)", (root / "etc/group").read_text())[1])
+    assert (found.st_mode & 0o777, found.st_gid) == (0o640, group if os.geteuid() == 0 else os.getegid())
 
 
 @pytest.mark.parametrize(

@@ -207,6 +207,15 @@ def test_other_tools_intrinsics_give_the_clean_frames(tmp_path, clean, name, cam
     assert_gives(saved(tmp_path, clean, PLAIN, camera, name), clean)
 
 
+@pytest.mark.parametrize(
+    ("above", "beside"),
+    [(OURS | {"fx": 999, "depth_unit_m": 0.001}, OPEN3D | {"depth_scale": 10000.0}), ({"depth_unit_m": 1e-4}, OPEN3D)],
+)
+def test_the_nearest_intrinsics_hold_whatever_their_name(tmp_path, clean, above, beside):
+    saved(tmp_path, clean, {}, above)
+    assert_gives(saved(tmp_path / "lot", clean, PLAIN, beside, "intrinsics.json"), clean)
+
+
 def test_the_sdks_distortion_is_read_and_a_fisheye_refused(tmp_path, clean):
     bent = SDK | {"coeffs": [0.1, 0, 0, 0, 0]}
     assert read_frames(saved(tmp_path, clean, PLAIN, bent))[0].lens.distortion == (0.1, 0, 0, 0, 0)
