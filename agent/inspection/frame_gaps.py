@@ -8,7 +8,7 @@ from depthgate.models.frame import Frame
 from ..cameras import Camera
 
 MAX_NUMBER_STEP = 10  # between files in a row; numbers that are farther apart are times or ids, and not a count
-LATE_SHARE = 0.75  # of a period: a stamp that is later than this is the next frame's; any less is jitter
+MAX_JITTER = 0.75  # of a period; a frame that is later than this has had one lost before it
 MAX_MISSING = 300  # frames; by then nothing that was in view is left, so a longer gap is no different
 LAST_NUMBER = re.compile(r"(\d{1,18})\D*$")
 
@@ -31,7 +31,8 @@ class FrameGaps:
         replaced = self._camera.dropped - self._dropped_so_far
         self._dropped_so_far += replaced
         periods = max(self._periods_by_number(frame), self._periods_by_stamp(frame))
-        return max(replaced, min(round(periods - accounted_for) - 1, MAX_MISSING))
+        missing = round(periods - accounted_for) - 1  # the last period is this frame's own
+        return max(replaced, min(missing, MAX_MISSING))
 
     def _periods_by_number(self, frame: Frame) -> float:
         last, number = self._last_number, _number_of(frame)
@@ -47,7 +48,8 @@ class FrameGaps:
         last_s, self._last_exposure_s = self._last_exposure_s, frame.exposed_s
         if last_s is None or not (self._camera.live and self._in_motion):
             return 1
-        return math.floor((frame.exposed_s - last_s) / self._period_s + 1 - LATE_SHARE)
+        periods = (frame.exposed_s - last_s) / self._period_s
+        return math.ceil(periods - MAX_JITTER)
 
 
 def _number_of(frame: Frame) -> int | None:

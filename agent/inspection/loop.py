@@ -38,8 +38,10 @@ class Loop:
         self._last_exposure_s: float | None = None
         self._last_frame_s = time.monotonic()
         self._mode_updated_s = time.monotonic()  # when the mode last got a frame, or was told that there is none
-        self._gaps = FrameGaps(camera, state.config.camera.frame_period_s, state.config.trigger.mode == "free")
-        self._frames_waited = 0.0  # since the last frame, that the mode has been told of
+        self._gaps = FrameGaps(
+            camera, state.config.camera.frame_period_s, in_motion=state.config.trigger.mode == "free"
+        )
+        self._frames_waited = 0.0  # frame periods since the last frame, which the mode has already counted
         self._camera_stuck = False
         self._unfit_pictures = 0
         self._detect_ms = 0.0
@@ -106,8 +108,9 @@ class Loop:
         self._frames_waited = 0.0
         self._state.events.count_drop("camera", dropped)
         self._state.frames.put(frame, dropped)
-        if self._last_exposure_s is None and self._camera.live:
-            dropped = 0  # what it streamed while the recipe loaded
+        is_first_frame = self._last_exposure_s is None
+        if is_first_frame and self._camera.live:  # what it streamed while the recipe loaded needs no verdicts
+            dropped = 0
         self._last_exposure_s = frame.exposed_s
         self._last_frame_s = self._mode_updated_s = time.monotonic()
         self._mode.on_frame(frame, dropped)
@@ -134,7 +137,7 @@ class Loop:
     def _mode_for(self, pipeline: Pipeline, previous: Mode | None) -> Mode:
         if not pipeline.recipe.checks:  # nothing will be detected, so nothing else would clear the old recipe's alarm
             self._state.alarms.clear(Alarm.PICTURE)
-        for alarm in (Alarm.TRAVEL, Alarm.PARTS_TOUCHING):  # the last mode's
+        for alarm in (Alarm.TRAVEL, Alarm.PARTS_TOUCHING):  # the new mode raises them again if they still hold
             self._state.alarms.clear(alarm)
         detect = partial(self._detect, pipeline)
         context = ModeContext(self._state.handshake, self._state.alarms, pipeline.recipe, detect, self._submit)

@@ -219,10 +219,8 @@ class Tracker:
             track.confirmed = True
             if track.in_row:  # it has come away from its row, and has had its fault only if it is past the spot
                 heading = self.travel.heading
-                track.in_row, track.done = (
-                    False,
-                    heading is not None and bool((track.centre - self._spot) @ heading > 0),
-                )
+                track.in_row = False
+                track.done = heading is not None and bool((track.centre - self._spot) @ heading > 0)
             self._part_sides = sides(blob.box)
 
     def _unclipped_box(self, part: Part) -> Array:

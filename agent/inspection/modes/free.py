@@ -30,12 +30,13 @@ class FreeMode(Mode):
         self._direction = Direction(view, context.alarms)
 
     def on_frame(self, frame: Frame, dropped: int) -> None:
+        frames = 1 + dropped
         detections = self._context.detect(frame)
         if detections.trouble:
-            self._coast(detections.trouble, 1 + dropped, frame)
+            self._coast(detections.trouble, frames, frame)
             return
-        due = self._tracker.follow(frame, detections.parts, 1 + dropped)
-        foreign = self._follow_foreign(frame, detections.foreign, 1 + dropped)
+        due = self._tracker.follow(frame, detections.parts, frames)
+        foreign = self._follow_foreign(frame, detections.foreign, frames)
         if due or foreign:
             self._direction.update(self._tracker.travel.sure_heading, self._context.handshake.config.cell)
         if self._tracker.sees_a_row:
@@ -60,8 +61,8 @@ class FreeMode(Mode):
         view = self._context.recipe.view
         if view.belt is None:
             return []
-        spot, part_px = np.array(view.spot_px), view.belt.part_px**0.5
-        return self._foreign.follow(frame, found, frames, spot, part_px, self._tracker.measured_step)
+        spot, part_length_px = np.array(view.spot_px), view.belt.part_px**0.5
+        return self._foreign.follow(frame, found, frames, spot, part_length_px, self._tracker.measured_step)
 
     def _reject(self, foreign: Sequence[Sighting]) -> None:
         for frame, thing in foreign:

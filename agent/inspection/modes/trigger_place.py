@@ -33,47 +33,58 @@ class TriggerPlace:
             return Finding(Reason.PART_MISSING, "no part is in view")
         place = window.middle if window else self._view.spot_px
         nearest_first = sorted(parts, key=lambda part: math.dist((part.x_px, part.y_px), place))
-        there = [part for part in nearest_first if (_is_inside(part, window) if window else self._is_at_spot(part))]
-        part = self._overhanging(parts, there[0], place) if there else nearest_first[0]
+        part = next((part for part in nearest_first if self._is_at_place(part, window)), None)
+        if part is None:
+            return _fault_for(nearest_first[0])
+        if overhanging := self._overhanging_part(parts, part, place):
+            return _fault_for(overhanging)
         if not part.whole:
-            return part.placed(Finding(Reason.PART_CUT_OFF, "the part touches the edge of the region"))
-        if there and (window or self._is_at_learned_place(part)):
+            return _fault_for(part)
+        if window:
             return part
-        nearest = f"the nearest is at pixel {part.x_px:.0f},{part.y_px:.0f}"
-        return Finding(
-            Reason.PART_MISSING, f"no part is at the trigger; {nearest}. If it belongs there, see trigger.window"
-        )
+        is_where_triggers_come = self._is_at_learned_place(part)
+        self._learn_from(part)  # even if it is not, so that a photo-eye that was moved is followed
+        return part if is_where_triggers_come else _fault_for(part)
+
+    def _is_at_place(self, part: Part, window: Window | None) -> bool:
+        return _is_inside(part, window) if window else self._is_at_spot(part)
 
     def _is_at_spot(self, part: Part) -> bool:
         view = self._view
         along_px, across_px = self._offset_px(part, view.spot_px)
         length_px, width_px = self._sides_px(part)
         stray_px = STRAY_ROOM * view.stray_px
-        # A recording of the belt shows parts all along their way, which says nothing of the trigger.
-        max_along_px = 0 if view.step_mm else min(stray_px, MAX_OFF * length_px)
+        max_along_px = length_px / 2  # the part covers the spot
+        if not view.step_mm:  # a recording shows parts all along their way, which says nothing of the trigger
+            max_along_px = max(max_along_px, min(stray_px, MAX_OFF * length_px))
         if view.step_mm or view.layout.travel_known:
             max_across_px = view.stray_px + width_px / 2
-        else:  # the belt may as well run this way
+        else:  # the next part may come from this side, so there is no room to spare
             max_across_px = max(stray_px, width_px / 2)
-        return abs(along_px) <= max(max_along_px, length_px / 2) and abs(across_px) <= max_across_px
+        return abs(along_px) <= max_along_px and abs(across_px) <= max_across_px
 
     def _is_at_learned_place(self, part: Part) -> bool:
-        """It learns from this part either way, so that a photo-eye that was moved is followed."""
-        along_px, _ = self._offset_px(part, self._view.spot_px)
+        """Whether it reaches to where parts lay at the last triggers."""
         learned_px = sorted(self._learned_px)
-        self._learned_px.append(along_px)
         if len(learned_px) < MIN_TRIGGERS:
             return True
         odd = int(ODD_SHARE * len(learned_px))
+        earliest_px, latest_px = learned_px[odd], learned_px[-1 - odd]
+        along_px, _ = self._offset_px(part, self._view.spot_px)
         length_px, _ = self._sides_px(part)
-        return learned_px[odd] - length_px / 2 <= along_px <= learned_px[-1 - odd] + length_px / 2
+        return earliest_px - length_px / 2 <= along_px <= latest_px + length_px / 2
 
-    def _overhanging(self, parts: Sequence[Part], nearest: Part, place: tuple[float, float]) -> Part:
-        """A part over the side of the view that is plainly the one which broke the beam; or else `nearest`."""
+    def _learn_from(self, part: Part) -> None:
+        along_px, _ = self._offset_px(part, self._view.spot_px)
+        self._learned_px.append(along_px)
+
+    def _overhanging_part(self, parts: Sequence[Part], nearest: Part, place: tuple[float, float]) -> Part | None:
+        """One that hangs over the side of the view, and plainly broke the beam before `nearest` could."""
         length_px, _ = self._sides_px(nearest)
-        max_along_px = abs(self._offset_px(nearest, place)[0]) - NEARER * length_px
+        nearest_along_px, _ = self._offset_px(nearest, place)
+        max_along_px = abs(nearest_along_px) - NEARER * length_px
         cut_off = (part for part in parts if not part.whole and part.area_px > MIN_OVERHANG * nearest.area_px)
-        return next((part for part in cut_off if abs(self._offset_px(part, place)[0]) < max_along_px), nearest)
+        return next((part for part in cut_off if abs(self._offset_px(part, place)[0]) < max_along_px), None)
 
     def _offset_px(self, part: Part, place: tuple[float, float]) -> tuple[float, float]:
         """Along the travel and across it."""
@@ -86,6 +97,16 @@ class TriggerPlace:
         cos, sin = self._heading.tolist()
         length_px, width_px = np.ptp(part.outline_px @ np.array([[cos, -sin], [sin, cos]]), axis=0).tolist()
         return length_px, width_px
+
+
+def _fault_for(part: Part) -> Finding:
+    """Why this part cannot answer the trigger: it is cut off, or else it is in the wrong place."""
+    if not part.whole:
+        return part.placed(Finding(Reason.PART_CUT_OFF, "the part touches the edge of the region"))
+    nearest = f"the nearest is at pixel {part.x_px:.0f},{part.y_px:.0f}"
+    return Finding(
+        Reason.PART_MISSING, f"no part is at the trigger; {nearest}. If it belongs there, see trigger.window"
+    )
 
 
 def _is_inside(part: Part, window: Window) -> bool:

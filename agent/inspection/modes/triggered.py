@@ -50,23 +50,31 @@ class PlcMode(Mode):
     def _inspect_on_belt(self, ticket: Ticket, frame: Frame, detections: Detections) -> None:
         """A foreign object has no trigger of its own, so it stops whichever trigger sees it."""
         handshake, settings = self._context.handshake, self._context.handshake.config.trigger
-        found = self._place.part_for(detections.parts, Window(*settings.window) if settings.window else None)
-        self._note_touching(found, detections.parts)
+        window = Window(*settings.window) if settings.window else None
         foreign = detections.foreign
-        if isinstance(found, Finding):
-            handshake.answer(ticket, foreign[0].flaw_finding if foreign else found)
+        part_or_fault = self._place.part_for(detections.parts, window)
+        if isinstance(part_or_fault, Finding):
+            if self._shows_a_row(detections.parts):
+                self._context.alarms.set(Alarm.PARTS_TOUCHING, NOSE_TO_TAIL)
+            handshake.answer(ticket, foreign[0].flaw_finding if foreign else part_or_fault)
             return
-        others = [part for part in detections.parts if part.whole and part is not found and settings.parts == "all"]
-        if foreign and not found.flaw:
-            found = replace(found, flaw=foreign[0].flaw)
-        self._context.submit(frame, [found, *others], [ticket], _first_failure)
 
-    def _note_touching(self, found: Part | Finding, parts: Sequence[Part]) -> None:
+        part = part_or_fault
+        self._context.alarms.clear(Alarm.PARTS_TOUCHING)
+        others = []
+        if settings.parts == "all":
+            others = [other for other in detections.parts if other.whole and other is not part]
+        if foreign and not part.flaw:
+            part = replace(part, flaw=foreign[0].flaw)
+        self._context.submit(frame, [part, *others], [ticket], _first_failure)
+
+    def _shows_a_row(self, parts: Sequence[Part]) -> bool:
+        """Parts that ride nose to tail look like one that is too large, and reaches out of the view."""
         limits = self._context.recipe.view.limits
-        if isinstance(found, Part):
-            self._context.alarms.clear(Alarm.PARTS_TOUCHING)
-        elif limits and any(not part.whole and part.area > limits.area[1] for part in parts):
-            self._context.alarms.set(Alarm.PARTS_TOUCHING, NOSE_TO_TAIL)
+        if limits is None:
+            return False
+        _, max_area = limits.area
+        return any(not part.whole and part.area > max_area for part in parts)
 
 
 def _first_failure(findings: list[Finding]) -> list[Finding]:
