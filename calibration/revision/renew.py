@@ -17,6 +17,7 @@ from depthgate.models.frame import Frame
 from depthgate.models.geometry.optics import CoarseGrid
 from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import CheckSpec, Recipe
+from depthgate.models.scenes.fixture import Fixture
 from depthgate.models.verdict import Reason
 from depthgate.models.view import View
 
@@ -32,9 +33,11 @@ from ..view import evenly, fit_view
 from ..view.pictures import PictureFormat
 from ..view.plane import planes
 from ..view.scene import WHOLE_REGION
+from ..view.seating import with_ways_of
 
 OPTIONS = TypeAdapter(Options)
 SHOW_THE_TAIL = 30  # parts; fewer show only how far the scores have moved
+SEATING_FRAMES = 5  # of a full fixture, show how far the camera has turned
 
 
 def signed(recipe: Recipe, old: Recipe | None, who: str, change: str) -> Recipe:
@@ -140,6 +143,9 @@ def renew_view(recipe: Recipe, samples: Samples, **changes: Any) -> Recipe:
     if not view.scene.has_parts and _tile_size(view) != _tile_size(old):
         raise InputError(f"{first.origin}: another size of region changes the tiles of a surface, and needs a new fit")
     renewed = replace(view, cutter=old.cutter, limits=old.limits, step_mm=old.step_mm)
+    if isinstance(old.scene, Fixture) and isinstance(view.scene, Fixture):
+        seated = with_ways_of(old.scene, renewed, view.scene, evenly(samples.good, SEATING_FRAMES))
+        renewed = replace(renewed, scene=seated)
     return _revision(replace(recipe, view=renewed, made=replace(recipe.made, options=options)), "The view is new.")
 
 

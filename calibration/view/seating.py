@@ -31,6 +31,23 @@ def with_taught_ways(view: View, fixture: Fixture, seen: Sequence[tuple[Frame, P
     return replace(fixture, nests=tuple(replace(nest, ways=taught.get(nest.name, ())) for nest in fixture.nests))
 
 
+def with_ways_of(old: Fixture, view: View, fixture: Fixture, good: Sequence[Frame]) -> Fixture:
+    """The old fixture's ways, turned as far as the camera was. A part that is turned round in `good` teaches nothing.
+
+    `view` has the old fixture's cutter, from whose template the ways count.
+    """
+    old_ways = {nest.name: nest.ways for nest in old.nests if nest.ways}
+    turns = []
+    for frame in good:
+        for part in view.detect(frame).parts:
+            if part.nest in old_ways and not part.flaw:
+                degrees = view.crop(frame, replace(part, ways=())).degrees
+                turns.append(min(((degrees - way + 180) % 360 - 180 for way in old_ways[part.nest]), key=abs))
+    camera_turn = max(_grouped(turns), key=len)[0] if turns else 0.0
+    ways = {name: tuple(way + camera_turn for way in old_ways[name]) for name in old_ways}
+    return replace(fixture, nests=tuple(replace(nest, ways=ways.get(nest.name, ())) for nest in fixture.nests))
+
+
 def _grouped(angles: Sequence[float]) -> list[list[float]]:
     """Each angle joins the first group whose first angle is near it. A group is half as wide as what is allowed."""
     groups: list[list[float]] = []

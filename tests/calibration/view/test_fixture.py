@@ -8,6 +8,8 @@ from depthgate.agent.simulator.nests import NESTS_MM, Nests
 from depthgate.calibration.gather import gather
 from depthgate.calibration.options import Cell
 from depthgate.calibration.progress import silent
+from depthgate.calibration.revision.renew import renew_view
+from depthgate.calibration.samples import Samples
 from depthgate.calibration.view import fit_view
 from depthgate.models.errors import InputError
 from depthgate.models.verdict import Reason
@@ -122,6 +124,13 @@ def test_a_part_that_is_turned_round_in_its_nest_is_stopped_unless_the_good_part
     assert turned_nests(either_way, turned_round(frame, 2)) == []
     row_faces_away = fit_view([turned_round(shown, 4, 5, 6, 7) for shown in good[:3]], empty, kind="fixture")
     assert turned_nests(row_faces_away, turned_round(frame, 4, 5, 6)) == [7]
+
+
+def test_a_new_view_keeps_the_taught_ways_though_a_part_of_its_lot_is_turned_round(view, taught, cookie_calibration):
+    good, empty = taught
+    lot = Samples([turned_round(good[0], 5), *good[1:3]], empty)
+    renewed = renew_view(replace(cookie_calibration.recipe, view=view), lot).view
+    assert turned_nests(renewed, turned_round(good[3], 2)) == [2]
 
 
 def test_a_part_that_looks_the_same_either_way_is_never_called_turned():
