@@ -1,7 +1,7 @@
 """Putting parts that are said to be good through the recipe in use, before anything is learned from them.
 
 A lot may differ from the taught parts as a whole: in colour, in size or in finish. A part that differs in one place,
-or differs from its own lot, is left out unless a person accepts it.
+or in a way that only some of its lot do, is left out unless a person accepts it.
 """
 
 import math
@@ -31,6 +31,7 @@ from .mark_trial import REFIT_NOISE
 SAMPLE_FRAMES = 20  # tell what the lot as a whole is like
 # A map's peak over its median. On rendered lots, a change of colour or finish gave up to 3.1, and defects 7 or more.
 LOCAL_CONTRAST = 3.5
+MAX_UNSHIFTED_SHARE = 0.1  # of a shifted lot may still be as the taught parts were: the last of the old batch
 MAX_NAMED = 20
 
 
@@ -126,12 +127,17 @@ def screen(inspector: Inspector, frames: Sequence[Frame], progress: Progress = s
     for part_judged in judged:
         if suspect := part_judged.suspect(usual_maps):
             suspects.setdefault(suspect.index, suspect)
-    shifted = {part_judged.index for part_judged in judged if not part_judged.finding.passed} - set(suspects)
+    stopped = [part_judged for part_judged in judged if not part_judged.finding.passed]
+    unshifted = sum(part_judged.is_unshifted(usual_maps) for part_judged in judged)
+    if unshifted > MAX_UNSHIFTED_SHARE * len(judged):  # two kinds of part, of which one is the taught kind
+        for part_judged in stopped:
+            why = f"{part_judged.finding.detail}, and {unshifted} parts of its lot are not like that"
+            suspects.setdefault(part_judged.index, part_judged.left_out(why))
     if 2 * len(suspects) > len(frames) - len(partless):  # the rest are more likely bad ones that it misses than good
-        shifted.clear()
         for part_judged in judged:
             why = "most parts of this lot are stopped, so this one may be bad too"
-            suspects.setdefault(part_judged.index, Suspect(part_judged.index, part_judged.origin, why))
+            suspects.setdefault(part_judged.index, part_judged.left_out(why))
+    shifted = {part_judged.index for part_judged in stopped} - set(suspects)
     in_order = tuple(suspects[index] for index in sorted(suspects))
     return Screening(frames, inspector.recipe.view, in_order, tuple(sorted(shifted)), tuple(partless))
 
@@ -175,19 +181,29 @@ class _JudgedPart:
     index: int  # of its frame
     origin: str
     finding: Finding
-    flaw: str | None = None  # what stops it even under limits that are moved to its lot
+    flaw: str | None = None  # what stops it under limits that are moved to its lot
     map: Array | None = None  # in multiples of the threshold, and without what the lot's colour explains
-    is_over_threshold: bool = False  # even then
+    is_over_threshold: bool = False  # in the lot's colour and in the taught one
+
+    def is_unshifted(self, usual_maps: dict[tuple[int, ...], Array]) -> bool:
+        """Whether it passes as the taught parts do, and is unlike the middle part of its lot."""
+        if not self.finding.passed or self.map is None:
+            return False
+        return self.flaw is not None or bool((usual_maps[self.map.shape] - self.map).max() > 1)
+
+    def left_out(self, why: str, local_peak: float = 0.0) -> Suspect:
+        return Suspect(self.index, self.origin, why, self.finding, local_peak)
 
     def suspect(self, usual_maps: dict[tuple[int, ...], Array]) -> Suspect | None:
+        if self.finding.passed:
+            return None
         if self.is_over_threshold and self.map is not None:
             peak = float(self.map.max())
             stands_out = peak > LOCAL_CONTRAST * np.median(self.map[self.map > 0])
             if stands_out or (self.map - usual_maps[self.map.shape]).max() > 1:
                 place = "in one place" if stands_out else "unlike the rest of its lot"
-                why = f"it scores {peak:.1f} times the threshold, {place}"
-                return Suspect(self.index, self.origin, why, self.finding, peak)
-        return Suspect(self.index, self.origin, self.flaw, self.finding) if self.flaw else None
+                return self.left_out(f"it scores {peak:.1f} times the threshold, {place}", peak)
+        return self.left_out(self.flaw) if self.flaw else None
 
 
 def _judged(
@@ -195,10 +211,8 @@ def _judged(
 ) -> _JudgedPart:
     if finding.verdict is Verdict.FAULT or finding.map is None:
         return _JudgedPart(index, frame.origin, finding, None if finding.passed else finding.detail)
-    if finding.passed:
-        return _JudgedPart(index, frame.origin, finding, map=_relative_map(finding))
     findings = [finding]
-    if shift.colour_gain is not None and frame.colour is not None:
+    if not finding.passed and shift.colour_gain is not None and frame.colour is not None:
         corrected = replace(frame, colour=cv2.transform(frame.colour, np.diag(shift.colour_gain)))
         findings += [again for again in inspector.judge(corrected, [part]) if again.map]
     # A new colour may spare the print or an insert, so each place counts in the colour that suits it better.

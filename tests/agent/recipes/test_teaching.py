@@ -66,6 +66,16 @@ def test_a_stained_lot_is_shown_and_teaches_nothing(station_of, depthgate, folde
     assert page.read_text().count('alt="map"') == len(stained)
 
 
+@pytest.mark.parametrize("wrong", [{"tint": (0.7, 0.7, 0.7)}, {"height": 1.12}], ids=["burnt", "tall"])
+def test_what_most_of_a_lot_shares_is_no_shift_while_the_rest_is_as_taught(
+    station_of, depthgate, folder_of, recipe, cookies, wrong
+):
+    station_of(recipe)
+    lot = folder_of("lot", cookies(3, seed=9, **wrong) + cookies(2, seed=10))
+    with pytest.raises(InputError, match=r"nothing is learned.*0\.png: .*2 parts of its lot are not like that"):
+        depthgate("recalibrate", "--yes", "--data", lot)
+
+
 def test_stained_parts_that_a_person_accepts_still_cannot_raise_the_threshold_by_a_yes(
     station_of, depthgate, folder_of, active, recipe, stained
 ):
