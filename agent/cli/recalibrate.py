@@ -66,7 +66,7 @@ def recalibrate(
     product: Product = None,
     size: Annotated[str | None, typer.Option(help="As for calibrate. [default: the recipe's]")] = None,
     false_reject: Annotated[float | None, typer.Option(help="As for calibrate. [default: the recipe's]")] = None,
-    travel: Annotated[float | None, typer.Option(help="As for calibrate. [default: the recipe's, or 0]")] = None,
+    travel: Annotated[float | None, typer.Option(help="As for calibrate. [default: measured]")] = None,
     roi: Roi = None,
     scene: Scene = None,
     wait: Wait = 60,

@@ -10,6 +10,7 @@ from depthgate.models.geometry.lanes import LANES_RULE, are_lanes, lane_at
 from .section import Section
 
 if TYPE_CHECKING:
+    from depthgate.models.geometry.layout import Layout
     from depthgate.models.verdict import Finding
 
 
@@ -23,6 +24,10 @@ class CellSettings(Section):
         if not are_lanes(edges_mm):
             raise ValueError(LANES_RULE)
         return edges_mm
+
+    def builds_on(self, layout: "Layout") -> bool:
+        """Whether lanes or an origin, here or in the recipe, would move if its direction of travel changed."""
+        return bool(layout.lanes_mm or self.lanes_mm or any(layout.origin_mm) or any(self.origin_mm))
 
     def placed(self, finding: "Finding") -> "Finding":
         """The finding with its position measured from this origin, and its lane from these edges."""

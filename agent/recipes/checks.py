@@ -46,10 +46,10 @@ def why_blinder(
 ) -> str | None:
     """What the new recipe lets through that the old one stops, if anything. `frame` is the camera's latest."""
     store = RecipeStore(config)
-    sight_lost = store.trial(old, new) if with_made_marks else ""
-    needs_trial = sight_lost is None
+    lost_in_trial = store.trial(old, new) if with_made_marks else ""
+    needs_trial = lost_in_trial is None
     if old.sha == new.sha or not (needs_trial or _known_bad_parts(config, old, new)):
-        return sight_lost or None
+        return lost_in_trial or None
     if is_only_stricter(old, new):
         return None
     try:  # in a child, whose low priority keeps a hundred inspections from delaying the line's
@@ -57,7 +57,7 @@ def why_blinder(
         found = call_in_child(_compare, *arguments).decode()
     except RuntimeError as error:
         return f"it could not be compared with the recipe in use: {error}"
-    return "; ".join(filter(None, (found, sight_lost))) or None
+    return "; ".join(filter(None, (found, lost_in_trial))) or None
 
 
 def refusal_for(blinder: str) -> str:
@@ -72,7 +72,7 @@ def _compare(
     if needs_trial:
         good_frames = chain([frame] if frame else [], unconfirmed(config.state_dir, in_use.recipe.name))
         comparison = compare(in_use, candidate, bad_parts, good_frames)
-        RecipeStore(config).save_trial(in_use.recipe, candidate.recipe, comparison)
+        RecipeStore(config).save_trial(in_use.recipe, candidate.recipe, replace(comparison, parts=()))
     else:
         comparison = Comparison(replay(in_use, candidate, bad_parts))
     return (comparison.why_blinder() or "").encode()

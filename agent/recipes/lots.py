@@ -16,6 +16,7 @@ from ..record.marks import marked_bad, withdrawn
 from .capture import CaptureOptions, capture, frames_from
 from .capture_folders import delete_old_captures, new_capture
 from .good_frames import empty_frames, marked_good
+from .travel import read_travel
 
 PLANE_FRAMES = 20
 
@@ -28,10 +29,11 @@ class Lot:
     camera: MadeFor | None = None
     folder: Path | None = None
     is_marked: bool = False  # a person has looked at each part
+    travel_degrees: float | None = None  # that its capture measured
 
     @classmethod
     def in_folder(cls, data: Path) -> "Lot":
-        return cls(samples_at(data), read_made_for(data), data)
+        return cls(samples_at(data), read_made_for(data), data, travel_degrees=read_travel(data))
 
     @classmethod
     def captured(

@@ -165,6 +165,8 @@ class _Selector:
         self._view = view
         self._from_file = hints.stills or not hints.live
         self._frames_without_parts = frames_without_parts
+        self._gap_start = len(frames_without_parts)  # the index of the first that came since the last part
+        self._gap_is_clean = True
         self._tracker = Tracker(Geometry.of(view), hints.frame_period_s) if hints.in_motion and view.limits else None
         self._stretches = Stretches(view.region) if hints.in_motion and not view.scene.has_parts else None
         self._seen: set[tuple[str, str]] = set()  # a file's frames, by origin and name
@@ -188,8 +190,7 @@ class _Selector:
                 self._tracker.coast(detections.trouble, 1 + dropped)
             return [_in_words(detections.trouble)]
         is_empty = all(part.flaw and part.flaw[0] is Reason.PART_MISSING for part in detections.parts)
-        if is_empty and len(self._frames_without_parts) < MAX_EMPTY:
-            self._frames_without_parts.append(frame)
+        self._collect_empty_frames(frame, is_empty, bool(detections.foreign))
         if self._tracker:
             return _tracked_picks(self._tracker.follow(frame, detections.parts, 1 + dropped))
         if self._shows_something_new(frame, dropped) and not is_empty:
@@ -198,6 +199,17 @@ class _Selector:
 
     def finish(self) -> list[Pick]:
         return _tracked_picks(self._tracker.finish()) if self._tracker else []
+
+    def _collect_empty_frames(self, frame: Frame, is_empty: bool, shows_foreign: bool) -> None:
+        """Whatever they show is learned as belt. So none is kept of a gap between parts that held a foreign object."""
+        if shows_foreign:
+            del self._frames_without_parts[self._gap_start :]  # in which it came over the edge
+            self._gap_is_clean = False
+        elif not is_empty:
+            self._gap_start = len(self._frames_without_parts)
+            self._gap_is_clean = True
+        elif self._gap_is_clean and len(self._frames_without_parts) < MAX_EMPTY:
+            self._frames_without_parts.append(frame)
 
     def _shows_something_new(self, frame: Frame, dropped: int) -> bool:
         if self._stretches:

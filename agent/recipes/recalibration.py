@@ -11,7 +11,9 @@ from depthgate.calibration.datasets.listing import Lazy
 from depthgate.calibration.progress import Progress, silent
 from depthgate.calibration.revision import renew, teach
 from depthgate.calibration.revision.compare import Comparison, Known, compare, replay
+from depthgate.calibration.revision.foreign import things_lost
 from depthgate.calibration.revision.hold import held_to_marks
+from depthgate.calibration.revision.refit import joined
 from depthgate.calibration.revision.same_weights import reseated
 from depthgate.calibration.revision.screening import Screening, screen
 from depthgate.models.errors import InputError
@@ -69,10 +71,11 @@ class Recalibration:
         store = RecipeStore(self.config)
         if self.old is None:
             return store.add_new(renew.signed(new, None, self.who, change), self.product), Comparison(())
-        new, comparison = self._compared(new, screening, test_tree)
-        new = store.add_new(renew.signed(new, self.old, self.who, change), self.product)
+        candidate, comparison = self._compared(new, lot, screening, test_tree)
+        on_kept_set = replay(self._in_use, candidate, self._kept_set())
+        new = store.add_new(renew.signed(candidate.recipe, self.old, self.who, change), self.product)
         store.save_trial(self.old, new, comparison)
-        return new, comparison
+        return new, replace(comparison, parts=on_kept_set + comparison.parts)
 
     @cached_property
     def _in_use(self) -> Inspector:
@@ -83,20 +86,28 @@ class Recalibration:
         """The recipe in use, with a new view if the camera has changed. Without one, it stops every frame."""
         old = self._in_use.recipe
         if self.job == "bind":
-            return reseated(self._in_use, renew.renew_view(old, lot.samples, **self._view_changes))
+            return reseated(self._in_use, renew.renew_view(old, lot.samples, **self._view_changes(lot)))
         if self.job in ("teach", "fresh") and not teach.can_see(old.view, lot.samples.good):
             with suppress(InputError):
-                return reseated(self._in_use, renew.renew_view(old, lot.samples, **self._view_changes))
+                return reseated(self._in_use, renew.renew_view(old, lot.samples, **self._view_changes(lot)))
         return self._in_use
 
-    @property
-    def _view_changes(self) -> dict[str, Any]:
-        return {key: value for key, value in self.changes.items() if key in ("roi", "travel_degrees")}
+    def _changes_for(self, lot: Lot) -> dict[str, Any]:
+        """A new view takes the travel that its capture measured, unless that would move lanes or an origin."""
+        makes_a_view = self.old is None or self.job in ("fresh", "bind")
+        is_built_on = self.old is not None and self.config.cell.builds_on(self.old.view.layout)
+        if lot.travel_degrees is None or is_built_on or not makes_a_view:
+            return self.changes
+        return {"travel_degrees": lot.travel_degrees} | self.changes
+
+    def _view_changes(self, lot: Lot) -> dict[str, Any]:
+        return {key: value for key, value in self._changes_for(lot).items() if key in ("roi", "travel_degrees")}
 
     def _fit(self, lot: Lot, screening: Screening) -> tuple[Recipe, str]:
         """The revision, and what was changed."""
         in_use = self._in_use if self.old else None
-        teaching = Teaching(self.config.state_dir, self.product, in_use, lot, screening, self.changes, self.progress)
+        changes = self._changes_for(lot)
+        teaching = Teaching(self.config.state_dir, self.product, in_use, lot, screening, changes, self.progress)
         if self.old is None or self.job == "fresh":
             return teaching.from_lot_alone()
         if self.job == "teach":
@@ -111,7 +122,7 @@ class Recalibration:
         assert screening.view
         base = replace(old, view=screening.view)
         if self.job == "bind":
-            options = renew.options_for_camera(old, screening.view.size, self._view_changes)
+            options = renew.options_for_camera(old, screening.view.size, self._view_changes(lot))
             base = replace(base, camera=lot.camera, made=replace(old.made, options=old.made.options | options))
             base = teach.without_unsound_frames(base)
         unseen = renew.not_fitted(old, screening.good)
@@ -123,24 +134,30 @@ class Recalibration:
         change = "a new view and threshold, for another camera" if self.job == "bind" else "a new threshold"
         return replace(new, made=replace(new.made, summary=summary)), change
 
-    def _compared(self, new: Recipe, screening: Screening, test_tree: Path | None) -> tuple[Recipe, Comparison]:
-        """The revision, with a lower threshold if made marks need one, and how it then compares."""
+    def _kept_set(self) -> list[Known]:
         state_dir = self.config.state_dir
-        known = [*kept_set(state_dir, self.product, "good"), *kept_set(state_dir, self.product, "bad")]
-        known += screening.known_bad()
+        return [*kept_set(state_dir, self.product, "good"), *kept_set(state_dir, self.product, "bad")]
+
+    def _compared(
+        self, new: Recipe, lot: Lot, screening: Screening, test_tree: Path | None
+    ) -> tuple[Inspector, Comparison]:
+        """The revision, with a lower threshold if made marks need one, and how it compares but for the kept set."""
+        known = screening.known_bad()
         if test_tree:
             known += _known_parts_in(test_tree)
         is_new_fit = self.job in TRAINS_WEIGHTS
         candidate = Inspector(new, self.config.runtime) if is_new_fit else reseated(self._in_use, new)
         self.progress("Comparing with the recipe in use", 0, 1)
-        comparison = compare(self._in_use, candidate, (), unconfirmed(state_dir, self.product))
+        comparison = compare(self._in_use, candidate, (), unconfirmed(self.config.state_dir, self.product))
         trial = comparison.marks
         if trial and self.job != "plane" and "false_reject" not in self.changes:
             novel_parts = len(screening.accepted) + len(screening.shifted) if is_new_fit else 0
             new, trial = held_to_marks(new, trial, novel_parts)
-        parts = replay(self._in_use, reseated(candidate, new), known)
+        candidate = reseated(candidate, new)
+        parts = replay(self._in_use, candidate, known)
+        lost = things_lost(self._in_use.recipe.view, new.view, joined(lot.samples.empty, lot.samples.good))
         self.progress("Comparing with the recipe in use", 1, 1)
-        return new, replace(comparison, parts=parts, marks=trial)
+        return candidate, Comparison(parts, trial, (*comparison.doubts, *lost))
 
 
 def _known_parts_in(tree: Path) -> list[Known]:

@@ -60,10 +60,10 @@ class RecipeStore:
         return None
 
     def save_trial(self, old: Recipe, new: Recipe, comparison: Comparison) -> None:
-        """Note what made marks showed of `new`, so that its activation need not try them again."""
+        """Note what `new` lets through, for its activation. Leave out the kept set, as marks may change till then."""
         if comparison.marks:
             with suppress(OSError):
-                write_whole(self._trial_file(old, new), comparison.sight_lost().encode())
+                write_whole(self._trial_file(old, new), (comparison.why_blinder() or "").encode())
 
     def trial(self, old: Recipe, new: Recipe) -> str | None:
         """What `new` no longer stops, in words. None if the two have not been tried."""

@@ -10,6 +10,7 @@ from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import Recipe
 from depthgate.models.verdict import Finding, Verdict
 
+from .foreign import laxer_sizes
 from .mark_trial import REFIT_NOISE, MarkTrial, SortedFrames, try_marks
 from .same_weights import has_same_weights, seeing_as
 
@@ -50,9 +51,9 @@ class Comparison:
         return [part.name for part in bad if part.new is Verdict.PASS and part.old is not Verdict.PASS]
 
     def why_blinder(self) -> str | None:
-        return "; ".join(filter(None, (self.known_parts_lost(), self.sight_lost()))) or None
+        return "; ".join(filter(None, (self._known_parts_lost(), self._sight_lost()))) or None
 
-    def known_parts_lost(self) -> str:
+    def _known_parts_lost(self) -> str:
         if not (escapes := self.escapes):
             return ""
         names = escapes[:MAX_NAMED_ESCAPES]
@@ -61,8 +62,7 @@ class Comparison:
         parts = "1 known bad part" if len(escapes) == 1 else f"{len(escapes)} known bad parts"
         return f"it lets through {parts} that the recipe in use stops ({', '.join(names)})"
 
-    def sight_lost(self) -> str:
-        """All that does not depend on which parts are known."""
+    def _sight_lost(self) -> str:
         reasons = list(self.doubts)
         if self.marks and (lost := self.marks.lost_in_words()):
             reasons.insert(0, f"it lets through made marks that the recipe in use stops ({', '.join(lost)})")
@@ -101,6 +101,7 @@ def compare(old: Inspector, new: Inspector, kept: Iterable[Known], good_frames: 
         return Comparison(parts)  # another product, whose keenness says nothing of this one's
     marks = try_marks(old, new, frames)
     doubts = _laxer_about_labels(old.recipe, new.recipe) + _laxer_limits(old.recipe, new.recipe)
+    doubts += laxer_sizes(old.recipe.view, new.recipe.view)
     if marks is None and _judges_defects(old.recipe):
         doubts.append(UNTRIED)
     return Comparison(parts, marks, tuple(doubts))

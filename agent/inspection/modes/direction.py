@@ -29,8 +29,7 @@ class Direction:
         square_degrees = 90 * round(degrees / 90)
         if abs(degrees - square_degrees) < SQUARE_DEGREES:
             degrees = square_degrees
-        is_built_on = layout.lanes_mm or cell.lanes_mm or any((*layout.origin_mm, *cell.origin_mm))
-        is_fixed = layout.travel_known or is_built_on
+        is_fixed = layout.travel_known or cell.builds_on(layout)
         if is_fixed:
             self.turn_degrees = 0.0
         off_degrees = (degrees - layout.travel_degrees - self.turn_degrees + 180) % 360 - 180

@@ -1,13 +1,16 @@
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from depthgate.agent.cameras.made_for import settings_for
 from depthgate.agent.config.camera import CameraSettings
+from depthgate.agent.recipes.travel import write_travel
 from depthgate.agent.record import marks, query
 from depthgate.agent.simulator.conveyor import Conveyor
 from depthgate.calibration.datasets import read_frames, read_samples
@@ -15,6 +18,8 @@ from depthgate.models.errors import InputError
 from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import MadeFor
 from depthgate.models.verdict import Reason
+
+from things import bolt, frame_of, part
 
 BELT = {"source": "simulated", "simulated": {"defect_rate": 0, "step_mm": 25, "parts": 6}}
 
@@ -54,6 +59,16 @@ def test_capture_says_at_once_why_a_part_is_not_kept(bare_cell, depthgate, folde
         depthgate("capture")
 
 
+def test_capture_does_not_take_a_belt_that_carries_a_bolt_for_an_empty_one(
+    bare_cell, depthgate, folder_of, photo, good, recipe
+):
+    bolt_goes_by = [frame_of((bolt(), x_mm, 0, 0)) for x_mm in (-122, 0, 122)]
+    source = folder_of("a", [*[photo()] * 5, good, *bolt_goes_by, good])
+    bare_cell.write("every", mqtt=None, recipe=str(recipe.path), camera={"source": source})
+    depthgate("capture", "--parts", 2, "--out", bare_cell.folder / "parts")
+    assert len(read_samples(bare_cell.folder / "parts").empty) == 5
+
+
 def test_a_new_threshold_waits_for_a_yes_and_is_refused_if_bad_parts_would_pass(
     bare_cell, depthgate, cookie_set, recipe, active, folder_of
 ):
@@ -63,8 +78,11 @@ def test_a_new_threshold_waits_for_a_yes_and_is_refused_if_bad_parts_would_pass(
     depthgate("recipe", "activate", said.partition("recipe activate ")[2].split()[0])
     assert 0.6 < active().checks[0].threshold / recipe.checks[0].threshold < 1.5
     bad = folder_of("lot", [frame for kind in ("hole", "chip") for frame in read_frames(cookie_set / "test" / kind)])
-    with pytest.raises(InputError, match=r"not activated: it lets through \d+ known bad parts .*\(bump/"):
+    escapes = r"it lets through \d+ known bad parts .*\(bump/"
+    with pytest.raises(InputError, match=f"not activated: {escapes}") as refused:
         depthgate("recalibrate", "--only", "threshold", "--yes", "--data", bad, "--accept", "all", "--kept", cookie_set)
+    with pytest.raises(InputError, match=escapes):
+        depthgate("recipe", "activate", str(refused.value).split()[1])
 
 
 def test_a_new_plane_mends_a_camera_that_was_raised(bare_cell, depthgate, active, folder_of, recipe, photo, good):
@@ -86,6 +104,20 @@ def test_bind_fits_a_recipe_to_a_camera_of_another_resolution(bare_cell, depthga
     depthgate("recalibrate", "--bind", "--yes")
     inspector = Inspector(active())
     assert [inspector.inspect(other(kind, 9))[0].reason for kind in ("good", "hole")] == [Reason.OK, Reason.ANOMALY]
+
+
+def test_bind_takes_the_measured_travel_and_learns_bolts_as_belt_only_if_a_person_says_so(
+    bare_cell, depthgate, active, folder_of, recipe
+):
+    scenes = [((part(seed=seed), -30, 0, 50 * seed), (bolt(), 85, 30 * seed - 45, 0)) for seed in range(4)]
+    lot = folder_of("lot", [frame_of(*scene, seed=seed) for seed, scene in enumerate(scenes)])
+    write_travel(Path(lot), 180)
+    bare_cell.write("every", mqtt=None, recipe=str(recipe.path))
+    with pytest.raises(InputError, match="not activated") as refused:
+        depthgate("recalibrate", "--bind", "--yes", "--data", lot)
+    assert re.search(r"foreign objects of up to 2\d mm.*0\.png: something \d+ mm across", str(refused.value))
+    depthgate("recipe", "activate", str(refused.value).split()[1], "--allow-escapes")
+    assert active().view.layout.travel_degrees == 180
 
 
 def test_marks_can_be_changed_and_those_of_good_parts_teach(cell, line, depthgate, photo):

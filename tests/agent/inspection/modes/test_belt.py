@@ -214,7 +214,11 @@ def test_a_capture_measures_the_travel_for_its_calibration(bare_cell, depthgate,
         raise InputError(fit_input.view.layout)
 
     monkeypatch.setattr("depthgate.calibration.methods.crossmodal.fit.fit_for", stop_at_the_fit)
-    with pytest.raises(InputError) as stopped:
-        depthgate("calibrate", tmp_path / "parts", "--out", tmp_path / "left.recipe", config=False)
-    [layout] = stopped.value.args
-    assert (layout.travel_known, layout.travel_degrees % 360) == (True, pytest.approx(180, abs=1))
+    for words in (
+        ("calibrate", tmp_path / "parts", "--out", tmp_path / "left.recipe"),
+        ("recalibrate", "--data", tmp_path / "parts", "--product", "left", "--config", bare_cell.path),
+    ):
+        with pytest.raises(InputError) as stopped:
+            depthgate(*words, config=False)
+        [layout] = stopped.value.args
+        assert (layout.travel_known, layout.travel_degrees % 360) == (True, pytest.approx(180, abs=1))
