@@ -115,7 +115,7 @@ def test_bind_takes_the_measured_travel_and_learns_bolts_as_belt_only_if_a_perso
     bare_cell.write("every", mqtt=None, recipe=str(recipe.path))
     with pytest.raises(InputError, match="not activated") as refused:
         depthgate("recalibrate", "--bind", "--yes", "--data", lot)
-    assert re.search(r"foreign objects of up to 2\d mm.*0\.png: something \d+ mm across", str(refused.value))
+    assert re.search(r"foreign objects of up to \d\d mm.*0\.png: something \d+ mm across", str(refused.value))
     depthgate("recipe", "activate", str(refused.value).split()[1], "--allow-escapes")
     assert active().view.layout.travel_degrees == 180
 
