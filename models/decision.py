@@ -15,6 +15,7 @@ from .verdict import MAX_DEFECTS, CheckScore, Defect, Finding, Reason, Verdict, 
 from .view import View
 
 TURNED_DEGREES = 10  # from here on, light and depth shadows fall on a part in a way that was not taught
+MAX_VIDEO_SEVERITY = 1.3  # times the threshold, to which a codec's artefacts can lift a good part
 
 
 class _Scored(NamedTuple):
@@ -27,7 +28,7 @@ class _Scored(NamedTuple):
         return self.check.score > self.check.threshold
 
 
-def finding_for(recipe: Recipe, part: Part, crop: Crop, readings: Sequence[Reading]) -> Finding:
+def finding_for(recipe: Recipe, part: Part, crop: Crop, readings: Sequence[Reading], is_video: bool) -> Finding:
     """`readings` has one for each of the recipe's checks."""
     view = recipe.view
     flaw = view.flaw(part, crop)
@@ -46,6 +47,9 @@ def finding_for(recipe: Recipe, part: Part, crop: Crop, readings: Sequence[Readi
     elif not finding.passed and (degrees := view.cutter.degrees_off(crop)) > TURNED_DEGREES:
         turned = f"it lies {degrees:.0f} degrees from any taught part, so if it is good, teach some that way"
         finding = replace(finding, detail=f"{detail}; {turned}")
+    elif reason is Reason.ANOMALY and is_video and finding.severity < MAX_VIDEO_SEVERITY:
+        compressed = "the picture is compressed video, so if the part is good, teach some from this source"
+        finding = replace(finding, detail=f"{detail}; {compressed}")
     return part.placed(replace(finding, defects=_defects(ranked, flaw, view, part, crop)))
 
 

@@ -28,6 +28,7 @@ class Frame:
     camera_serial: str | None = None  # of the live camera that took it; None for a file or a simulation
     # (H, W, 3) uint16, as a 16-bit file holds it. `colour` is then the reader's guess, until `conformed` settles it.
     deep_colour: Array | None = None
+    is_video: bool = False  # it has been through a video codec
     number: int | None = None  # the camera's own count, which shows lost frames; None where only `name` has one
 
     @property

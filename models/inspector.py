@@ -145,7 +145,7 @@ class Inspector:
         laps.end("crop")
         by_crop = zip(*self._read(crops, laps), strict=True)
         findings = [
-            finding_for(self.recipe, part, crop, readings)
+            finding_for(self.recipe, part, crop, readings, frame.is_video)
             for part, crop, readings in zip(parts, crops, by_crop, strict=True)
         ]
         laps.end("finish")

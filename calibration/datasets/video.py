@@ -45,7 +45,8 @@ class Video:
             was_read, picture = capture.read()
             if not was_read:
                 break
-            yield Frame(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB), name=str(count), origin=str(self.path))
+            colour = cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)
+            yield Frame(colour, name=str(count), origin=str(self.path), is_video=True)
         if self.path.suffix.lower() == ".avi" and count < MIN_READABLE_SHARE * expected:
             raise InputError(f"{self.path}: is cut short or damaged: {count} of its {expected:.0f} frames can be read")
 

@@ -162,7 +162,8 @@ def _with_limits_around(view: View, crops: Sequence[Crop]) -> View:
         return view
     moved = dict(view.limits.measures)
     for name, (least, most) in view.limits.measures.items():
-        if values := [crop.measures[name] for crop in crops if name in crop.measures]:
+        values = [crop.measures[name] for crop in crops if name in crop.measures]
+        if values and name != "contrast":  # a lot that lacks its chips or print has not merely shifted
             middle, reach = float(np.median(values)), math.sqrt(most / least)
             moved[name] = middle / reach, middle * reach
     return replace(view, limits=replace(view.limits, measures=moved))

@@ -13,12 +13,15 @@ from .parts import Flaw, Part
 
 BLACK_LEVEL = 10  # added to grey levels before their ratios, so that those of a black part are not all noise
 MIN_PIXELS = 16  # a part of fewer has no shape to measure
+RIM_PX = 2  # of a part, where its colour is mixed with the belt's
+PLAIN_CONTRAST = 0.05  # added to each part's contrast, so that that of a plain part is not all noise
 
 
 class Measure(NamedTuple):
     reason: Reason
     words: str
     min_tolerance: float  # as a share: production varies by this much, however alike the teaching parts were
+    has_most: bool = True
 
 
 MEASURES = {
@@ -32,6 +35,8 @@ MEASURES = {
     "lightness": Measure(Reason.WRONG_COLOUR, "lightness", 0.18),
     "redness": Measure(Reason.WRONG_COLOUR, "red over green", 0.15),
     "blueness": Measure(Reason.WRONG_COLOUR, "blue over green", 0.15),
+    # It falls when all of a part's chips or print are absent. What raises it is a mark, which the detector outlines.
+    "contrast": Measure(Reason.WRONG_COLOUR, "contrast within the part", 0.4, has_most=False),
 }
 
 
@@ -55,6 +60,10 @@ def measures_of(patch: Patch, raised: bool) -> dict[str, float]:
     if patch.colours.part is not None:
         red, green, blue = (level + BLACK_LEVEL for level in patch.colours.part)
         measures |= {"lightness": (red + green + blue) / 3, "redness": red / green, "blueness": blue / green}
+    if patch.colour is not None:
+        inside = cv2.erode(patch.solid, np.ones((2 * RIM_PX + 1,) * 2, np.uint8))
+        mean, deviation = cv2.meanStdDev(cv2.cvtColor(patch.colour, cv2.COLOR_RGB2GRAY), mask=inside)
+        measures["contrast"] = deviation.item() / (mean.item() + BLACK_LEVEL) + PLAIN_CONTRAST
     return measures
 
 
@@ -84,7 +93,11 @@ class Limits:
 
     def breach_of(self, measures: dict[str, float]) -> Flaw | None:
         """The measure that lies farthest outside its limits, if any does."""
-        excesses = {name: _excess(measures[name], *self.measures[name]) for name in self.measures if name in measures}
+        excesses = {
+            name: _excess(measures[name], least, most)
+            for name, (least, most) in self.measures.items()
+            if name in measures and (MEASURES[name].has_most or measures[name] < least)
+        }
         name = max(excesses, key=excesses.__getitem__, default=None)
         if name is None or excesses[name] <= 1:
             return None

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from depthgate.calibration.datasets import read_frames
+from depthgate.calibration.revision.renew import with_threshold
+from depthgate.calibration.revision.same_weights import reseated
 from depthgate.models.errors import InputError
 from depthgate.models.inspector import Inspector, Laps
 from depthgate.models.verdict import Reason, Verdict, frame_map
@@ -201,3 +203,22 @@ def test_a_defect_that_only_the_second_check_sees_is_listed(inspector, good, mon
     for second, count in ((rows[1], 2), (rows[0], 1)):
         monkeypatch.setattr(both, "_read", lambda *_, second=second: [[seeing(rows[0], 9)], [seeing(second, 2)]])
         assert len(both.inspect(good)[0].defects) == count
+
+
+def test_a_cookie_without_any_chip_is_rejected(inspector, photo):
+    frame = photo(("cookie", "good", 0, 0, 0), seed=3)
+    on_part = frame.depth < np.median(frame.depth) - 6 / frame.depth_unit_mm
+    dough = np.median(frame.colour[on_part], axis=0)
+    is_chip = cv2.dilate((on_part & (frame.colour[..., 0] < 0.7 * dough[0])).view(np.uint8), np.ones((3, 3), np.uint8))
+    [finding] = inspector.inspect(replace(frame, colour=cv2.inpaint(frame.colour, is_chip, 3, cv2.INPAINT_TELEA)))
+    assert finding.reason is Reason.WRONG_COLOUR
+    assert finding.detail.startswith("contrast within the part")
+
+
+def test_a_narrow_reject_of_a_video_names_the_compression(inspector, photo):
+    frame = photo(("cookie", "good", 0, 0, 0), seed=3)
+    [usual] = inspector.inspect(frame)
+    for severity, is_video, is_named in ((1.1, True, True), (1.1, False, False), (2, True, False)):
+        strict = reseated(inspector, with_threshold(inspector.recipe, usual.checks[0].score / severity))
+        [finding] = strict.inspect(replace(frame, is_video=is_video))
+        assert (finding.reason, "compressed video" in finding.detail) == (Reason.ANOMALY, is_named)

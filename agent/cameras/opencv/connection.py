@@ -36,6 +36,7 @@ class Connection:
         assert isinstance(address, CameraAddress)
         self._origin = str(address)
         self._transport: Transport = Device(address, settings) if address.is_device else Stream(address, settings)
+        self._is_stream = not address.is_device
         self._capture = cv2.VideoCapture()
         self._last_picture: Array | None = None
 
@@ -62,7 +63,8 @@ class Connection:
         if not self._is_new(picture) or exposed_s is None:
             return None
         colour = cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)
-        return Frame(colour, name=f"{next(frame_numbers):06}", origin=self._origin, exposed_s=exposed_s)
+        name = f"{next(frame_numbers):06}"
+        return Frame(colour, name=name, origin=self._origin, exposed_s=exposed_s, is_video=self._is_stream)
 
     def must_reopen(self, frame: Frame) -> bool:
         return False
