@@ -16,6 +16,7 @@ from safetensors.numpy import save
 from .arrays import Array, Stored
 from .errors import InputError, causes
 from .frame import Frame
+from .measurement import MeasurementSpec
 from .method_table import traits_of
 from .taught import PICTURE_PREFIX, PicturesOnDisk, Taught
 from .view import View
@@ -84,6 +85,7 @@ class Contents:
     camera: MadeFor | None = None  # None when the frames did not say
     watches: tuple[CheckSpec, ...] = ()  # of the stream of frames; they raise alarms, and no verdict waits for them
     taught: Taught = field(default_factory=Taught)
+    measurements: tuple[MeasurementSpec, ...] = ()
 
     @property
     def graphs(self) -> tuple[CheckSpec, ...]:

@@ -8,6 +8,7 @@ from datetime import datetime, timezone
 from typing import Any
 from urllib.parse import quote
 
+from .measurement import Measurement
 from .verdict import Finding, Reason, Verdict
 
 SCHEMA = 1
@@ -46,6 +47,10 @@ class Result:
     def lane(self) -> int:
         return self.finding.lane
 
+    @property
+    def measurements(self) -> dict[str, Measurement]:
+        return self.finding.measurements
+
     def to_dict(self) -> dict[str, Any]:
         """The public fields, as values that strict JSON can hold."""
         finding, worst = self.finding, self.finding.worst
@@ -68,6 +73,7 @@ class Result:
             "threshold": _finite(worst.threshold) if worst else None,
             "checks": [_fields(check) for check in finding.checks],
             "defects": [_fields(defect) for defect in finding.defects],
+            "measurements": {name: measurement.to_dict() for name, measurement in self.measurements.items()},
             "recipe": self.recipe,
             "recipe_number": self.recipe_number,
             "recipe_sha": self.recipe_sha,

@@ -10,6 +10,7 @@ import numpy as np
 
 from .arrays import Array
 from .maps import AnomalyMap
+from .measurement import Measurement
 
 MAX_DEFECTS = 16  # that a finding lists
 MAX_SAME_PX = 48  # or a large defect would excuse new ones in material that has not been seen before
@@ -39,6 +40,7 @@ class Reason(IntEnum):
     UNKNOWN_PART = 7
     UNKNOWN_LABEL = 8
     UNKNOWN_PART_AND_LABEL = 9
+    OUT_OF_TOLERANCE = 10
     FOREIGN_OBJECT = 11
     WRONG_COLOUR = 12
     # Faults of the picture
@@ -52,6 +54,7 @@ class Reason(IntEnum):
     WRONG_CAMERA = 27
     PART_MISSED = 28
     OUT_OF_STEP = 29
+    NOT_MEASURED = 30
     # Faults of the station
     CAMERA_LOST = 40
     STALE_FRAME = 41
@@ -120,6 +123,8 @@ class Finding:
     lane: int = 0  # or the number of its nest; 0 for none
     nest: str | None = None
     excess: float = math.inf  # if a limit stopped it: how far it went, where 1 is that limit
+    # By name, in the recipe's order. Empty if the part was not inspected.
+    measurements: dict[str, Measurement] = field(default_factory=dict)
 
     @property
     def verdict(self) -> Verdict:

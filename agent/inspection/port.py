@@ -119,6 +119,9 @@ class PlcPort(Protocol):
 
     def status(self) -> Status: ...
 
+    def measurement_names(self) -> tuple[str, ...]:
+        """Those of the recipe in use, in its order. They change only when the status's `recipe_sha` does."""
+
     @property
     def backlog(self) -> Backlog: ...
 

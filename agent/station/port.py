@@ -74,6 +74,10 @@ class StationPort:
     def status(self) -> Status:
         return self._state.status()
 
+    def measurement_names(self) -> tuple[str, ...]:
+        pipeline = self._state.pipeline
+        return tuple(spec.name for spec in pipeline.recipe.measurements) if pipeline else ()
+
     def report_link(self, trouble: str | None) -> None:
         self._update_alarm(link_alarm(self._protocol), trouble)
 

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from depthgate.models.measurement import Measurement
 from depthgate.models.result import Result
 from depthgate.models.verdict import CheckScore, Defect, Finding, Reason
 
@@ -44,6 +45,7 @@ def test_json_holds_the_public_fields():
         "threshold": 2.0,
         "checks": [{"method": "crossmodal", "score": 3.0, "threshold": 2.0}],
         "defects": [vars(DENT)],
+        "measurements": {},
         "recipe": "lid",
         "recipe_number": 4,
         "recipe_sha": "ab",
@@ -53,6 +55,20 @@ def test_json_holds_the_public_fields():
         "simulated": True,
         "verification": False,
     }
+
+
+def test_measurements_go_out_by_name_and_one_that_was_not_made_is_never_ok():
+    measurements = {
+        "length": Measurement(60.5, "mm", 59.5, 60.5),
+        "step": Measurement(2.6, "mm", min=2.7),
+        "top": Measurement(math.nan, "mm"),
+    }
+    told = json.loads(result(replace(REJECT, measurements=measurements)).to_json())["measurements"]
+    assert list(told.items()) == [
+        ("length", {"value": 60.5, "unit": "mm", "min": 59.5, "max": 60.5, "ok": True}),
+        ("step", {"value": 2.6, "unit": "mm", "min": 2.7, "max": None, "ok": False}),
+        ("top", {"value": None, "unit": "mm", "min": None, "max": None, "ok": False}),
+    ]
 
 
 def test_the_plc_record_has_its_nine_fields_in_order():
