@@ -32,5 +32,5 @@ $(VENV)/.installed: setup.cfg pyproject.toml | $(BIN)/pip
 
 $(VENV)/.installed-dev: setup.cfg pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install 'pip>=23'
-	$(BIN)/pip install $(PIP_FLAGS) --editable '.[dev,cfm,bank,label,modbus,sparkplug]'
+	$(BIN)/pip install $(PIP_FLAGS) --editable '.[dev,cfm,bank,label,modbus,sparkplug,opcua,ethernet-ip,s7]'
 	touch $@ $(VENV)/.installed

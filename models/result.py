@@ -29,6 +29,8 @@ class Result:
     captured_at: datetime
     valid_until: datetime
     age_ms: float
+    exposed_s: float = 0.0  # `captured_at` on time.monotonic
+    plc_ms: int | None = None  # the same on the PLC's clock, at the earliest; None unless the PLC sends its clock
     part_id: str | None = None
     label: str | None = None  # what the PLC said that the part is
     recipe_number: int = 0
@@ -80,6 +82,7 @@ class Result:
             "captured_at": _utc(self.captured_at),
             "valid_until": _utc(self.valid_until),
             "age_ms": _finite(self.age_ms, 2),
+            "plc_ms": self.plc_ms,
             "simulated": self.simulated,
             "verification": self.verification,
         }
@@ -89,11 +92,15 @@ class Result:
         return json.dumps(self.to_dict(), allow_nan=False, separators=(",", ":"))
 
     def to_csv(self) -> str:
-        """Id, part id, lane or nest, code, reason, recipe number, age in ms, x and y in mm. Unknowns are empty."""
+        """Id, part id, lane or nest, code, reason, recipe number, age in ms, x and y in mm. Unknowns are empty.
+
+        Only a PLC that sends its clock gets `plc_ms` as a tenth field, so programs that expect nine keep working.
+        """
         part_id = quote(self.part_id or "", safe=_PLAIN, errors="surrogatepass")
         numbers = self.lane, self.verdict.value, self.reason.value, self.recipe_number
         measures = _decimal(self.age_ms, 0), _decimal(self.finding.x_mm, 1), _decimal(self.finding.y_mm, 1)
-        return ",".join(map(str, (self.id, part_id, *numbers, *measures)))
+        clock = () if self.plc_ms is None else (self.plc_ms,)
+        return ",".join(map(str, (self.id, part_id, *numbers, *measures, *clock)))
 
 
 def _finite(value: float | None, places: int | None = None) -> float | None:

@@ -63,6 +63,7 @@ class Reason(IntEnum):
     NOT_READY = 44
     ERROR = 45
     NO_LABEL = 46
+    LATE_TRIGGER = 47
 
     @property
     def verdict(self) -> Verdict:
@@ -123,6 +124,7 @@ class Finding:
     lane: int = 0  # or the number of its nest; 0 for none
     nest: str | None = None
     excess: float = math.inf  # if a limit stopped it: how far it went, where 1 is that limit
+    seen_s: float | None = None  # for a part that is out of sight: when it was at x and y, on time.monotonic
     # By name, in the recipe's order. Empty if the part was not inspected.
     measurements: dict[str, Measurement] = field(default_factory=dict)
 

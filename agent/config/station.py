@@ -11,7 +11,7 @@ from .camera import CameraSettings
 from .cell import CellSettings
 from .maintenance import ChangeoverSettings, DriftSettings, VerifySettings
 from .plain_yaml import read_yaml
-from .plc import ProtocolSections
+from .plc import PROTOCOL_NAMES, ProtocolSections
 from .record import RecordSettings
 from .section import FilePath
 from .trigger import TriggerSettings
@@ -86,7 +86,9 @@ def read_station_file(path: Path) -> StationFile:
     try:
         return StationFile.model_validate(keys, context={"folder": path.absolute().parent})
     except ValidationError as error:
-        message = _without_password(causes(error), keys.get("mqtt"))
+        message = causes(error)
+        for name in PROTOCOL_NAMES:
+            message = _without_password(message, name, keys.get(name))
         raise InputError(f"{path}: {_without_address(message, keys.get('camera'))}") from None
 
 
@@ -100,11 +102,13 @@ def _without_address(message: str, camera_keys: object) -> str:
     return message
 
 
-def _without_password(message: str, mqtt_keys: object) -> str:
+def _without_password(message: str, section: str, keys: object) -> str:
     """Between braces, a comma cuts a password in two. Its second half becomes a key, which the message would name."""
-    if not isinstance(mqtt_keys, dict) or "password" not in mqtt_keys:
+    if not isinstance(keys, dict):
         return message
-    for key, value in mqtt_keys.items():
-        if not value:
-            message = message.replace(f"mqtt.{key}: unknown key", "mqtt: a key without a value; quote the password")
+    for key, value in keys.items():
+        message = _without_password(message, f"{section}.{key}", value)
+        if "password" in keys and not value:
+            advice = f"{section}: a key without a value; quote the password"
+            message = message.replace(f"{section}.{key}: unknown key", advice)
     return message

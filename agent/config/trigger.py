@@ -12,7 +12,8 @@ class TriggerSettings(Section):
     mode: Literal["free", "plc", "every"]
     deadline_ms: float = Field(500, gt=0, le=600_000, description="From the trigger, or else from exposure")
     settle_ms: float = Field(0, ge=0, description="plc: the wait between a trigger and its exposure")
-    source: ProtocolName = Field("mqtt", description="plc: the one link that may trigger")
+    source: ProtocolName = Field("mqtt", description="The one link that may trigger and acknowledge")
+    max_delay_ms: float = Field(100, gt=0, description="plc: how long a trigger with a time stamp may be on its way")
     parts: Literal["all", "nearest"] = Field("all", description="plc: which of the parts in view a trigger is about")
     window: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = Field(
         None, description="plc: X,Y,W,H in pixels, in which a part's centre lies at its trigger"

@@ -18,6 +18,7 @@ class Alarm(str, Enum):
     INSPECTOR_STUCK = "inspector_stuck"
     DUPLICATE_STATION = "duplicate_station"
     BROKER_REFUSES = "broker_refuses"  # its access rules deny us a topic
+    PLC_REFUSED = "plc_refused"  # the PLC gives a command that the station file does not allow to its link
     WEB = "web"
     DISK = "disk"
     CONFIG = "config"  # a change to the station file, or to a recipe file that it names, was refused

@@ -15,8 +15,10 @@ from depthgate.models.verdict import Finding, Reason, Verdict
 from ..config import StationFile
 from .alarms import Alarm, Alarms
 from .events import Answered, Events, LateScore
+from .held import Held, HeldResults
 from .known_parts import KnownPartsRun
 from .pipeline import Pipeline
+from .plc_clock import PlcClock
 from .port import TriggerRequest
 from .status import Signals
 from .ticket import RecipeIdentity, Ticket
@@ -24,7 +26,6 @@ from .ticket import RecipeIdentity, Ticket
 MARGIN_S = 0.02  # inspection is given up this long before the deadline, so that the fault still arrives by it
 FAULT_GRACE_S = 0.1  # a busy machine may be this late with a fault; any later and it is only recorded
 STILL_LINE_S = 1.0  # after this long without a verdict, no next one is expected soon
-MAX_HELD = 256  # results that wait for the PLC's acknowledgement
 REDELIVERY_S = 10.0  # within which a broker may deliver a trigger again
 REDELIVERY_DEPTH = 8  # triggers; fewer than any PLC counter takes to wrap
 
@@ -61,14 +62,15 @@ class Handshake:
         self._open: deque[Ticket] = deque()
         self._recent_triggers: deque[tuple[str | None, int | None, float]] = deque(maxlen=REDELIVERY_DEPTH)
         self._station_fault: Finding | None = Finding(Reason.NOT_READY, "the station is starting")
-        self._held: deque[Result] = deque(maxlen=MAX_HELD)
+        self._held = HeldResults(events)
+        self._plc_clock = PlcClock()
         self._counts = Counter(dict.fromkeys(Verdict, 0))
         self._last_sent_s = -math.inf
 
     # From the PLC
 
-    def trigger(self, request: TriggerRequest) -> None:
-        """Open a ticket that waits for its frame. The verdict comes as an event."""
+    def trigger(self, request: TriggerRequest, fault: Finding | None = None) -> None:
+        """Open a ticket that waits for its frame, or answer it with `fault`. The verdict comes as an event."""
         with self._changed:
             ticket = self._new_ticket(self._clock(), request.label)
             ticket.part_id, ticket.seq = request.part_id, request.seq
@@ -76,20 +78,24 @@ class Handshake:
                 self._events.count_drop("redelivered")
                 return
             self._recent_triggers.append((ticket.part_id, ticket.seq, ticket.started_s))
+            late_fault = self._fault_if_late(request, ticket.started_s)
             if self._open:
-                self._send(ticket, BUSY)
+                self._send(ticket, late_fault or BUSY)
                 return
             self._held.clear()
-            if self._station_fault:
-                self._send(ticket, self._station_fault)
+            if fault := self._station_fault or fault or late_fault:
+                self._send(ticket, fault)
                 return
             self._open.append(ticket)
             self._changed.notify_all()
 
-    def acknowledge(self) -> None:
+    def acknowledge(self, result_id: int | None = None) -> None:
         with self._changed:
-            if self._held:
-                self._held.popleft()
+            self._held.release(result_id)
+
+    def note_clock(self, plc_ms: int) -> None:
+        with self._changed:
+            self._plc_clock.note(plc_ms, self._clock())
 
     def await_product(self, product: str) -> None:
         """From now until a pipeline of this product is in use, every verdict is a fault."""
@@ -100,8 +106,9 @@ class Handshake:
     def signals(self, ready: bool) -> Signals:
         with self._changed:
             shadow = self.config.shadow
-            result = self._held[0] if self._held and not shadow else None
-            return Signals(ready and not shadow, bool(self._open), self.heartbeat, result)
+            held = None if shadow else self._held.first(self._clock())
+            result, send_by_s = held or (None, 0.0)
+            return Signals(ready and not shadow, bool(self._open), self.heartbeat, result, send_by_s)
 
     def counts(self) -> dict[str, int]:
         with self._changed:
@@ -238,6 +245,7 @@ class Handshake:
             send_by_s += FAULT_GRACE_S
         recipe = self.identify(ticket.pipeline)
         result = ticket.to_result(ticket.finding, self._next_id(), recipe, self.config, self._clock())
+        result = replace(result, plc_ms=self._plc_clock.earliest_ms(result.exposed_s))
         if self.known_parts.take(result):
             result = replace(result, verification=True)
         else:
@@ -265,13 +273,21 @@ class Handshake:
 
     def _hold(self, result: Result, send_by_s: float) -> None:
         """Keep a result for a PLC that polls `signals`."""
-        trigger = self.config.trigger
-        source = self.config.protocol(trigger.source)
-        if not (trigger.mode == "plc" and source and source.acknowledges_each_result):
+        source = self.config.protocol(self.config.trigger.source)
+        if not (source and source.acknowledges_each_result):
             self._held.clear()
         is_one_nest = bool(result.finding.nest)  # whose pass must not be read as the whole fixture's
         if self._clock() <= send_by_s and not is_one_nest:
-            self._held.append(result)
+            self._held.add(Held(result, send_by_s))
+
+    def _fault_if_late(self, request: TriggerRequest, arrived_s: float) -> Finding | None:
+        """By the time that a delayed trigger arrives, another part may be in view."""
+        if request.plc_ms is None:
+            return None
+        delay_ms = self._plc_clock.note(request.plc_ms, arrived_s) * 1000
+        if delay_ms <= self.config.trigger.max_delay_ms:
+            return None
+        return Finding(Reason.LATE_TRIGGER, f"the trigger was {delay_ms:.0f} ms on its way")
 
     def _deadline_fault(self, ticket: Ticket) -> Finding:
         within = f"within {self.config.trigger.deadline_ms:g} ms"

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from depthgate.models.errors import causes
 from depthgate.models.result import Result
+from depthgate.models.verdict import Finding
 
 from .alarms import Alarm
 from .events import ProcessEvent
@@ -17,6 +18,7 @@ PADDING = "\0 \t\r\n"  # with which a PLC fills its strings
 
 ProductName = Annotated[str, Field(pattern=r"^[^./\\\x00-\x1f][^/\\\x00-\x1f]*$", max_length=128)]  # never a path
 Label = Annotated[str | None, Field(max_length=128), AfterValidator(lambda text: (text or "").strip(PADDING) or None)]
+PlcMs = Annotated[int, Field(ge=-(2**63), lt=2**64)]  # only its low 32 bits count
 R = TypeVar("R", bound="Request")
 
 
@@ -42,6 +44,11 @@ class TriggerRequest(Request):
     part_id: str | None = Field(None, min_length=1, max_length=128)
     seq: int | None = Field(None, ge=-(2**63), lt=2**64)  # tells a new trigger from one that is delivered again
     label: Label = None
+    plc_ms: PlcMs | None = None  # the PLC's clock when it triggered
+
+
+class ClockRequest(Request):
+    plc_ms: PlcMs
 
 
 class LabelRequest(Request):
@@ -90,13 +97,20 @@ class Backlog(Protocol):
 class PlcPort(Protocol):
     """One link's view of the station. Any thread may call it. When the link closes, its listeners and alarms end."""
 
+    @property
+    def is_trigger_source(self) -> bool:
+        """Whether this is the link that triggers and acknowledges. The others only watch."""
+
     # Commands. Each raises Refused if the station file does not allow it to this link.
 
-    def trigger(self, request: TriggerRequest) -> None:
-        """Ask for a verdict on the part in view."""
+    def trigger(self, request: TriggerRequest, fault: Finding | None = None) -> None:
+        """Ask for a verdict on the part in view. With a `fault`, that is the answer."""
 
-    def acknowledge(self) -> None:
-        """Release the result that `signals` holds."""
+    def acknowledge(self, result_id: int | None = None) -> None:
+        """Release the result that `signals` holds. With an id, only if it is still that one."""
+
+    def note_clock(self, request: ClockRequest) -> None:
+        """Take in a reading of the PLC's clock, on which results then state their exposure."""
 
     def select_product(self, request: ProductRequest) -> Future[ChangeOutcome]:
         """From this call until that product serves, every verdict is a fault."""

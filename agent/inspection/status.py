@@ -16,6 +16,7 @@ class Signals:
     busy: bool  # a part is waiting for its verdict
     heartbeat: int
     result: Result | None  # held until it is acknowledged or a trigger is taken; then the next that waits
+    send_by_s: float  # that result's deadline, on time.monotonic
 
 
 @dataclass(frozen=True)

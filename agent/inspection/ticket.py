@@ -44,6 +44,8 @@ class Ticket:
         """Add the part's identity, position and times to a finding. The verdict stays as it is."""
         now = datetime.now(timezone.utc)
         exposed_s = self.frame.exposed_s if self.frame else self.started_s
+        if finding.seen_s is not None:  # the PLC needs an age and a position of the same moment
+            exposed_s = finding.seen_s
         if self.part:
             finding = self.part.placed(finding)
         if self.turn_degrees:
@@ -59,6 +61,7 @@ class Ticket:
             captured_at=now + timedelta(seconds=exposed_s - now_s),
             valid_until=now + timedelta(seconds=self.started_s + config.trigger.deadline_s - now_s),
             age_ms=(now_s - exposed_s) * 1000,
+            exposed_s=exposed_s,
             part_id=self.part_id,
             label=self.label,
             simulated=not config.camera.live,

@@ -26,6 +26,7 @@ from ..record.ids import EPOCH_S
 from ..record.state_folder import is_locked
 from .control import ask
 from .diagnosis import Diagnosis, Level, StationStatus
+from .doctor_links import check_links
 from .doctor_optics import check_optics
 from .doctor_runtime import check_runtime
 
@@ -56,6 +57,7 @@ def examine(config: StationFile) -> Iterator[Diagnosis]:
     else:
         yield Diagnosis("recipe", "failed", unreadable, "copy it again, or make one with depthgate calibrate")
     yield _broker(config, status)
+    yield from check_links(config, status)
     yield _disk(config, status)
     yield _clock()
 
@@ -153,7 +155,7 @@ def _broker(config: StationFile, status: StationStatus) -> Diagnosis:
         return Diagnosis("broker", "failed", duplicate, "give each station its own name")
     if status and status["state"] != "starting":  # ask it, as it may hold a password that only systemd hands out
         trouble, found = status["alarms"].get("broker"), f"{mqtt.address_text} is in use"
-    elif mqtt.password_credential and "CREDENTIALS_DIRECTORY" not in os.environ:
+    elif mqtt.lacks_credential:
         return Diagnosis("broker", "warning", "only the service gets the password", "run doctor while the station runs")
     else:
         trouble, found = _try_to_connect(mqtt), f"{mqtt.address_text} lets us in"
@@ -165,7 +167,7 @@ def _broker(config: StationFile, status: StationStatus) -> Diagnosis:
 def _try_to_connect(mqtt: MqttSettings) -> str | None:
     """What went wrong, if anything. It connects under an id of its own, and with no will, topic or message."""
     outcomes: list[str | None] = []
-    client_id = f"depthgate-doctor-{secrets.token_hex(4)}"
+    client_id = f"{mqtt.client_id}-doctor" if mqtt.client_id else f"depthgate-doctor-{secrets.token_hex(4)}"
     with closing(Connection(mqtt, client_id, on_change=outcomes.append)) as connection:
         connection.start()
         # Each of two versions of MQTT may take its time to connect, and again to answer.

@@ -4,10 +4,20 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from depthgate.models.result import Result
+from depthgate.models.verdict import Finding
 
 from ..inspection.alarms import Alarm, link_alarm
 from ..inspection.events import Answered, Event, ProcessEvent
-from ..inspection.port import Backlog, ChangeOutcome, LabelReply, LabelRequest, ProductRequest, Refused, TriggerRequest
+from ..inspection.port import (
+    Backlog,
+    ChangeOutcome,
+    ClockRequest,
+    LabelReply,
+    LabelRequest,
+    ProductRequest,
+    Refused,
+    TriggerRequest,
+)
 from ..inspection.state import StationState
 from ..inspection.status import Signals, Status
 from ..recipes.requests import ChangeRequests
@@ -25,16 +35,24 @@ class StationPort:
         self._raised_alarms: set[str] = set()
         self._closed = False
 
-    def trigger(self, request: TriggerRequest) -> None:
+    @property
+    def is_trigger_source(self) -> bool:
+        return self._state.config.trigger.source == self._protocol
+
+    def trigger(self, request: TriggerRequest, fault: Finding | None = None) -> None:
         mode = self._state.config.trigger.mode
         if mode != "plc":
             raise Refused(f"trigger.mode is {mode}, so the station takes no triggers")
         self._require_trigger_source("triggers come")
-        self._state.handshake.trigger(request)
+        self._state.handshake.trigger(request, fault)
 
-    def acknowledge(self) -> None:
+    def acknowledge(self, result_id: int | None = None) -> None:
         self._require_trigger_source("results are acknowledged")
-        self._state.handshake.acknowledge()
+        self._state.handshake.acknowledge(result_id)
+
+    def note_clock(self, request: ClockRequest) -> None:
+        self._require_trigger_source("the PLC's clock comes")
+        self._state.handshake.note_clock(request.plc_ms)
 
     def set_label(self, request: LabelRequest) -> LabelReply:
         self._require_trigger_source("the label comes")
@@ -101,6 +119,5 @@ class StationPort:
             self._state.alarms.update(alarm, detail)
 
     def _require_trigger_source(self, what: str) -> None:
-        source = self._state.config.trigger.source
-        if source != self._protocol:
-            raise Refused(f"{what} by {source}, not {self._protocol}")
+        if not self.is_trigger_source:
+            raise Refused(f"{what} by {self._state.config.trigger.source}, not {self._protocol}")

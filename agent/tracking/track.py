@@ -1,7 +1,7 @@
 """One part on its way through the view, and when to inspect it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -60,6 +60,7 @@ class Track:
     previous: Sighting | None = None  # the last one before that frame
     problem: Finding = MISSED  # why there is no current sighting
     part: Part | None = None  # as it was last seen by itself, whole or not
+    seen_s: float | None = None  # the exposure that showed `part` at its x
     frames_seen: int = 0
     missing: Streak = field(default_factory=Streak)
     standing: Streak = field(default_factory=Streak)
@@ -86,7 +87,7 @@ class Track:
 
     def located(self, finding: Finding) -> Finding:
         """The finding with the part's lane, so that the right jet fires, and its last known position."""
-        return self.part.placed(finding) if self.part else finding
+        return replace(self.part.placed(finding), seen_s=self.seen_s) if self.part else finding
 
     def begin_frame(self, problem: Finding = MISSED) -> None:
         # A sighting holds a whole frame, which a part that has had its verdict no longer needs.

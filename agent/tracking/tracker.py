@@ -189,6 +189,7 @@ class Tracker:
             track.problem = TOUCHING
             if track.part:
                 track.part = replace(track.part, x_mm=largest.part.x_mm)  # it has travelled on
+                track.seen_s = largest.frame.exposed_s
         elif in_pieces:
             if not track.confirmed:
                 box = union(np.array([blob.box for blob in blobs]))
@@ -210,7 +211,7 @@ class Tracker:
 
     def _place(self, track: Track, blob: _Blob) -> None:
         track.move_to(blob.box, blob.centre, blob.elapsed_s)
-        track.part = blob.part
+        track.part, track.seen_s = blob.part, blob.frame.exposed_s
         if not blob.part.whole:
             track.current, track.problem = None, CUT_OFF
             return

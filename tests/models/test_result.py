@@ -52,6 +52,7 @@ def test_json_holds_the_public_fields():
         "captured_at": "2026-07-01T10:00:00.000+00:00",
         "valid_until": "2026-07-01T10:00:00.500+00:00",
         "age_ms": 61.6,
+        "plc_ms": None,
         "simulated": True,
         "verification": False,
     }

@@ -46,6 +46,7 @@ def short_training():
 def stand_in_recipe(view, name="stand-in"):
     checks = [SimpleNamespace(threshold=1.0)]
     recipe = SimpleNamespace(name=name, sha="00", view=view, checks=checks, watches=(), needs_label=False, camera=None)
+    recipe.measurements = ()
     recipe.conformed = lambda frame: frame
     return recipe
 

@@ -5,8 +5,10 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from ..section import ProtocolSection, Section
+from .clients import EthernetIpSettings, OpcUaClientSettings, S7Settings
 from .modbus import ModbusSettings
 from .mqtt import MqttSettings
+from .opcua import OpcUaSettings
 from .sparkplug import SparkplugSettings
 
 
@@ -16,6 +18,10 @@ class ProtocolSections(Section):
     mqtt: MqttSettings | None = Field(default_factory=MqttSettings)
     modbus: ModbusSettings | None = None
     sparkplug: SparkplugSettings | None = None
+    opcua: OpcUaSettings | None = None
+    opcua_client: OpcUaClientSettings | None = None
+    ethernet_ip: EthernetIpSettings | None = None
+    s7: S7Settings | None = None
 
     def protocol(self, name: str) -> ProtocolSection | None:
         section: ProtocolSection | None = getattr(self, name)

@@ -7,6 +7,7 @@ from depthgate.models.errors import InputError
 from ...config import StationFile
 from ...inspection.port import PlcPort
 from ..driver import Driver, Link
+from ..listen import probe_port
 
 
 def _check(config: StationFile) -> None:
@@ -21,7 +22,12 @@ def _open(config: StationFile, port: PlcPort, wait_s: float) -> Link:
     from .link import ModbusLink
 
     assert config.modbus
-    return ModbusLink(port, config.modbus)
+    return ModbusLink(port, config.modbus, config.state_dir)
 
 
-DRIVER = Driver(_check, _open)
+def _probe(config: StationFile) -> str:
+    assert config.modbus
+    return probe_port(config.modbus.host, config.modbus.port)
+
+
+DRIVER = Driver(_check, _open, _probe)

@@ -4,13 +4,14 @@ import asyncio
 import logging
 import socket
 import threading
+from contextvars import ContextVar
 from functools import lru_cache
 from ipaddress import ip_address
-
-from depthgate.models.errors import InputError
+from pathlib import Path
 
 from ...config.plc.modbus import ModbusSettings
 from ...inspection.port import PlcPort, Refused
+from ..driver import missing_extra
 from ..listen import listen
 from .registers import CONTROL_AT, CONTROL_WORDS, STATUS_AT, STATUS_WORDS, Registers
 
@@ -19,21 +20,24 @@ try:
     from pymodbus.server import ModbusTcpServer
     from pymodbus.simulator import DataType, SimData, SimDevice
 except ImportError:
-    raise InputError("modbus: needs its extra; in the checkout, run: pip install '.[modbus]'") from None
+    raise missing_extra("modbus", "modbus") from None
 
 log = logging.getLogger(__name__)
 
 BIT_FUNCTIONS = (1, 2, 5, 15)  # those for coils and discrete inputs, of which the map has none
 POLL_S = 0.2  # for the end of the link, and after a failed accept
 
+# pymodbus does not say who asks, but the callbacks of a connection keep the context in which it was made.
+_client: ContextVar[str] = ContextVar("client")
+
 
 class ModbusLink:
     """Serves the register map to the listed clients, under any unit id."""
 
-    def __init__(self, port: PlcPort, settings: ModbusSettings) -> None:
+    def __init__(self, port: PlcPort, settings: ModbusSettings, state_dir: Path) -> None:
         self._port = port
         self._settings = settings
-        self._registers = Registers(port)
+        self._registers = Registers(port, state_dir)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="modbus", daemon=True)
         self._thread.start()
@@ -56,6 +60,7 @@ class ModbusLink:
         accepting = asyncio.create_task(self._accept(listener, server))
         while not self._closing.is_set():
             await asyncio.sleep(POLL_S)
+            self._registers.commands.update_alarm()
         accepting.cancel()
         for connection in list(server.active_connections.values()):
             connection.close()
@@ -69,6 +74,7 @@ class ModbusLink:
                 connection, (host, *_) = await loop.sock_accept(listener)
                 if any(ip_address(host) in network for network in self._settings.clients):
                     _set_socket_options(connection)
+                    _client.set(host)
                     await loop.connect_accepted_socket(server.handle_new_connection, connection)
                 else:
                     connection.close()
@@ -90,16 +96,17 @@ class ModbusLink:
         if function in BIT_FUNCTIONS:
             return ExcCodes.ILLEGAL_FUNCTION
         if written:
+            if address + count > CONTROL_AT + CONTROL_WORDS:
+                return ExcCodes.ILLEGAL_ADDRESS
             control, start = words[:CONTROL_WORDS], address - first_address
             control[start : start + count] = written
             try:
-                self._registers.write(*control)
-            except Refused as refusal:
-                _warn_once(str(refusal))
+                self._registers.write(_client.get(), address, control)
+            except Refused:
                 return ExcCodes.ILLEGAL_VALUE
         elif address >= STATUS_AT:
             start = STATUS_AT - first_address
-            words[start : start + STATUS_WORDS] = self._registers.read()
+            words[start : start + STATUS_WORDS] = self._registers.read(_client.get(), range(address, address + count))
         return None
 
 
@@ -111,5 +118,5 @@ def _set_socket_options(connection: socket.socket) -> None:
 
 @lru_cache(maxsize=64)
 def _warn_once(text: str) -> None:
-    """A PLC repeats its mistake on every scan."""
+    """A client that is turned away tries again and again."""
     log.warning("modbus: refused: %s", text)

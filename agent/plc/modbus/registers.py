@@ -1,23 +1,25 @@
-"""The register map: the handshake as 16-bit words. PLC programs hold these addresses, so only append."""
+"""The register map: the blocks as 16-bit words. PLC programs hold these addresses, so only append."""
 
-import itertools
-import math
 import struct
 from collections.abc import Sequence
-from datetime import datetime, timezone
 from enum import IntFlag
+from pathlib import Path
 
-from depthgate.models.result import Result
 from depthgate.models.verdict import Verdict
 
-from ...inspection.alarms import Alarm
-from ...inspection.port import LabelRequest, PlcPort, ProductRequest, TriggerRequest
+from ...inspection.port import PlcPort
+from ..block.commands import CommandReader
+from ..block.fields import LABEL_BYTES, MAX_MEASUREMENTS, UNKNOWN, CommandBlock, StatusBlock, label_text
+from ..block.status import status_block, with_result
 
-CONTROL_AT, CONTROL_WORDS = 0, 20  # control bits, part id high, part id low, recipe number, 16 of label
-STATUS_AT, STATUS_WORDS = 100, 18
-RESULT_WORDS = 12
+CONTROL_FORMAT = f">HiH{LABEL_BYTES}sii"  # bits, part id, recipe number, label, the PLC's clock, acknowledged id
+CONTROL_AT, CONTROL_WORDS = 0, struct.calcsize(CONTROL_FORMAT) // 2
+STATUS_AT, STATUS_WORDS = 100, 23 + 2 * MAX_MEASUREMENTS
+RESULT_ADDRESSES = frozenset({100, *range(103, 115)})  # a read of any of these shows the result
 MAX_SIGNED = 32767
-UNKNOWN = 0x8000  # -32768
+NO_RESULT = -1  # an id that acknowledges nothing
+MAX_CLIENTS = 256  # whose last read is remembered
+MARKER = "modbus-written"  # in the state folder
 
 
 class ControlBit(IntFlag):
@@ -40,104 +42,93 @@ class StatusBit(IntFlag):
 
 
 class Registers:
-    """For one thread."""
+    """For one thread. A client is known by its IP address."""
 
-    def __init__(self, port: PlcPort) -> None:
+    def __init__(self, port: PlcPort, state_dir: Path) -> None:
+        self.commands = CommandReader(port, state_dir / MARKER)
         self._port = port
-        self._control_bits = 0
-        self._recipe_number = 0
-        self._last_read: Result | None = None
-        self._trigger_edges = itertools.count()
+        self._acknowledge_is_set = False
+        self._last_read_ids: dict[str, int] = {}  # by client
 
-    def write(self, bits: int, part_high: int, part_low: int, recipe_number: int, *label_words: int) -> None:
-        """Only a rising edge or another product acts, as a PLC writes the same words on every scan. Raises Refused."""
-        rising = bits & ~self._control_bits
-        if recipe_number and self._must_select(recipe_number):  # before the trigger, whose part is of that product
-            self._port.select_product(ProductRequest.parse({"number": recipe_number}))
-        self._recipe_number = recipe_number
-        # A result that came after the PLC's last read is not the one that it acknowledges.
-        if rising & ControlBit.ACKNOWLEDGE and self._port.signals().result is self._last_read:
-            self._port.acknowledge()
-        label = _text(label_words)
-        if rising & ControlBit.SET_LABEL:
-            self._port.set_label(LabelRequest.parse({"label": label}))
-        if rising & ControlBit.TRIGGER:
-            arguments = {"part_id": str(part_high << 16 | part_low), "seq": next(self._trigger_edges), "label": label}
-            self._port.trigger(TriggerRequest.parse(arguments))
-        self._control_bits = bits
+    def write(self, client: str, address: int, control: Sequence[int]) -> None:
+        """`control` is all control words, as they are after a write that began at `address`. Raises Refused."""
+        raw = struct.pack(f">{CONTROL_WORDS}H", *control)
+        bits, part_id, recipe_number, label, plc_ms, ack_id = struct.unpack(CONTROL_FORMAT, raw)
+        was_set, self._acknowledge_is_set = self._acknowledge_is_set, bool(bits & ControlBit.ACKNOWLEDGE)
+        if self._acknowledge_is_set and not was_set:  # a result that came after this client's last read is not meant
+            ack_id = self._last_read_ids.get(client) or NO_RESULT
+        command = CommandBlock(
+            trigger=bool(bits & ControlBit.TRIGGER),
+            set_label=bool(bits & ControlBit.SET_LABEL),
+            part_id=part_id,
+            plc_ms=plc_ms,
+            ack_id=ack_id,
+            wanted_recipe=recipe_number,
+            label=label_text(label),
+        )
+        self.commands.obey(command, has_trigger=address == CONTROL_AT)
 
-    def _must_select(self, recipe_number: int) -> bool:
-        """A number that the PLC has written before acts again once a person has put another product in its place."""
-        if recipe_number != self._recipe_number:
-            return True
-        status = self._port.status()
-        is_awaited = Alarm.RECIPE in status.alarms
-        return status.recipe_number != recipe_number and not is_awaited
-
-    def read(self) -> list[int]:
-        """The whole status block."""
-        signals, status = self._port.signals(), self._port.status()
-        result = self._last_read = signals.result
-        verdict = result.verdict if result else None
-        is_set = {
-            StatusBit.READY: signals.ready,
-            StatusBit.BUSY: signals.busy,
-            StatusBit.RESULT_VALID: result is not None,
-            StatusBit.PASS: verdict is Verdict.PASS,
-            StatusBit.REJECT: verdict is Verdict.REJECT,
-            StatusBit.FAULT: verdict is Verdict.FAULT,
-            StatusBit.TRIGGER_SEEN: bool(self._control_bits & ControlBit.TRIGGER),
-            StatusBit.ALARM: bool(status.alarms),
-            StatusBit.SIMULATED: status.simulated,
-            StatusBit.SHADOW: status.shadow,
-        }
-        words = [
-            sum(bit for bit in is_set if is_set[bit]),
-            signals.heartbeat,
-            status.recipe_number,
-            *_result_words(result),
-            status.counts["pass"],
-            status.counts["reject"],
-            status.counts["fault"],
-        ]
-        return [word & 0xFFFF for word in words]
+    def read(self, client: str, addresses: range) -> list[int]:
+        """All status words, of which the client gets those at `addresses`."""
+        signals = self._port.signals()
+        status = status_block(self._port, signals, self.commands.trigger_seen)
+        if signals.result:
+            status = with_result(status, signals.result, is_valid=True)
+        if not RESULT_ADDRESSES.isdisjoint(addresses):
+            if len(self._last_read_ids) >= MAX_CLIENTS:
+                self._last_read_ids.clear()
+            self._last_read_ids[client] = status.result_id
+        return _status_words(status)
 
 
-def _text(words: Sequence[int]) -> str:
-    """Two characters to a word, up to the first zero byte."""
-    text, _, _ = struct.pack(f">{len(words)}H", *words).partition(b"\0")
-    return text.decode(errors="replace")
-
-
-def _result_words(result: Result | None) -> list[int]:
-    """The caller cuts each to 16 bits, which leaves the low word of a long number."""
-    if result is None:
-        return [0] * RESULT_WORDS
-    part_number = _part_number(result.part_id)
-    age_ms = (datetime.now(timezone.utc) - result.captured_at).total_seconds() * 1000
-    worst = result.finding.worst
-    return [
-        result.verdict,
-        result.reason,
-        part_number >> 16,
-        part_number,
-        result.id >> 16,
-        result.id,
-        result.recipe_number,
-        result.lane,
-        _signed(max(age_ms, result.age_ms), scale=1),
-        _signed(result.finding.x_mm, scale=10),
-        _signed(result.finding.y_mm, scale=10),
-        _signed(worst.share if worst else None, scale=100),
+def _status_words(status: StatusBlock) -> list[int]:
+    words = [
+        _status_bits(status),
+        status.heartbeat,
+        status.recipe_number,
+        status.verdict,
+        status.reason,
+        *_two_words("i", status.result_part_id),
+        *_two_words("i", status.result_id),
+        status.result_recipe,
+        status.lane,
+        min(status.age_ms, MAX_SIGNED),
+        _one_word(status.x_mm, scale=10),
+        _one_word(status.y_mm, scale=10),
+        _one_word(status.score_percent, scale=1),
+        status.pass_count,
+        status.reject_count,
+        status.fault_count,
+        *_two_words("i", status.exposed_ms),
+        status.measurement_count,
+        *_two_words("i", status.measurements_ok),
+        *(word for value in status.measurements for word in _two_words("f", value)),
     ]
+    return [word & 0xFFFF for word in words]
 
 
-def _part_number(part_id: str | None) -> int:
-    """0 for an id that came by another link and does not fit: cut short, it could pass for another part's."""
-    return int(part_id) if part_id and part_id.isdecimal() and int(part_id) < 2**32 else 0
+def _status_bits(status: StatusBlock) -> int:
+    is_set = {
+        StatusBit.READY: status.ready,
+        StatusBit.BUSY: status.busy,
+        StatusBit.RESULT_VALID: status.result_valid,
+        StatusBit.PASS: status.verdict == Verdict.PASS,
+        StatusBit.REJECT: status.verdict == Verdict.REJECT,
+        StatusBit.FAULT: status.verdict == Verdict.FAULT,
+        StatusBit.TRIGGER_SEEN: status.trigger_seen,
+        StatusBit.ALARM: status.alarm,
+        StatusBit.SIMULATED: status.simulated,
+        StatusBit.SHADOW: status.shadow,
+    }
+    return sum(bit for bit in is_set if is_set[bit])
 
 
-def _signed(value: float | None, scale: int) -> int:
-    if value is None or math.isnan(value):
-        return UNKNOWN
+def _two_words(kind: str, value: float) -> tuple[int, ...]:
+    """A DINT ("i") or a REAL ("f"), with its high word first."""
+    return struct.unpack(">HH", struct.pack(f">{kind}", value))
+
+
+def _one_word(value: float, scale: int) -> int:
+    if value == UNKNOWN:
+        return int(UNKNOWN)
     return round(max(-MAX_SIGNED, min(MAX_SIGNED, value * scale)))

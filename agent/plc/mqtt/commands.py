@@ -1,5 +1,6 @@
 """The commands that come on `cmd/<name>`, and their replies."""
 
+import difflib
 import json
 import time
 from concurrent.futures import Future
@@ -9,15 +10,25 @@ from typing import Any
 
 from paho.mqtt.client import MQTTMessage
 
-from ...inspection.port import PADDING, ChangeOutcome, LabelRequest, PlcPort, ProductRequest, Refused, TriggerRequest
+from ...inspection.port import (
+    PADDING,
+    ChangeOutcome,
+    ClockRequest,
+    LabelRequest,
+    PlcPort,
+    ProductRequest,
+    Refused,
+    TriggerRequest,
+)
 from .connection import Connection, Message
 
-COMMANDS = ("trigger", "label", "acknowledge", "status", "recipe")
+COMMANDS = ("trigger", "clock", "label", "acknowledge", "status", "recipe")
 MAX_BYTES = 1024
 MAX_NAME = 64  # characters of a command's name that a reply repeats
 COMMANDS_A_SECOND = 100
 REPLIES_A_SECOND = 1000
 MAIN_ARGUMENT = {"trigger": "part_id", "recipe": "name", "label": "label"}  # what a JSON string alone stands for
+MISSPELT = 0.7  # how alike an unknown key and a known one must be; `part` and `part_id` have 0.73
 
 Reply = dict[str, Any]
 
@@ -35,6 +46,8 @@ class CommandHandler:
         try:
             arguments = parse_arguments(name, message.payload, message.retain)
             echo |= {key: arguments[key] for key in ("part_id", "seq") if isinstance(arguments.get(key), str | int)}
+            if name == "trigger" and is_falling_edge(arguments):
+                return
             self._admit(name)
             self._run(name, arguments, echo)
         except Refused as refusal:
@@ -53,7 +66,9 @@ class CommandHandler:
 
     def _run(self, name: str, arguments: dict[str, Any], echo: Reply) -> None:
         if name == "trigger":
-            self._port.trigger(TriggerRequest.parse(arguments))  # its verdict is the reply
+            self._port.trigger(trigger_request(arguments))  # its verdict is the reply
+        elif name == "clock":
+            self._port.note_clock(ClockRequest.parse(arguments))
         elif name == "label":
             reply = self._port.set_label(LabelRequest.parse(arguments))
             self._reply(echo | {"ok": True, **reply._asdict()})
@@ -79,7 +94,7 @@ class CommandHandler:
 
 
 def parse_arguments(name: str, payload: bytes | bytearray, retained: bool) -> dict[str, Any]:
-    """A JSON object, or text: `PART_ID[,SEQ[,LABEL]]` for a trigger, a recipe's number or name, or a label."""
+    """A JSON object, or text: a trigger's fields, a reading of the clock, a recipe's number or name, or a label."""
     if retained:
         raise Refused("a retained command is ignored")
     if len(payload) > MAX_BYTES:
@@ -94,11 +109,27 @@ def parse_arguments(name: str, payload: bytes | bytearray, retained: bool) -> di
         return _trigger_from_text(text)
     if name == "label":
         return {"label": text}
+    if name == "clock":
+        return {"plc_ms": text}
     if not text:
         return {}
     if name == "recipe":
         return {"number" if text.isdecimal() else "name": text}
     raise Refused("expected a JSON object")
+
+
+def is_falling_edge(arguments: dict[str, Any]) -> bool:
+    """A gateway publishes a tag whenever it changes, as `false` or as `{"value": false}`."""
+    value = arguments.get("value")
+    return value is False or value == "false" or (value == 0 and "part_id" not in arguments)
+
+
+def trigger_request(arguments: dict[str, Any]) -> TriggerRequest:
+    """Keys that a gateway adds are ignored. One that seems to be a misspelling of ours is still refused."""
+    known = TriggerRequest.model_fields
+    absent = [key for key in known if key not in arguments]
+    kept = [key for key in arguments if key in known or difflib.get_close_matches(key.lower(), absent, cutoff=MISSPELT)]
+    return TriggerRequest.parse({key: arguments[key] for key in kept})
 
 
 def _from_json(name: str, text: str) -> dict[str, Any]:
@@ -114,15 +145,22 @@ def _from_json(name: str, text: str) -> dict[str, Any]:
 
 
 def _trigger_from_text(text: str) -> dict[str, Any]:
+    """`PART_ID[,SEQ[@PLC_MS][,LABEL]]`, or a tag's `true` or `false`."""
+    if text.lower() in ("true", "false"):
+        return {"value": text.lower()}
     if not text or not text.isprintable():
         raise Refused("a trigger needs a printable part id, or {} for none")
     fields = text.split(",", 2)
     part_id = fields[0].rstrip()
     if len(fields) == 1:
         return {"part_id": part_id}
-    if len(fields) == 2:
-        return {"part_id": part_id, "seq": fields[1]}
-    return {"part_id": part_id, "seq": fields[1].strip() or None, "label": fields[2]}
+    seq, has_stamp, plc_ms = fields[1].partition("@")
+    arguments: dict[str, Any] = {"part_id": part_id, "seq": seq.strip() or None}
+    if has_stamp:
+        arguments["plc_ms"] = plc_ms
+    if len(fields) == 3:
+        arguments["label"] = fields[2]
+    return arguments
 
 
 class RateLimit:

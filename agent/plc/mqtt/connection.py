@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 
 from paho.mqtt.client import Client, MQTTMessage, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
@@ -37,6 +38,9 @@ TICK_S = 0.05
 DRAIN_S = 1.0
 MIN_CONFIRM_S = 0.1  # a message sent just in time still needs its round trip
 MAX_UNCONFIRMED = 1000
+MAX_IN_FLIGHT = 20  # messages; fewer if the broker says so
+MAX_IN_FLIGHT_UNTOLD = 10  # MQTT 3.1.1 cannot tell the broker's limit, and this is HiveMQ's
+QOS_TRIAL_S = 1.0
 FIRST_FAILURE_CODE = 0x80  # of MQTT 5's reason codes
 
 
@@ -56,10 +60,14 @@ class _Unconfirmed(NamedTuple):
     confirm_by_s: float
 
 
-class _Client(Client):
+class PahoClient(Client):
     """paho drops the reason code of a PUBREC, and so takes a QoS 2 message that the broker refused as delivered."""
 
     on_refused: Callable[[int], None]
+
+    def limit_in_flight(self, count: int) -> None:
+        """paho ignores the broker's Receive Maximum, and its own setting is locked by the time that this is known."""
+        self._max_inflight_messages = count
 
     def _handle_pubrec(self) -> MQTTErrorCode:
         packet = self._in_packet["packet"]  # two bytes of message id, and then the reason code
@@ -97,6 +105,7 @@ class Connection:
         subscriptions: Sequence[str] = (),
         on_message: Callable[[MQTTMessage], None] = lambda message: None,
         on_change: Callable[[str | None], None] = lambda trouble: None,  # None when it has connected
+        qos_trial_topic: str | None = None,  # on which to find out whether an MQTT 3.1.1 broker has QoS 2
     ) -> None:
         self.refused_topics: frozenset[str] = frozenset()  # that the broker does not let us write, or read
         self.probe = BrokerProbe()
@@ -107,6 +116,8 @@ class Connection:
         self._subscriptions = subscriptions
         self._on_message = on_message
         self._on_change = on_change
+        self._qos_trial_topic = qos_trial_topic
+        self._max_qos = 2
         self._use_version_5 = settings.protocol != "3.1.1"
         self._has_ever_connected = False
         self._lock = threading.Condition()
@@ -132,7 +143,8 @@ class Connection:
                 return False
             if client.want_write() and message.qos == 0:  # the socket is full, and paho's queue has no bound
                 return False
-            message_id = client.publish(message.topic, message.payload, message.qos, message.retain).mid
+            qos = min(message.qos, self._max_qos)
+            message_id = client.publish(message.topic, message.payload, qos, message.retain).mid
             if message.qos > 0:
                 self._unconfirmed[message_id] = _Unconfirmed(message, max(message.send_by_s, now_s + MIN_CONFIRM_S))
             return True
@@ -162,14 +174,15 @@ class Connection:
                     self._serve(client)
             except Exception as error:  # whatever went wrong, this thread must live to reconnect
                 self._reset(client)
+                self._max_qos = 2  # the broker may have been replaced
                 self._callbacks.append(partial(self._on_change, str(error) or type(error).__name__))
                 self._run_callbacks()
                 self.first_attempt_over.set()
                 self._closing.wait(began_s + RETRY_S - time.monotonic())
 
-    def _new_client(self) -> Client:
+    def _new_client(self) -> PahoClient:
         protocol = MQTTv5 if self._use_version_5 else MQTTv311
-        client = _Client(CallbackAPIVersion.VERSION2, self._client_id, protocol=protocol, reconnect_on_failure=False)
+        client = PahoClient(CallbackAPIVersion.VERSION2, self._client_id, protocol=protocol, reconnect_on_failure=False)
         client.connect_timeout = CONNECT_S
         if will := self._will:
             client.will_set(will.topic, will.payload, will.qos, will.retain)
@@ -180,34 +193,52 @@ class Connection:
         client.on_refused = partial(self._on_broker_answer, refused=True, no_subscriber=False)
         return client
 
-    def _connect(self, client: Client) -> bool:
-        """False when the broker may speak only MQTT 3.1.1, which is to be tried at once."""
-        answers: list[ReasonCode] = []
-        client.on_connect = lambda _client, _data, _flags, reason, _properties: answers.append(reason)
+    def _connect(self, client: PahoClient) -> bool:
+        """False when the broker may lack MQTT 5 or QoS 2, so that it is to be tried again at once without."""
+        answers: list[tuple[ReasonCode, Properties | None]] = []
+        client.on_connect = lambda _client, _data, _flags, reason, properties: answers.append((reason, properties))
         # Read for each attempt, so that a renewed password or certificate needs no restart.
         client.username_pw_set(self._settings.username, self._settings.secret())
         if self._settings.tls:
             client.tls_set_context(tls_context(self._settings.tls))
         client.connect(*self._settings.address, self._settings.keepalive_s)
-        give_up_s = time.monotonic() + CONNECT_S
-        while not answers and client.socket() and time.monotonic() < give_up_s:
-            _wait_for_socket(client)
-            _read_and_write(client)
+        _run_until(client, lambda: bool(answers), CONNECT_S)
+        reason, properties = answers[0] if answers else (None, None)
 
         # Some older brokers refuse version 5 by name; others, such as amqtt, misread it and say nothing.
-        wrong_version = answers[0] == "Unsupported protocol version" if answers else not self._has_ever_connected
+        wrong_version = reason == "Unsupported protocol version" if answers else not self._has_ever_connected
         if wrong_version and self._settings.protocol == "auto":
             self._use_version_5 = not self._use_version_5
             if not self._use_version_5:
                 self._reset(client)
                 return False
-        if not answers:
+        if reason is None:
             raise ConnectionError("the broker does not answer")
-        if answers[0].is_failure:
-            raise ConnectionError(f"the broker refused: {answers[0]}")
+        if reason.is_failure:
+            raise ConnectionError(f"the broker refused: {reason}")
+        return self._adopt_limits(client, properties)
+
+    def _adopt_limits(self, client: PahoClient, properties: Properties | None) -> bool:
+        """Keep to what the broker can take. False if finding that out has cost the connection."""
+        if self._use_version_5:
+            client.limit_in_flight(min(getattr(properties, "ReceiveMaximum", MAX_IN_FLIGHT), MAX_IN_FLIGHT))
+            self._max_qos = getattr(properties, "MaximumQoS", 2)
+            return True
+        client.limit_in_flight(MAX_IN_FLIGHT_UNTOLD)
+        if self._qos_trial_topic and self._max_qos == 2:
+            trial = client.publish(self._qos_trial_topic, qos=2)
+            if not _run_until(client, trial.is_published, QOS_TRIAL_S):  # such a broker hangs up, or says nothing
+                self._max_qos = 1
+                self._reset(client)
+                return False
         return True
 
+    def _disconnect(self, client: Client) -> None:
+        client.disconnect()
+
     def _serve(self, client: Client) -> None:
+        if self._qos_trial_topic and self._max_qos < 2:
+            log.warning("%s has no QoS 2, so verdicts go out at QoS 1", self._settings.address_text)
         self.refused_topics = frozenset()
         self.probe = BrokerProbe()
         self._subscribe(client)
@@ -226,7 +257,7 @@ class Connection:
                     raise ConnectionError("the connection was lost")
         with self._lock:
             if not self._unconfirmed:
-                client.disconnect()
+                self._disconnect(client)
             self._reset(client)
         self._run_callbacks()
 
@@ -284,6 +315,14 @@ class Connection:
 
 def _turn_off_nagle(_client: Client, _data: Any, sock: Any) -> None:
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def _run_until(client: Client, is_done: Callable[[], bool], timeout_s: float) -> bool:
+    give_up_s = time.monotonic() + timeout_s
+    while not is_done() and client.socket() and time.monotonic() < give_up_s:
+        _wait_for_socket(client)
+        _read_and_write(client)
+    return is_done()
 
 
 def _wait_for_socket(client: Client) -> None:

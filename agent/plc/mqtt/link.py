@@ -4,7 +4,7 @@ import json
 import secrets
 import threading
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 from paho.mqtt.client import MQTTMessage
@@ -36,13 +36,16 @@ class MqttLink:
         self._root = f"{settings.prefix}/{station}/"
         # With the name alone as their id, two stations of one name would keep throwing each other off the broker.
         self._instance = secrets.token_hex(4)
-        client_id = f"depthgate-{station}-{self._instance}"
+        client_id = settings.client_id or f"depthgate-{station}-{self._instance}"
 
         offline = json.dumps({"station": station, "state": "offline", "instance": self._instance})
         will = Message(self._root + "status", offline, qos=1, retain=True)
         # The station subscribes to its own `status` topic, to detect a second station with the same name.
         topics = [self._root + "cmd/+", self._root + "status"]
-        self._connection = Connection(settings, client_id, will, topics, self._on_message, self._on_connection_change)
+        trial_topic = self._root + "probe" if settings.qos == 2 else None
+        self._connection = Connection(
+            settings, client_id, will, topics, self._on_message, self._on_connection_change, trial_topic
+        )
         self._commands = CommandHandler(port, self._connection, self._root + "cmd/reply")
         self._duplicates = DuplicateDetector(self._instance)
         self._bulk = BulkSender(port, settings, self._root, f"{client_id}-bulk")
@@ -66,6 +69,7 @@ class MqttLink:
         self._connection.drain()
         self._bulk.close()
         self._send_status(state="stopped")  # also on a reload, which may leave this topic for good
+        self._send_ready(replace(self._port.status(), state="stopped"))
         self._connection.close()
 
     # On the verdict's thread
@@ -109,9 +113,13 @@ class MqttLink:
     def _report(self) -> None:
         sent_status, status_sent_s = self._port.status(), 0.0
         sent_heartbeat, heartbeat_sent_s = 0, 0.0
+        ready_sent_s = 0.0
         while not self._closing.wait(TICK_S):
             self._update_alarms()
             status, now_s = self._port.status(), time.monotonic()
+            if status.state != sent_status.state or now_s - ready_sent_s >= HEARTBEAT_S:
+                self._send_ready(status)
+                ready_sent_s = now_s
             if self._status_due.is_set() or now_s - status_sent_s >= _status_delay_s(sent_status, status):
                 self._status_due.clear()
                 self._send_status()
@@ -128,6 +136,12 @@ class MqttLink:
         self._port.report_alarm(Alarm.DUPLICATE_STATION, duplicate)
         topics = ", ".join(sorted(self._connection.refused_topics | self._bulk.connection.refused_topics))
         self._port.report_alarm(Alarm.BROKER_REFUSES, f"the broker denies access to {topics}" if topics else None)
+
+    def _send_ready(self, status: Status) -> None:
+        """What a gate needs of the status, in at most 18 bytes."""
+        if not status.shadow:
+            fields = int(status.state == "ready"), status.heartbeat % 2**31, status.recipe_number
+            self._connection.send(Message(self._root + "ready", ",".join(map(str, fields))))
 
     def _send_status(self, **overrides: str) -> None:
         payload = json.dumps({**asdict(self._port.status()), "instance": self._instance, **overrides})

@@ -16,7 +16,7 @@ def _open(config: StationFile, port: PlcPort, wait_s: float) -> Link:
 
     assert config.sparkplug
     assert config.mqtt
-    return SparkplugLink(port, config.sparkplug, config.mqtt)
+    return SparkplugLink(port, config.sparkplug, config.mqtt, config.state_dir)
 
 
 DRIVER = Driver(_check, _open, also_reads=("mqtt",))

@@ -3,11 +3,10 @@
 import queue
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import MQTTMessage
 
 from depthgate.models.result import Result
 
@@ -16,8 +15,9 @@ from ...config.plc.sparkplug import SparkplugSettings
 from ...inspection.alarms import ALARM_NAMES
 from ...inspection.port import PlcPort, Refused, TriggerRequest
 from ...inspection.threads import YieldingQueue
-from ..mqtt.connection import Connection, Message
-from .payload import Datatype, Value, decode_writes, encode
+from ..mqtt.connection import Message
+from .payload import SEQ_WRAP, Datatype, Value, decode_writes, encode
+from .session import Session
 
 Metrics = dict[str, tuple[Datatype, Value]]
 
@@ -25,7 +25,6 @@ TICK_S = 0.1
 HEARTBEAT_S = 1.0
 MAX_WAITING = 256  # results
 MAX_COMMAND_BYTES = 4096
-SEQ_WRAP = 256  # for both `seq` and `bdSeq`
 
 REBIRTH = "Node Control/Rebirth"
 TRIGGER = "Control/Trigger"
@@ -45,37 +44,10 @@ RESULT_FIELDS = {
 }
 
 
-class _Session(Connection):
-    """Each CONNECT packet takes the next bdSeq, and its will is the NDEATH that carries it."""
-
-    def __init__(self, settings: MqttSettings, client_id: str, topic: Callable[[str], str], **callbacks: Any) -> None:
-        super().__init__(settings, client_id, subscriptions=[topic("NCMD")], **callbacks)
-        self.bd_seq = -1
-        self._topic = topic
-
-    def death(self, bd_seq: int) -> Message:
-        return Message(self._topic("NDEATH"), encode({"bdSeq": (Datatype.INT64, bd_seq)}, _now_ms(), None), qos=1)
-
-    def _new_client(self) -> Client:
-        client = super()._new_client()
-        bd_seq = (self.bd_seq + 1) % SEQ_WRAP
-        death = self.death(bd_seq)
-        client.will_set(death.topic, death.payload, death.qos)
-        set_socket_options = client.on_socket_open
-
-        def on_socket_open(*arguments: Any) -> None:
-            self.bd_seq = bd_seq  # only now, as an attempt that reaches no broker sends no CONNECT
-            if set_socket_options:
-                set_socket_options(*arguments)
-
-        client.on_socket_open = on_socket_open
-        return client
-
-
 class SparkplugLink:
     """Sends births and deaths, and each metric when it changes."""
 
-    def __init__(self, port: PlcPort, settings: SparkplugSettings, broker: MqttSettings) -> None:
+    def __init__(self, port: PlcPort, settings: SparkplugSettings, broker: MqttSettings, state_dir: Path) -> None:
         self._port = port
         self._broker = broker
         self._group = settings.group
@@ -86,13 +58,13 @@ class SparkplugLink:
         self._seq = 0
         self._heartbeat = 0
         self._heartbeat_s = 0.0
-        self._result: dict[str, Any] = {}
+        self._result: Result | None = None
         self._refusal = ""
         # A fixed id: after a restart the broker then publishes the old death before the new birth.
         client_id = f"depthgate-sparkplug-{self._group}-{self._node}"
-        self._session = _Session(
-            broker, client_id, self._topic, on_message=self._on_command, on_change=self._on_connection_change
-        )
+        if broker.client_id:
+            client_id = f"{broker.client_id}-sparkplug"
+        self._session = Session(broker, client_id, self._topic, state_dir, self._on_command, self._on_connection_change)
         self._verdicts: queue.Queue[tuple[Result, float]] = YieldingQueue(MAX_WAITING)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._report, name="sparkplug", daemon=True)
@@ -106,7 +78,7 @@ class SparkplugLink:
         with self._lock:
             self._publish()
             self._online = False
-            self._session.send(self._session.death(self._session.bd_seq % SEQ_WRAP))  # DISCONNECT discards the will
+            self._session.send(self._session.death())
         self._session.close()
 
     def _topic(self, kind: str) -> str:
@@ -141,7 +113,7 @@ class SparkplugLink:
 
     def _publish_result(self, result: Result, send_by_s: float) -> None:
         with self._lock:
-            previous, self._result = self._result, result.to_dict()
+            previous, self._result = self._result, result
             if time.monotonic() > send_by_s or not self._publish():
                 self._result = previous  # or a later message would carry it past its deadline
                 self._port.count_drop("sparkplug")
@@ -156,8 +128,10 @@ class SparkplugLink:
         with self._lock:
             if not self._online:
                 return False
-            current = self._metrics()
-            if self._published is None:
+            of_result = self._result_metrics()
+            current = self._station_metrics() | of_result
+            # A host takes only the metrics that the birth named, and another recipe has other measurements.
+            if self._published is None or current.keys() != self._published.keys():
                 kind, seq = "NBIRTH", 0
                 metrics = {"bdSeq": (Datatype.INT64, self._session.bd_seq), **current}
             else:
@@ -165,16 +139,17 @@ class SparkplugLink:
                 metrics = {name: metric for name, metric in current.items() if metric != self._published[name]}
             if not metrics:
                 return True
-            if not self._session.send(Message(self._topic(kind), encode(metrics, _now_ms(), seq))):
+            taken_at = dict.fromkeys(of_result, self._result.captured_at) if self._result else {}
+            if not self._session.send(Message(self._topic(kind), encode(metrics, seq, taken_at))):
                 return False
             self._published, self._seq = current, seq
             return True
 
-    def _metrics(self) -> Metrics:
+    def _station_metrics(self) -> Metrics:
         status, signals = self._port.status(), self._port.signals()
         if time.monotonic() - self._heartbeat_s >= HEARTBEAT_S:
             self._heartbeat, self._heartbeat_s = signals.heartbeat, time.monotonic()
-        result_is_valid = signals.result is not None and signals.result.id == self._result.get("id")
+        result_is_valid = self._result is not None and signals.result is self._result
         return {
             REBIRTH: (Datatype.BOOLEAN, False),
             TRIGGER: (Datatype.STRING, ""),
@@ -190,9 +165,14 @@ class SparkplugLink:
             **{f"Counts/{name.title()}": (Datatype.INT64, count) for name, count in status.counts.items()},
             **{f"Alarms/{name}": (Datatype.BOOLEAN, name in status.alarms) for name in ALARM_NAMES},
             "Result/Valid": (Datatype.BOOLEAN, result_is_valid),
-            **{f"Result/{name}": (kind, self._result.get(key)) for name, (kind, key) in RESULT_FIELDS.items()},
         }
 
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000
+    def _result_metrics(self) -> Metrics:
+        """Those that were measured at the last result's exposure."""
+        fields = self._result.to_dict() if self._result else {}
+        metrics: Metrics = {f"Result/{name}": (kind, fields.get(key)) for name, (kind, key) in RESULT_FIELDS.items()}
+        for name in self._port.measurement_names():
+            measurement = fields.get("measurements", {}).get(name, {})
+            metrics[f"Measurements/{name}/Value"] = (Datatype.DOUBLE, measurement.get("value"))
+            metrics[f"Measurements/{name}/Ok"] = (Datatype.BOOLEAN, measurement.get("ok"))
+        return metrics

@@ -1,16 +1,19 @@
 """Sparkplug B payloads: the few fields of its protobuf schema that an edge node needs."""
 
 from collections.abc import Mapping
+from datetime import datetime, timezone
 from enum import Enum
 from typing import Any
 
-from depthgate.models.errors import InputError
+from ..driver import missing_extra
 
 try:
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
     from google.protobuf.message import DecodeError
 except ImportError:
-    raise InputError("sparkplug: needs its extra; in the checkout, run: pip install '.[sparkplug]'") from None
+    raise missing_extra("sparkplug", "sparkplug") from None
+
+SEQ_WRAP = 256  # for both `seq` and `bdSeq`
 
 Value = bool | int | float | str | None
 _Field = descriptor_pb2.FieldDescriptorProto
@@ -55,16 +58,21 @@ def _payload_class() -> Any:
 _Payload = _payload_class()
 
 
-def encode(metrics: Mapping[str, tuple[Datatype, Value]], now_ms: int, seq: int | None) -> bytes:
-    """A death carries no `seq`."""
-    payload = _Payload(timestamp=now_ms, seq=seq)
+def encode(metrics: Mapping[str, tuple[Datatype, Value]], seq: int | None, taken_at: Mapping[str, datetime]) -> bytes:
+    """A death carries no `seq`. A metric that is not in `taken_at` was read just now."""
+    now = datetime.now(timezone.utc)
+    payload = _Payload(timestamp=_epoch_ms(now), seq=seq)
     for name, (datatype, value) in metrics.items():
         number, field = datatype.value
         if isinstance(value, str):
             value = value.encode(errors="replace").decode()  # protobuf refuses half a surrogate pair
         content = {"is_null": True} if value is None else {field: value}
-        payload.metrics.add(name=name, timestamp=now_ms, datatype=number, **content)
+        payload.metrics.add(name=name, timestamp=_epoch_ms(taken_at.get(name, now)), datatype=number, **content)
     return bytes(payload.SerializeToString())
+
+
+def _epoch_ms(moment: datetime) -> int:
+    return int(moment.timestamp() * 1000)
 
 
 def decode_writes(payload: bytes) -> dict[str, Value]:

@@ -34,6 +34,7 @@ export const REASONS = {
   not_ready: "Station not ready",
   error: "Inspection failed",
   no_label: "No label was given",
+  late_trigger: "The trigger came too late",
 };
 
 const ALARMS = {
@@ -46,6 +47,11 @@ const ALARMS = {
   broker_refuses: "The MQTT broker refuses some of the station's messages.",
   sparkplug: "The Sparkplug link is down.",
   modbus: "The Modbus link is down.",
+  opcua: "The OPC UA server is down.",
+  opcua_client: "The PLC cannot be reached over OPC UA.",
+  ethernet_ip: "The PLC cannot be reached over EtherNet/IP.",
+  s7: "The Siemens PLC cannot be reached.",
+  plc_refused: "The PLC gives a command that the station file does not allow.",
   web: "The page's port is taken.",
   disk: "Parts are not being recorded. Check the disk.",
   config: "A change to the station file or its recipe was refused.",

@@ -201,3 +201,15 @@ def test_a_trigger_whose_frame_comes_after_the_swap_is_judged_by_the_new_product
     rig.use("b")
     rig.handshake.answer(rig.handshake.claim(rig.frame()), GOOD)
     assert [(result.recipe, result.reason) for result in rig.results] == [("b", Reason.OK)]
+
+
+def test_an_unacknowledged_result_gives_way_at_its_deadline_and_its_late_acknowledge_spares_the_next():
+    rig = Rig(mode="free", source="modbus")
+    first = rig.handshake.open_ticket(None, GOOD).result
+    rig.wait(0.3)
+    second = rig.handshake.open_ticket(None, GOOD).result
+    assert rig.signals.result is first
+    rig.wait(0.3)
+    assert rig.signals.result is second
+    rig.handshake.acknowledge(first.id)
+    assert (rig.signals.result, rig.events.drops()["unacknowledged"]) == (second, 1)

@@ -1,13 +1,13 @@
 import re
 import socket
 import subprocess
-import sys
 
 import pytest
 
 from depthgate.agent.station.station import Station
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
+from depthgate.models.measurement import Measurement
 from depthgate.models.verdict import CheckScore, Finding, Reason
 
 from line_rig import until
@@ -40,7 +40,7 @@ def plc(program, port):
 
 @pytest.fixture
 def modbus(port):
-    return {"clients": ["127.0.0.1"], "host": "127.0.0.1", "port": port}
+    return {"clients": ["127.0.0.1", "127.0.0.3"], "host": "127.0.0.1", "port": port}
 
 
 @pytest.fixture
@@ -115,7 +115,7 @@ def test_it_takes_no_trigger_unless_it_is_the_source(serve, plc):
 
 def test_nothing_but_the_control_words_can_be_written(serve, plc):
     state = serve()
-    for address, words in ((100, [PASS]), (20, [1]), (0, [1] + [0] * 20)):
+    for address, words in ((100, [PASS]), (24, [1]), (0, [1] + [0] * 24)):
         assert "Illegal data address" in plc.write(address, *words)
     assert "Illegal function" in plc.ask("-t", 0, "-r", 0, "127.0.0.1", 1).stderr
     assert not state.signals().busy
@@ -139,13 +139,62 @@ def test_a_simulation_serves_no_other_machine(configure, modbus):
         Station(configure(modbus=modbus | {"clients": ["192.0.2.1"]}))
 
 
-@pytest.mark.parametrize(("extra", "package"), [("modbus", "pymodbus"), ("sparkplug", "google.protobuf")])
-def test_a_missing_extra_is_named(extra, package):
-    code = f"import sys; sys.modules['{package}'] = None; import depthgate.agent.plc.{extra}.link"
-    assert (
-        f"pip install '.[{extra}]'"
-        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    )
+def test_a_trigger_that_is_still_high_after_a_restart_does_not_fire_again(serve, plc, stack, tmp_path):
+    serve()
+    plc.write(0, 1, 0, 5)
+    until((tmp_path / "state" / "modbus-written").exists)
+    stack.close()
+    state = serve()
+    plc.write(1, 0, 5)
+    plc.write(0, 1)
+    assert plc.read()[100] & (BUSY | VALID | SEEN) == SEEN
+    plc.write(0, 0)
+    plc.write(0, 1, 0, 6)
+    assert state.handshake.claim(Frame(None)).part_id == "6"
+
+
+def test_without_the_right_to_choose_only_the_serving_recipes_number_is_harmless(serve, plc):
+    state = serve()
+    assert not plc.write(0, 1, 0, 5, 7)
+    answer(state, Finding(Reason.OK))
+    assert plc.read()[100] & (PASS | ALARM) == PASS
+    plc.write(0, 0, 0, 6, 8)
+    plc.write(0, 1)
+    words = plc.read()
+    assert (words[100] & (FAULT | ALARM), words[104], words[106]) == (FAULT | ALARM, Reason.NOT_READY, 6)
+    assert "changeover.source" in state.status().alarms["plc_refused"]
+
+
+def test_parts_abreast_are_queued_and_only_the_plcs_own_read_of_one_counts(serve, plc, port):
+    state = serve(PLC | {"mode": "free"})
+    for lane in (1, 2, 3):
+        state.handshake.open_ticket(None, Finding(Reason.OK, lane=lane))
+    plc.ask("-r", 101, "127.0.0.1")
+    with socket.create_connection(("127.0.0.1", port), 10, source_address=("127.0.0.3", 0)) as hmi:
+        hmi.sendall(bytes.fromhex("0001 0000 0006 01 03 0064 0012"))
+        assert hmi.recv(99)[7:9] == bytes([3, 36])
+    plc.write(0, 2)
+    for lane in (1, 2, 3):
+        assert plc.read()[110] == lane
+        plc.write(0, 0)
+        plc.write(0, 2)
+    assert not plc.read()[100] & VALID
+
+
+def test_the_plcs_clock_measurements_and_an_acknowledge_by_id(serve, plc):
+    state = serve(PLC | {"mode": "free"})
+    plc.write(20, 16, 0)
+    measurements = {"length": Measurement(62.5, "mm", max=61), "top": Measurement(-1.25, "mm")}
+    result = state.handshake.open_ticket(None, Finding(Reason.OUT_OF_TOLERANCE, measurements=measurements)).result
+    words = plc.read("-r", 118, "-c", 5)
+    assert list(words.values()) == [*divmod(result.plc_ms, 65536), 2, 0, 0b10]
+    assert 0 <= result.plc_ms - 16 * 65536 < 30_000
+    shown = plc.ask("-r", 123, "-c", 2, "-t", "4:float", "-B", "127.0.0.1").stdout
+    assert re.findall(r"\]:\s+(\S+)", shown) == ["62.5", "-1.25"]
+    plc.write(22, *divmod(result.id + 1, 65536))
+    assert plc.read()[100] & VALID
+    plc.write(22, *divmod(result.id, 65536))
+    assert not plc.read()[100] & VALID
 
 
 def test_a_plc_gets_a_scored_verdict_from_the_real_loop(whole_station, modbus, plc):

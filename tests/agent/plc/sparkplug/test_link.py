@@ -13,9 +13,14 @@ import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
+from depthgate.agent.inspection.pipeline import Pipeline
+from depthgate.models.frame import Frame
+from depthgate.models.measurement import Measurement, MeasurementSpec
 from depthgate.models.verdict import CheckScore, Finding, Reason
 
+from controllers import NODE_PATH
 from line_rig import until
+from station_rig import StandIn
 
 TAHU = """
 const tahu = require("sparkplug-payload").get("spBv1.0");
@@ -34,9 +39,8 @@ PLC = {"mode": "plc", "source": "sparkplug", "deadline_ms": 60_000}
 @pytest.fixture(scope="module")
 def tahu(program, need):
     """tahu(hex) decodes, and tahu(payload) encodes."""
-    folders = os.pathsep.join([f"{sys.prefix}/node/node_modules", os.environ.get("NODE_PATH", "")])
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([program("node"), "-e", TAHU], env=os.environ | {"NODE_PATH": folders}, **pipes) as node:
+    with subprocess.Popen([program("node"), "-e", TAHU], env=os.environ | {"NODE_PATH": NODE_PATH}, **pipes) as node:
         need(node.stdout.readline(), f"npm install --prefix {sys.prefix}/node sparkplug-payload")
 
         def convert(given):
@@ -129,6 +133,29 @@ def test_birth_and_a_clean_death_follow_the_specification(host, node, port, prot
     link.close()
     death = host.wait_for("NDEATH")
     assert (death["values"], "seq" in death, death["qos"]) == ({"bdSeq": 0}, False, 1)
+    if protocol == "5":  # reason 0x04 has the broker publish the will as well
+        assert host.wait_for("NDEATH", 2)["values"] == {"bdSeq": 0}
+    node(mqtt={"port": port, "protocol": protocol})
+    assert host.wait_for("NBIRTH", 2)["values"]["bdSeq"] == 1
+
+
+def test_a_result_and_its_measurements_carry_the_time_of_the_exposure(host, node):
+    state, _ = node()
+    host.wait_for("NBIRTH")
+    inspector = StandIn()
+    inspector.recipe.measurements = (MeasurementSpec("length", "length", "mm"),)
+    state.handshake.use(state.config, Pipeline(inspector, 0))
+    assert host.wait_for("NBIRTH", 2)["values"]["Measurements/length/Value"] is None
+    finding = Finding(Reason.OUT_OF_TOLERANCE, measurements={"length": Measurement(61.5, "mm", 59, 61)})
+    state.handshake.open_ticket(Frame(None, exposed_s=time.monotonic() - 20), finding)
+    message = until(lambda: next((sent for sent in host.messages() if sent["values"].get("Result/Id")), None))
+    assert (message["values"]["Measurements/length/Value"], message["values"]["Measurements/length/Ok"]) == (
+        61.5,
+        False,
+    )
+    ages_ms = {metric["name"]: message["timestamp"] - metric["timestamp"] for metric in message["metrics"]}
+    assert ages_ms["Result/Verdict"] == ages_ms["Measurements/length/Value"] > 19_900
+    assert ages_ms["Result/Valid"] == 0
 
 
 def test_each_result_is_sent_and_seq_wraps_without_a_gap(host, node):

@@ -1,0 +1,93 @@
+"""A link on which the station is the client: it polls the command block in the PLC, and writes the status block."""
+
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import Protocol
+
+from ...config.plc.clients import ClientSettings
+from ...inspection.port import PlcPort, Refused
+from .commands import CommandReader
+from .fields import CommandBlock, StatusBlock
+from .writer import StatusWriter
+
+TIMEOUT_S = 2.0  # for the PLC's answer to one request
+RETRY_S = 0.5
+IDLE_POLL_S = 0.02  # while neither a trigger nor an acknowledgement can come
+MAX_CLOSE_S = 3.0
+
+
+class PlcMemory(Protocol):
+    """The two blocks in a PLC, over one connection. After any exception, the connection is closed and made anew."""
+
+    def read(self) -> CommandBlock: ...
+
+    def write(self, status: StatusBlock, fields: tuple[str, ...]) -> None:
+        """Returns once the PLC has confirmed it."""
+
+    def close(self) -> None: ...
+
+
+def describe(error: Exception, settings: ClientSettings) -> str:
+    return f"{settings.address_text}: {str(error) or type(error).__name__}"
+
+
+class Mirror:
+    def __init__(self, port: PlcPort, name: str, settings: ClientSettings, connect: Callable[[], PlcMemory]) -> None:
+        self.first_attempt_over = threading.Event()
+        self._port = port
+        self._settings = settings
+        self._connect = connect
+        self._wake = threading.Event()
+        self._closing = threading.Event()
+        self._commands = CommandReader(port)
+        self._writer = StatusWriter(port, name, self._wake.set)
+        self._thread = threading.Thread(target=self._stay_connected, name=name, daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closing.set()
+        self._wake.set()
+        self._thread.join(MAX_CLOSE_S)
+
+    def _stay_connected(self) -> None:
+        while not self._closing.is_set():
+            try:
+                with closing(self._connect()) as memory:
+                    if not self._closing.is_set():  # by now, another link may have taken this one's place
+                        self._serve(memory)
+            except Exception as error:  # whatever the library raised, this thread must live to reconnect
+                self._port.report_link(describe(error, self._settings))
+                self.first_attempt_over.set()
+                self._closing.wait(RETRY_S)
+
+    def _serve(self, memory: PlcMemory) -> None:
+        self._commands.forget_trigger()
+        self._writer.start_again()
+        self._obey(memory)
+        self._write(memory)
+        self._port.report_link(None)
+        self.first_attempt_over.set()
+        while not self._closing.is_set():
+            has_result = self._wake.wait(self._pause_s())
+            self._wake.clear()
+            if has_result:  # it goes out without waiting for a read
+                self._write(memory)
+            self._obey(memory)
+            self._write(memory)
+        self._write(memory)
+        memory.write(*self._writer.last_write())
+
+    def _obey(self, memory: PlcMemory) -> None:
+        with suppress(Refused):  # the alarm tells of it
+            self._commands.obey(memory.read())
+        self._commands.update_alarm()
+
+    def _write(self, memory: PlcMemory) -> None:
+        for write in self._writer.writes(self._commands.trigger_seen):
+            memory.write(*write)
+
+    def _pause_s(self) -> float:
+        poll_s = self._settings.poll_ms / 1000
+        takes_triggers = self._port.is_trigger_source and self._port.status().mode == "plc"
+        return poll_s if takes_triggers or self._writer.awaits_plc else max(poll_s, IDLE_POLL_S)

@@ -1,0 +1,77 @@
+"""Who may connect to the station's OPC UA server, and who may write."""
+
+import hmac
+import logging
+from typing import Any
+
+from asyncua import Server, ua
+from asyncua.crypto.permission_rules import SimpleRoleRuleset, User, UserRole
+from asyncua.server.user_managers import UserManager
+
+from depthgate.models.errors import InputError
+
+from ...config.plc.login import Login
+from ...config.plc.opcua import OpcUaSettings
+from .certificate import Identity
+
+log = logging.getLogger(__name__)
+
+ENCRYPTED = [
+    ua.SecurityPolicyType.Basic256Sha256_SignAndEncrypt,
+    ua.SecurityPolicyType.Aes128Sha256RsaOaep_SignAndEncrypt,
+    ua.SecurityPolicyType.Aes256Sha256RsaPss_SignAndEncrypt,
+]
+WRITER, READER = "writer", "reader"  # as the names of users, since the library's roles cannot tell them apart
+WRITE_REQUEST = ua.NodeId(ua.ObjectIds.WriteRequest_Encoding_DefaultBinary)
+
+
+class Users(UserManager):
+    def __init__(self, settings: OpcUaSettings) -> None:
+        self._settings = settings
+
+    def get_user(
+        self, iserver: Any, username: str | None = None, password: str | None = None, certificate: Any = None
+    ) -> User | None:
+        settings = self._settings
+        # The library opens a channel without security even when it offers none. Such a channel has no certificate.
+        if not (settings.host.is_loopback or (certificate and username)):
+            return None
+        if not username:
+            return User(UserRole.User, READER if settings.logins else WRITER)
+        for login in settings.logins:
+            if login.username == username and _is_password(login, password or ""):
+                return User(UserRole.User, WRITER if login is settings else READER)
+        return None
+
+
+class _Rules(SimpleRoleRuleset):
+    def check_validity(self, user: User, action_type_id: ua.NodeId, body: Any) -> bool:
+        if action_type_id == WRITE_REQUEST and user.name != WRITER:
+            return False
+        return bool(super().check_validity(user, action_type_id, body))  # type: ignore[no-untyped-call]
+
+
+async def secure(server: Server, settings: OpcUaSettings, identity: Identity | None) -> None:
+    """Offer encryption if there is an identity, and anything less only on loopback."""
+    policies, tokens = [], list[type]()
+    if identity:
+        await server.load_certificate(identity.certificate, "der")
+        await server.load_private_key(identity.key, format="der")
+        policies += ENCRYPTED
+    if settings.logins:
+        tokens.append(ua.UserNameIdentityToken)
+    if settings.host.is_loopback:
+        policies.append(ua.SecurityPolicyType.NoSecurity)
+        tokens.append(ua.AnonymousIdentityToken)
+    server.set_security_policy(policies, _Rules())  # type: ignore[no-untyped-call]
+    server.set_identity_tokens(tokens)
+
+
+def _is_password(login: Login, given: str) -> bool:
+    """The password is read each time, so that a new one needs no restart."""
+    try:
+        password = login.secret()
+    except InputError as error:
+        log.error("%s cannot log in: %s", login.username, error)
+        return False
+    return bool(password) and hmac.compare_digest(given.encode(), str(password).encode())
