@@ -1,6 +1,6 @@
 """Triggers over each link that carries the blocks, with a stand-in for the inspection and a counterpart that restarts.
 
-python benchmarks/links.py [s7 ethernet_ip opcua_client opcua] [--triggers 10000] [--restarts 4]
+python benchmarks/links.py [s7 ethernet_ip opcua_client opcua] [--triggers 10000] [--restarts 4] [--inspection-ms 20]
 
 The time is from the counterpart's trigger until it has the result, less the station's time from that trigger to its
 verdict. It includes the counterpart's own work, and a pipe to its process in each direction.
@@ -74,10 +74,10 @@ def ask(plc, part_id):
     return took_ms
 
 
-def run(kind, triggers, restarts):
+def run(kind, triggers, restarts, inspection_ms):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        plc, camera, inspector = kind(folder, free_port()).start(), Parts(), ByPartId()
+        plc, camera, inspector = kind(folder, free_port()).start(), Parts(), ByPartId(inspection_ms / 1000)
         stack.callback(plc.stop)
         keys = {"station": "line1", "recipe": "stand-in.recipe", "camera": {"source": "simulated"}, "mqtt": None}
         keys |= {"trigger": {"mode": "plc", "source": plc.section}, "web": {"port": 0}, plc.section: plc.settings}
@@ -120,7 +120,7 @@ def report(plc, took_ms, station_ms, restarts, processor_s):
     print(
         f"{plc.section}: {len(took_ms)} triggers and {restarts} restarts: {wrong} wrong, {doubled} doubled,",
         f"{faults} faults, {len(took_ms) - len(answers)} unanswered;",
-        "added ms: p50 {:.1f}, p99 {:.1f};".format(*np.percentile(added_ms, [50, 99])),
+        "added ms: least {:.1f}, p50 {:.1f}, p99 {:.1f};".format(*np.percentile(added_ms, [0, 50, 99])),
         f"{processor_s / len(took_ms) * 1000:.1f} ms of processor a trigger",
         flush=True,
     )
@@ -131,6 +131,7 @@ if __name__ == "__main__":
     parser.add_argument("links", nargs="*", default=list(COUNTERPARTS))
     parser.add_argument("--triggers", type=int, default=10_000)
     parser.add_argument("--restarts", type=int, default=4)
+    parser.add_argument("--inspection-ms", type=float, default=20)
     options = parser.parse_args()
     for link in options.links:
-        run(COUNTERPARTS[link], options.triggers, options.restarts)
+        run(COUNTERPARTS[link], options.triggers, options.restarts, options.inspection_ms)

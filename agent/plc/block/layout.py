@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .fields import (
     COMMAND_FIELDS,
     LABEL_BYTES,
+    MAX_MEASUREMENTS,
     STATUS_FLAGS,
     STATUS_VALUES,
     CommandBlock,
@@ -30,7 +31,7 @@ class Layout:
 
     @property
     def status_size(self) -> int:
-        offset, values = self.pack(StatusBlock(), STATUS_VALUES)
+        offset, values = self.pack(StatusBlock(measurement_count=MAX_MEASUREMENTS), STATUS_VALUES)
         return offset + len(values)
 
     def unpack(self, raw: bytes) -> CommandBlock:
@@ -43,14 +44,14 @@ class Layout:
         )
 
     def pack(self, status: StatusBlock, fields: tuple[str, ...]) -> tuple[int, bytes]:
-        """The offset in the status block, and the bytes, of either its flags or its values."""
+        """The offset in the status block, and the bytes, of either its flags or its values. Unused measurements stay out."""
         if fields == STATUS_FLAGS:
             bits = sum(1 << bit for bit, flag in enumerate(fields) if getattr(status, flag))
             return 0, struct.pack(self.byte_order + self.flags, bits)
         numbers: list[int | float] = []
         for field in fields:
             value = getattr(status, field)
-            numbers += value if isinstance(value, tuple) else [value]
+            numbers += value[: status.measurement_count] if isinstance(value, tuple) else [value]
         formats = "".join("f" if isinstance(number, float) else "i" for number in numbers)
         return struct.calcsize(self.byte_order + self.flags), struct.pack(self.byte_order + formats, *numbers)
 

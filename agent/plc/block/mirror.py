@@ -13,7 +13,7 @@ from .writer import StatusWriter
 
 TIMEOUT_S = 2.0  # for the PLC's answer to one request
 RETRY_S = 0.5
-IDLE_POLL_S = 0.02  # while neither a trigger nor an acknowledgement can come
+IDLE_POLL_S = 0.02  # while neither a trigger nor an acknowledgement is expected
 MAX_CLOSE_S = 3.0
 
 
@@ -90,4 +90,6 @@ class Mirror:
     def _pause_s(self) -> float:
         poll_s = self._settings.poll_ms / 1000
         takes_triggers = self._port.is_trigger_source and self._port.status().mode == "plc"
-        return poll_s if takes_triggers or self._writer.awaits_plc else max(poll_s, IDLE_POLL_S)
+        # While a part is judged, polling would take the processor from it, and its result could wait behind a read.
+        awaits_trigger = takes_triggers and not self._port.signals().busy
+        return poll_s if awaits_trigger or self._writer.awaits_plc else max(poll_s, IDLE_POLL_S)

@@ -22,7 +22,7 @@ ENCRYPTED = [
     ua.SecurityPolicyType.Aes256Sha256RsaPss_SignAndEncrypt,
 ]
 WRITER, READER = "writer", "reader"  # as the names of users, since the library's roles cannot tell them apart
-WRITE_REQUEST = ua.NodeId(ua.ObjectIds.WriteRequest_Encoding_DefaultBinary)
+WRITE_REQUEST = ua.NodeId(ua.Int32(ua.ObjectIds.WriteRequest_Encoding_DefaultBinary))
 
 
 class Users(UserManager):

@@ -39,7 +39,8 @@ class PlcNodes:
 
     def read(self) -> CommandBlock:
         values = self._read(CommandBlock(), COMMAND_FIELDS)
-        return CommandBlock(**values | {"label": values["label"] or ""})
+        values["label"] = values["label"] or ""  # an empty string may come as a null
+        return CommandBlock(**values)
 
     def write(self, status: StatusBlock, fields: tuple[str, ...]) -> None:
         # Siemens refuses a value that comes with a status code or a time stamp.

@@ -11,8 +11,6 @@ from depthgate.models.verdict import CheckScore, Finding, Reason
 
 from controllers import LogixPlc, OpcUaClientPlc, OpcUaPlc, SiemensPlc
 from line_rig import until
-from station_rig import Feed, StandIn, ThreadedStation, picture
-from structured_text import shipped_library
 
 CLIENTS = [SiemensPlc, LogixPlc, OpcUaPlc]
 MEASURED = {"length": Measurement(60.25, "mm", 59, 61), "step": Measurement(None, "mm"), "top": Measurement(4, "mm")}
@@ -145,33 +143,3 @@ def test_the_opc_ua_client_logs_in_over_encryption_and_only_to_the_plc_that_it_k
 def test_what_is_unsafe_or_could_never_connect_is_refused_before_the_start(configure, keys, cause):
     with pytest.raises(InputError, match=cause):
         Station(configure(**keys))
-
-
-def test_the_example_program_gates_parts_through_a_link_and_a_whole_station(counterpart, configure, stack):
-    """The PLC's clock and the belt stand still while the station works, so a busy machine changes nothing."""
-    plc, camera, library = counterpart(SiemensPlc), Feed(picture(1)), shipped_library()
-    trigger = {"mode": "plc", "source": "s7", "deadline_ms": 20_000, "max_delay_ms": 600_000}
-    station = ThreadedStation(configure(trigger=trigger, s7=plc.settings, recipe="stand-in.recipe"), StandIn(), camera)
-    stack.callback(station.end)
-    plc.wait_for(Ready=True, ResultValid=False)
-    program, is_bad, shipped = library.new("DgExample"), [False, True, False, False, True], set()
-
-    def part_at(place_mm):
-        number, past_mm = divmod(program.Encoder / 10 - 50 - place_mm, 100)
-        return int(number) if 0 <= number < len(is_bad) and past_mm < 60 else None
-
-    while program.Encoder < 11_000:
-        program.NowMs, program.Encoder = program.NowMs + 10, program.Encoder + 30
-        program.CameraEye, program.GateEye = part_at(0) is not None, part_at(500) is not None
-        vars(program.Status).update(plc.status, AgeMs=0)
-        library.scan(program)
-        if program.Command.Trigger:
-            camera.shows = picture(2 if is_bad[part_at(0)] else 1)
-            plc.set(**{name: getattr(program.Command, name) for name in plc.command})
-            plc.wait_for(TriggerSeen=True, ResultValid=True, ResultPartId=program.Command.PartId)
-        elif program.Link.Verdict.Fresh:
-            plc.set(**{name: getattr(program.Command, name) for name in plc.command})
-            plc.wait_for(TriggerSeen=False, ResultValid=False)
-        if program.LetThrough:
-            shipped.add(part_at(540))
-    assert shipped - {None} == {0, 2, 3}

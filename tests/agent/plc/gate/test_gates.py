@@ -7,7 +7,9 @@ import pytest
 from depthgate.agent.plc.block.fields import CommandBlock, StatusBlock, plc_name
 from depthgate.models.verdict import Reason
 
+from controllers import SiemensPlc
 from gate_rig import CAMERA_EYE_MM, GATE_EYE_MM, Line
+from station_rig import Feed, StandIn, ThreadedStation, picture
 from structured_text import Library, shipped_library
 
 both_modes = pytest.mark.parametrize("mode", ["plc", "free"])
@@ -207,3 +209,33 @@ def test_a_part_that_is_lost_from_sight_is_placed_by_an_x_and_an_age_of_one_mome
     centre_then_mm = -400 + 0.3 * missed.exposed_s * 1000 - 30
     assert missed.finding.x_mm == pytest.approx(centre_then_mm, abs=1)
     assert missed.age_ms > 500
+
+
+def test_the_example_program_gates_parts_through_a_link_and_a_whole_station(counterpart, configure, stack):
+    """The PLC's clock and the belt stand still while the station works, so a busy machine changes nothing."""
+    plc, camera, library = counterpart(SiemensPlc), Feed(picture(1)), shipped_library()
+    trigger = {"mode": "plc", "source": "s7", "deadline_ms": 20_000, "max_delay_ms": 600_000}
+    station = ThreadedStation(configure(trigger=trigger, s7=plc.settings, recipe="stand-in.recipe"), StandIn(), camera)
+    stack.callback(station.end)
+    plc.wait_for(Ready=True, ResultValid=False)
+    program, is_bad, shipped = library.new("DgExample"), [False, True, False, False, True], set()
+
+    def part_at(place_mm):
+        number, past_mm = divmod(program.Encoder / 10 - 50 - place_mm, 100)
+        return int(number) if 0 <= number < len(is_bad) and past_mm < 60 else None
+
+    while program.Encoder < 11_000:
+        program.NowMs, program.Encoder = program.NowMs + 10, program.Encoder + 30
+        program.CameraEye, program.GateEye = part_at(0) is not None, part_at(500) is not None
+        vars(program.Status).update(plc.status, AgeMs=0)
+        library.scan(program)
+        if program.Command.Trigger:
+            camera.shows = picture(2 if is_bad[part_at(0)] else 1)
+            plc.set(**{name: getattr(program.Command, name) for name in plc.command})
+            plc.wait_for(TriggerSeen=True, ResultValid=True, ResultPartId=program.Command.PartId)
+        elif program.Link.Verdict.Fresh:
+            plc.set(**{name: getattr(program.Command, name) for name in plc.command})
+            plc.wait_for(TriggerSeen=False, ResultValid=False)
+        if program.LetThrough:
+            shipped.add(part_at(540))
+    assert shipped - {None} == {0, 2, 3}
