@@ -26,5 +26,8 @@ web:
 # modbus:
 #   clients: [192.168.0.10]
 
+# opcua:
+#   port: 4840
+
 # sparkplug:
 #   group: plant1
