@@ -268,7 +268,7 @@ class Handshake:
             return replace(finding, reason=Reason.NOT_READY, detail=detail, checks=(), defects=(), map=None)
         if finding.passed and Alarm.DUPLICATE_STATION in self._alarms.active():
             # The PLC cannot tell our pass from that of a camera on another belt.
-            return replace(finding, reason=Reason.NOT_READY, detail="another station has the same name")
+            return replace(finding, reason=Reason.NOT_READY, detail="another station answers in this one's place")
         return finding
 
     def _hold(self, result: Result, send_by_s: float) -> None:

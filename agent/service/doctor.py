@@ -151,7 +151,7 @@ def _broker(config: StationFile, status: StationStatus) -> Diagnosis:
     if not (config.may_signal_other_machines or mqtt.on_this_machine):
         found = f"{mqtt.address_text} is another machine, which a replay or a simulation may not signal"
         return Diagnosis("broker", "failed", found, "use a broker on this machine, or set allow_remote_replay")
-    if status and (duplicate := status["alarms"].get("duplicate_station")):
+    if status and "broker" in (duplicate := status["alarms"].get("duplicate_station", "")):
         return Diagnosis("broker", "failed", duplicate, "give each station its own name")
     if status and status["state"] != "starting":  # ask it, as it may hold a password that only systemd hands out
         trouble, found = status["alarms"].get("broker"), f"{mqtt.address_text} is in use"

@@ -25,6 +25,8 @@ def _from_station(name: str, status: StationStatus) -> Diagnosis:
         return Diagnosis(name, "warning", "left alone, as a station is running", "run doctor with sudo")
     if trouble := status["alarms"].get(link_alarm(name)):
         return _failed(name, trouble)
+    if (duplicate := status["alarms"].get(Alarm.DUPLICATE_STATION)) and duplicate.startswith(f"{name}:"):
+        return Diagnosis(name, "failed", duplicate, "give each station blocks of its own in the PLC")
     return Diagnosis(name, "ok", "the running station's link is up")
 
 
@@ -36,7 +38,7 @@ def _probe(name: str, config: StationFile) -> Diagnosis:
     try:
         driver.check(config)
         return Diagnosis(name, "ok", driver.probe(config) if driver.probe else "its extra is installed")
-    except InputError as error:
+    except (InputError, OSError) as error:
         return _failed(name, str(error))
 
 

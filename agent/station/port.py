@@ -114,9 +114,15 @@ class StationPort:
             self._state.alarms.clear(alarm)
 
     def _update_alarm(self, alarm: str, detail: str | None) -> None:
-        if not self._closed:  # a link's thread may outlive its `close` by a moment
+        """A link clears only what it has raised, as several can raise the same alarm."""
+        if self._closed:  # a link's thread may outlive its `close` by a moment
+            return
+        if detail is not None:
             self._raised_alarms.add(alarm)
-            self._state.alarms.update(alarm, detail)
+            self._state.alarms.set(alarm, detail)
+        elif alarm in self._raised_alarms:
+            self._raised_alarms.discard(alarm)
+            self._state.alarms.clear(alarm)
 
     def _require_trigger_source(self, what: str) -> None:
         if not self.is_trigger_source:

@@ -30,6 +30,11 @@ class Layout:
         return struct.calcsize(self._command_format)
 
     @property
+    def values_offset(self) -> int:
+        """In the status block. The heartbeat is the first of them."""
+        return struct.calcsize(self.byte_order + self.flags)
+
+    @property
     def status_size(self) -> int:
         offset, values = self.pack(StatusBlock(measurement_count=MAX_MEASUREMENTS), STATUS_VALUES)
         return offset + len(values)
@@ -44,7 +49,7 @@ class Layout:
         )
 
     def pack(self, status: StatusBlock, fields: tuple[str, ...]) -> tuple[int, bytes]:
-        """The offset in the status block, and the bytes, of either its flags or its values. Unused measurements stay out."""
+        """The offset and the bytes of either the flags or the values. Unused measurements stay out."""
         if fields == STATUS_FLAGS:
             bits = sum(1 << bit for bit, flag in enumerate(fields) if getattr(status, flag))
             return 0, struct.pack(self.byte_order + self.flags, bits)
@@ -53,7 +58,7 @@ class Layout:
             value = getattr(status, field)
             numbers += value[: status.measurement_count] if isinstance(value, tuple) else [value]
         formats = "".join("f" if isinstance(number, float) else "i" for number in numbers)
-        return struct.calcsize(self.byte_order + self.flags), struct.pack(self.byte_order + formats, *numbers)
+        return self.values_offset, struct.pack(self.byte_order + formats, *numbers)
 
     @property
     def _command_format(self) -> str:

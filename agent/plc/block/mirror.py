@@ -1,26 +1,33 @@
 """A link on which the station is the client: it polls the command block in the PLC, and writes the status block."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Protocol
 
 from ...config.plc.clients import ClientSettings
+from ...inspection.alarms import Alarm
 from ...inspection.port import PlcPort, Refused
 from .commands import CommandReader
-from .fields import CommandBlock, StatusBlock
+from .fields import STATUS_VALUES, CommandBlock, StatusBlock
 from .writer import StatusWriter
 
 TIMEOUT_S = 2.0  # for the PLC's answer to one request
 RETRY_S = 0.5
 IDLE_POLL_S = 0.02  # while neither a trigger nor an acknowledgement is expected
 MAX_CLOSE_S = 3.0
+READ_BACK_S = 1.0  # between two looks for another station that writes the same block
+DUPLICATE_GONE_S = 5.0
 
 
 class PlcMemory(Protocol):
     """The two blocks in a PLC, over one connection. After any exception, the connection is closed and made anew."""
 
     def read(self) -> CommandBlock: ...
+
+    def read_heartbeat(self) -> int:
+        """From the status block."""
 
     def write(self, status: StatusBlock, fields: tuple[str, ...]) -> None:
         """Returns once the PLC has confirmed it."""
@@ -36,12 +43,16 @@ class Mirror:
     def __init__(self, port: PlcPort, name: str, settings: ClientSettings, connect: Callable[[], PlcMemory]) -> None:
         self.first_attempt_over = threading.Event()
         self._port = port
+        self._name = name
         self._settings = settings
         self._connect = connect
         self._wake = threading.Event()
         self._closing = threading.Event()
         self._commands = CommandReader(port)
         self._writer = StatusWriter(port, name, self._wake.set)
+        self._written_heartbeat: int | None = None  # over this connection; None also in shadow mode
+        self._read_back_s = 0.0
+        self._duplicate_until_s = 0.0
         self._thread = threading.Thread(target=self._stay_connected, name=name, daemon=True)
         self._thread.start()
 
@@ -63,7 +74,7 @@ class Mirror:
 
     def _serve(self, memory: PlcMemory) -> None:
         self._commands.forget_trigger()
-        self._writer.start_again()
+        self._start_writing_again()
         self._obey(memory)
         self._write(memory)
         self._port.report_link(None)
@@ -76,7 +87,8 @@ class Mirror:
             self._obey(memory)
             self._write(memory)
         self._write(memory)
-        memory.write(*self._writer.last_write())
+        if self._written_heartbeat is not None:
+            memory.write(*self._writer.last_write())
 
     def _obey(self, memory: PlcMemory) -> None:
         with suppress(Refused):  # the alarm tells of it
@@ -84,8 +96,33 @@ class Mirror:
         self._commands.update_alarm()
 
     def _write(self, memory: PlcMemory) -> None:
-        for write in self._writer.writes(self._commands.trigger_seen):
-            memory.write(*write)
+        """In shadow mode the block may be another station's, so it is written only to take back what this one said."""
+        is_shadow = self._port.status().shadow
+        if is_shadow and self._written_heartbeat is None:
+            return
+        self._look_for_duplicate(memory)
+        for status, fields in self._writer.writes(self._commands.trigger_seen):
+            memory.write(status, fields)
+            if fields == STATUS_VALUES:
+                self._written_heartbeat = status.heartbeat
+        if is_shadow:
+            self._start_writing_again()
+            self._port.report_alarm(Alarm.DUPLICATE_STATION, None)
+
+    def _start_writing_again(self) -> None:
+        self._writer.start_again()
+        self._written_heartbeat = None
+
+    def _look_for_duplicate(self, memory: PlcMemory) -> None:
+        """Just before a refresh, when another station has had the longest to write. A PLC may clear the block to 0."""
+        now_s = time.monotonic()
+        if self._written_heartbeat is None or not self._writer.refresh_is_due or now_s < self._read_back_s:
+            return
+        self._read_back_s = now_s + READ_BACK_S
+        if memory.read_heartbeat() not in (0, self._written_heartbeat):
+            self._duplicate_until_s = now_s + DUPLICATE_GONE_S
+        detail = f"{self._name}: something else writes the status block in {self._settings.address_text}"
+        self._port.report_alarm(Alarm.DUPLICATE_STATION, detail if now_s < self._duplicate_until_s else None)
 
     def _pause_s(self) -> float:
         poll_s = self._settings.poll_ms / 1000

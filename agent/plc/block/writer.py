@@ -42,6 +42,10 @@ class StatusWriter:
         """Whether a result is valid that the PLC should acknowledge."""
         return self._port.is_trigger_source and self._flags is not None and self._flags.result_valid
 
+    @property
+    def refresh_is_due(self) -> bool:
+        return self._flags is None or time.monotonic() - self._refreshed_s > REFRESH_S
+
     def start_again(self) -> None:
         """For a new connection. The PLC may have taken the last result before it restarted, so that one is over."""
         self._flags = None
@@ -66,11 +70,12 @@ class StatusWriter:
             status = with_result(status, self._shown.result, is_valid=held is not None)
         not_valid = replace(status, result_valid=False)
 
-        is_refresh = self._flags is None or time.monotonic() - self._refreshed_s > REFRESH_S
+        is_refresh = self.refresh_is_due
+        if is_refresh:
+            self._refreshed_s = time.monotonic()
         if self._flags is None or (is_new and self._flags.result_valid):
             yield self._write_flags(not_valid)
         if is_new or is_refresh:
-            self._refreshed_s = time.monotonic()
             yield Write(status, STATUS_VALUES)
         if held and time.monotonic() > held.send_by_s:  # the values took too long
             status = not_valid

@@ -52,6 +52,10 @@ class Tags:
     def read(self) -> CommandBlock:
         return LAYOUT.unpack(self._read(self._settings.command_tag, LAYOUT.command_size))
 
+    def read_heartbeat(self) -> int:
+        raw = self._read(self._settings.status_tag, LAYOUT.values_offset + DINT_BYTES)
+        return int.from_bytes(raw[LAYOUT.values_offset :], "little", signed=True)
+
     def write(self, status: StatusBlock, fields: tuple[str, ...]) -> None:
         offset, raw = LAYOUT.pack(status, fields)
         words = struct.unpack(f"<{len(raw) // DINT_BYTES}i", raw)

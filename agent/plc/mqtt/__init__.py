@@ -5,8 +5,8 @@ from depthgate.models.errors import InputError
 from ...config import StationFile
 from ...inspection.port import PlcPort
 from ..driver import Driver, Link
-from .connection import tls_context
 from .link import MqttLink
+from .paho_client import tls_context
 
 
 def _check(config: StationFile) -> None:

@@ -6,11 +6,8 @@ client, and a connection that leaves a message unconfirmed past its time is rese
 
 import logging
 import math
-import select
 import socket
-import ssl
 import struct
-import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -20,28 +17,25 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from paho.mqtt.client import Client, MQTTMessage, MQTTv5, MQTTv311
-from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from depthgate.models.errors import InputError
-
-from ...config.plc.mqtt import MqttSettings, TlsSettings
+from ...config.plc.mqtt import MqttSettings
+from .paho_client import PahoClient, read_and_write, run_until, tls_context, turn_off_nagle, wait_for_socket
 from .probe import BrokerProbe
 
 log = logging.getLogger(__name__)
 
 RETRY_S = 0.5
 CONNECT_S = 3.0
-TICK_S = 0.05
 DRAIN_S = 1.0
 MIN_CONFIRM_S = 0.1  # a message sent just in time still needs its round trip
 MAX_UNCONFIRMED = 1000
 MAX_IN_FLIGHT = 20  # messages; fewer if the broker says so
 MAX_IN_FLIGHT_UNTOLD = 10  # MQTT 3.1.1 cannot tell the broker's limit, and this is HiveMQ's
 QOS_TRIAL_S = 1.0
-FIRST_FAILURE_CODE = 0x80  # of MQTT 5's reason codes
 
 
 @dataclass(frozen=True)
@@ -58,37 +52,6 @@ class Message:
 class _Unconfirmed(NamedTuple):
     message: Message
     confirm_by_s: float
-
-
-class PahoClient(Client):
-    """paho drops the reason code of a PUBREC, and so takes a QoS 2 message that the broker refused as delivered."""
-
-    on_refused: Callable[[int], None]
-
-    def limit_in_flight(self, count: int) -> None:
-        """paho ignores the broker's Receive Maximum, and its own setting is locked by the time that this is known."""
-        self._max_inflight_messages = count
-
-    def _handle_pubrec(self) -> MQTTErrorCode:
-        packet = self._in_packet["packet"]  # two bytes of message id, and then the reason code
-        if len(packet) > 2 and packet[2] >= FIRST_FAILURE_CODE:
-            self.on_refused(int.from_bytes(packet[:2], "big"))
-        return super()._handle_pubrec()
-
-
-def tls_context(tls: TlsSettings) -> ssl.SSLContext:
-    for path in filter(None, (tls.ca_file, tls.cert_file, tls.key_file)):
-        if not path.is_file():
-            raise InputError(f"{path}: no such file")
-    being_read = tls.ca_file
-    try:
-        context = ssl.create_default_context(cafile=tls.ca_file)
-        if tls.cert_file:
-            being_read = tls.cert_file
-            context.load_cert_chain(tls.cert_file, tls.key_file, password="")  # without one, OpenSSL would prompt
-    except OSError as error:
-        raise InputError(f"{being_read}: not a PEM certificate, with its unencrypted key if any: {error}") from None
-    return context
 
 
 class Connection:
@@ -186,7 +149,7 @@ class Connection:
         client.connect_timeout = CONNECT_S
         if will := self._will:
             client.will_set(will.topic, will.payload, will.qos, will.retain)
-        client.on_socket_open = _turn_off_nagle
+        client.on_socket_open = turn_off_nagle
         client.on_message = self._paho_message
         client.on_publish = self._paho_publish
         client.on_subscribe = self._paho_subscribe
@@ -202,7 +165,7 @@ class Connection:
         if self._settings.tls:
             client.tls_set_context(tls_context(self._settings.tls))
         client.connect(*self._settings.address, self._settings.keepalive_s)
-        _run_until(client, lambda: bool(answers), CONNECT_S)
+        run_until(client, lambda: bool(answers), CONNECT_S)
         reason, properties = answers[0] if answers else (None, None)
 
         # Some older brokers refuse version 5 by name; others, such as amqtt, misread it and say nothing.
@@ -227,7 +190,7 @@ class Connection:
         client.limit_in_flight(MAX_IN_FLIGHT_UNTOLD)
         if self._qos_trial_topic and self._max_qos == 2:
             trial = client.publish(self._qos_trial_topic, qos=2)
-            if not _run_until(client, trial.is_published, QOS_TRIAL_S):  # such a broker hangs up, or says nothing
+            if not run_until(client, trial.is_published, QOS_TRIAL_S):  # such a broker hangs up, or says nothing
                 self._max_qos = 1
                 self._reset(client)
                 return False
@@ -248,11 +211,11 @@ class Connection:
         while not self._closing.is_set():
             self._run_callbacks()
             self.first_attempt_over.set()
-            _wait_for_socket(client)
+            wait_for_socket(client)
             with self._lock:
                 if any(sent.confirm_by_s < time.monotonic() for sent in self._unconfirmed.values()):
                     raise TimeoutError("the broker did not take a message in time")
-                _read_and_write(client)
+                read_and_write(client)
                 if not client.socket():
                     raise ConnectionError("the connection was lost")
         with self._lock:
@@ -311,34 +274,3 @@ class Connection:
                 callback()
             except Exception:
                 log.exception("an MQTT callback failed")
-
-
-def _turn_off_nagle(_client: Client, _data: Any, sock: Any) -> None:
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-
-def _run_until(client: Client, is_done: Callable[[], bool], timeout_s: float) -> bool:
-    give_up_s = time.monotonic() + timeout_s
-    while not is_done() and client.socket() and time.monotonic() < give_up_s:
-        _wait_for_socket(client)
-        _read_and_write(client)
-    return is_done()
-
-
-def _wait_for_socket(client: Client) -> None:
-    sock = client.socket()
-    if sock is None or (isinstance(sock, ssl.SSLSocket) and sock.pending()):
-        return
-    poll = select.poll()
-    poll.register(sock, select.POLLIN | (select.POLLOUT if client.want_write() else 0))
-    poll.poll(TICK_S * 1000)
-
-
-def _read_and_write(client: Client) -> None:
-    client.loop_read()
-    if client.want_write():
-        client.loop_write()
-    client.loop_misc()
-    # A broker without TCP_NODELAY holds the next trigger until we acknowledge its last packet, which Linux delays.
-    if sys.platform == "linux" and isinstance(sock := client.socket(), socket.socket):
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)

@@ -42,6 +42,9 @@ class PlcNodes:
         values["label"] = values["label"] or ""  # an empty string may come as a null
         return CommandBlock(**values)
 
+    def read_heartbeat(self) -> int:
+        return int(self._read(StatusBlock(), ("heartbeat",))["heartbeat"])
+
     def write(self, status: StatusBlock, fields: tuple[str, ...]) -> None:
         # Siemens refuses a value that comes with a status code or a time stamp.
         values = [ua.DataValue(variant(getattr(status, field)), None) for field in fields]

@@ -36,6 +36,9 @@ class DataBlock:
             needs = f"{COMMAND_AT + COMMAND_SIZE} bytes, no optimised access, and PUT/GET permitted"
             raise ConnectionError(f"reading DB{self._db}, which needs {needs}: {error}") from None
 
+    def read_heartbeat(self) -> int:
+        return int.from_bytes(self._client.db_read(self._db, LAYOUT.values_offset, 4), "big", signed=True)
+
     def write(self, status: StatusBlock, fields: tuple[str, ...]) -> None:
         offset, raw = LAYOUT.pack(status, fields)
         self._client.db_write(self._db, offset, bytearray(raw))

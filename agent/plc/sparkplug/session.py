@@ -12,7 +12,8 @@ from paho.mqtt.reasoncodes import ReasonCode
 from depthgate.models.recipe import write_whole
 
 from ...config.plc.mqtt import MqttSettings
-from ..mqtt.connection import Connection, Message, PahoClient
+from ..mqtt.connection import Connection, Message
+from ..mqtt.paho_client import PahoClient
 from .payload import SEQ_WRAP, Datatype, encode
 
 log = logging.getLogger(__name__)

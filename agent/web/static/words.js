@@ -42,7 +42,7 @@ const ALARMS = {
   picture: "The picture is unfit to inspect. Check the light, the lens and the mount.",
   too_slow: "Inspection is too slow for the deadline.",
   inspector_stuck: "Inspection has hung. Restart the station if this stays.",
-  duplicate_station: "Another station uses this station's name.",
+  duplicate_station: "Another station uses this station's name, or its place in the PLC.",
   broker: "The MQTT broker cannot be reached, so it gets no verdicts.",
   broker_refuses: "The MQTT broker refuses some of the station's messages.",
   sparkplug: "The Sparkplug link is down.",

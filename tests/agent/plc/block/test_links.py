@@ -2,6 +2,7 @@
 
 import pytest
 
+from depthgate.agent.plc.block import mirror
 from depthgate.agent.service.doctor_links import check_links
 from depthgate.agent.station.station import Station
 from depthgate.models.errors import InputError
@@ -88,6 +89,27 @@ def test_a_link_comes_back_after_the_plc_restarts_and_repeats_nothing(link, kind
     assert {status["ResultPartId"] for _, status in plc.history if status["ResultValid"]} == {2}
     station.close()
     plc.wait_for(Ready=False)
+
+
+@pytest.mark.parametrize("kind", CLIENTS)
+def test_two_stations_on_one_block_pass_nothing_unless_one_is_in_shadow_mode(link, bare_station, monkeypatch, kind):
+    monkeypatch.setattr(mirror, "READ_BACK_S", 0)
+    plc, first = link(kind)
+    shadow = bare_station(shadow=True, **{plc.section: plc.settings})
+    shadow.state.handshake.heartbeat = 1
+    assert shadow.open_link(plc.section).first_attempt_over.wait(30)
+    shadow.close()
+    first.state.handshake.heartbeat = 4712
+    plc.wait_for(Heartbeat=4712)
+    assert not any(status["Shadow"] for _, status in plc.history)
+    assert not first.state.status().alarms
+
+    second = bare_station(**{plc.section: plc.settings})
+    second.state.handshake.heartbeat = 2
+    second.open_link(plc.section)
+    for state in (first.state, second.state):
+        until(lambda state=state: "duplicate_station" in state.status().alarms)
+        assert state.handshake.open_ticket(None, Finding(Reason.OK)).result.reason is Reason.NOT_READY
 
 
 @pytest.mark.parametrize(

@@ -91,3 +91,8 @@ def test_the_manuals_acl_serves_the_plc_and_scada_under_fixed_client_ids(bare_ce
     assert [reply["ok"] for reply in plc.json("cmd/reply", 2)] == [True, True]
     assert plc.ask("a")["plc_ms"] is not None
     assert {"gate-1", "gate-1-bulk", "gate-1-sparkplug"} <= set(re.findall(r" as (\S+) ", log.read_text()))
+
+
+def test_a_copied_station_file_with_its_client_id_is_still_found_out(cell):
+    stations = [cell.run(state_dir=name, mqtt={"client_id": "gate-1"}) for name in ("first", "second")]
+    cell.until(lambda: all("duplicate_station" in station.state.status().alarms for station in stations))
