@@ -51,6 +51,7 @@ class Mirror:
         self._commands = CommandReader(port)
         self._writer = StatusWriter(port, name, self._wake.set)
         self._written_heartbeat: int | None = None  # over this connection; None also in shadow mode
+        self._read_s = 0.0  # when the command block last came
         self._read_back_s = 0.0
         self._duplicate_until_s = 0.0
         self._thread = threading.Thread(target=self._stay_connected, name=name, daemon=True)
@@ -91,8 +92,13 @@ class Mirror:
             memory.write(*self._writer.last_write())
 
     def _obey(self, memory: PlcMemory) -> None:
+        command = memory.read()
+        last_read_s, self._read_s = self._read_s, time.monotonic()
+        stalled_ms = (self._read_s - last_read_s) * 1000 - self._settings.poll_ms
+        if stalled_ms > self._port.status().deadline_ms / 2:  # a trigger that rose meanwhile may be as old
+            self._commands.forget_trigger()
         with suppress(Refused):  # the alarm tells of it
-            self._commands.obey(memory.read())
+            self._commands.obey(command)
         self._commands.update_alarm()
 
     def _write(self, memory: PlcMemory) -> None:

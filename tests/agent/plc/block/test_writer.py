@@ -1,16 +1,21 @@
 """What a PLC can see between any two writes of the status block."""
 
+import queue
 import time
+from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
-from depthgate.agent.plc.block import commands, writer
+from depthgate.agent.plc.block import commands, mirror, writer
 from depthgate.agent.plc.block.commands import CommandReader
 from depthgate.agent.plc.block.fields import CommandBlock, StatusBlock
+from depthgate.agent.plc.block.mirror import Mirror
 from depthgate.agent.plc.block.writer import StatusWriter
 from depthgate.models.verdict import Finding, Reason
+
+from line_rig import until
 
 
 class Rig:
@@ -42,7 +47,7 @@ def rig(bare_station, monkeypatch):
     def make(link="s7", mode="free"):
         trigger = {"mode": mode, "source": "s7", "deadline_ms": 60_000}
         made = Rig(bare_station(trigger=trigger, s7={"host": "127.0.0.1", "db": 1}), link)
-        for module in (writer, commands):
+        for module in (writer, commands, mirror):
             monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=made.monotonic, monotonic_ns=time.time_ns))
         return made
 
@@ -97,6 +102,23 @@ def test_a_trigger_that_is_high_at_a_connect_does_not_act(rig):
         reader.obey(CommandBlock(part_id=1))
         reader.forget_trigger()
     assert (rig.port.signals().busy, rig.state.status().drops["old_triggers"]) == (False, 2)
+
+
+def test_a_trigger_that_rose_while_the_plc_did_not_answer_does_not_act(rig):
+    rig, answers = rig(mode="plc"), queue.Queue()
+
+    def read():
+        takes_s, command = answers.get() if answers.qsize() else (0, CommandBlock())
+        rig.ahead_s += takes_s
+        return command
+
+    memory = SimpleNamespace(read=read, read_heartbeat=int, write=lambda *_: None, close=lambda: None)
+    for takes_s, part_id in ((31, 1), (29, 2)):
+        answers.put((0, CommandBlock()))
+        answers.put((takes_s, CommandBlock(trigger=True, part_id=part_id)))
+    with closing(Mirror(rig.port, "s7", rig.state.config.s7, lambda: memory)):
+        assert until(rig.state.handshake._ticket_without_frame).part_id == "2"
+    assert rig.state.status().drops["old_triggers"] == 1
 
 
 def test_the_alarm_for_a_refused_command_ends_by_itself(rig):
