@@ -49,12 +49,12 @@ class Layout:
         )
 
     def pack(self, status: StatusBlock, fields: tuple[str, ...]) -> tuple[int, bytes]:
-        """The offset and the bytes of either the flags or the values. Unused measurements stay out."""
-        if fields == STATUS_FLAGS:
-            bits = sum(1 << bit for bit, flag in enumerate(fields) if getattr(status, flag))
+        """The offset and the bytes of all flags, or else of all values. Unused measurements stay out."""
+        if fields[0] in STATUS_FLAGS:
+            bits = sum(1 << bit for bit, flag in enumerate(STATUS_FLAGS) if getattr(status, flag))
             return 0, struct.pack(self.byte_order + self.flags, bits)
         numbers: list[int | float] = []
-        for field in fields:
+        for field in STATUS_VALUES:
             value = getattr(status, field)
             numbers += value[: status.measurement_count] if isinstance(value, tuple) else [value]
         formats = "".join("f" if isinstance(number, float) else "i" for number in numbers)

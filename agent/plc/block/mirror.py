@@ -10,7 +10,7 @@ from ...config.plc.clients import ClientSettings
 from ...inspection.alarms import Alarm
 from ...inspection.port import PlcPort, Refused
 from .commands import CommandReader
-from .fields import STATUS_VALUES, CommandBlock, StatusBlock
+from .fields import CommandBlock, StatusBlock
 from .writer import StatusWriter
 
 TIMEOUT_S = 2.0  # for the PLC's answer to one request
@@ -109,7 +109,7 @@ class Mirror:
         self._look_for_duplicate(memory)
         for status, fields in self._writer.writes(self._commands.trigger_seen):
             memory.write(status, fields)
-            if fields == STATUS_VALUES:
+            if "heartbeat" in fields:
                 self._written_heartbeat = status.heartbeat
         if is_shadow:
             self._start_writing_again()

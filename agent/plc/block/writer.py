@@ -19,7 +19,7 @@ REFRESH_S = 0.2  # everything is written this often, for the heartbeat and for a
 
 class Write(NamedTuple):
     status: StatusBlock
-    fields: tuple[str, ...]  # STATUS_FLAGS or STATUS_VALUES
+    fields: tuple[str, ...]  # either flags or values; a link may write the others of that kind too
 
 
 class StatusWriter:
@@ -33,22 +33,22 @@ class StatusWriter:
         self._watched: deque[Held] = deque(maxlen=MAX_HELD)  # for a link that only watches, and shows each in turn
         self._shown: Held | None = None
         self._spent: Result | None = None  # must not become valid again
-        self._flags: StatusBlock | None = None  # as last written; None while the PLC's copy is unknown
+        self._written: StatusBlock | None = None  # None while the PLC's copy is unknown
         self._refreshed_s = 0.0
         port.on_verdict(self._on_verdict)
 
     @property
     def awaits_plc(self) -> bool:
         """Whether a result is valid that the PLC should acknowledge."""
-        return self._port.is_trigger_source and self._flags is not None and self._flags.result_valid
+        return self._port.is_trigger_source and self._written is not None and self._written.result_valid
 
     @property
     def refresh_is_due(self) -> bool:
-        return self._flags is None or time.monotonic() - self._refreshed_s > REFRESH_S
+        return self._written is None or time.monotonic() - self._refreshed_s > REFRESH_S
 
     def start_again(self) -> None:
         """For a new connection. The PLC may have taken the last result before it restarted, so that one is over."""
-        self._flags = None
+        self._written = None
         self._spent = self._shown.result if self._shown else None
 
     def writes(self, trigger_seen: bool) -> Iterator[Write]:
@@ -59,7 +59,7 @@ class StatusWriter:
 
     def last_write(self) -> Write:
         """For a link that closes."""
-        return Write(replace(self._flags or StatusBlock(), ready=False, busy=False), STATUS_FLAGS)
+        return Write(replace(self._written or StatusBlock(), ready=False, busy=False), STATUS_FLAGS)
 
     def _writes_for_one_result(self, trigger_seen: bool) -> Iterator[Write]:
         signals, held = self._next_result()
@@ -73,20 +73,22 @@ class StatusWriter:
         is_refresh = self.refresh_is_due
         if is_refresh:
             self._refreshed_s = time.monotonic()
-        if self._flags is None or (is_new and self._flags.result_valid):
-            yield self._write_flags(not_valid)
+        if self._written is None or (is_new and self._written.result_valid):
+            yield from self._write(not_valid, STATUS_FLAGS, also_unchanged=is_refresh)
         if is_new or is_refresh:
-            yield Write(status, STATUS_VALUES)
+            yield from self._write(status, STATUS_VALUES, also_unchanged=is_refresh)
         if held and time.monotonic() > held.send_by_s:  # the values took too long
             status = not_valid
             if is_new:
                 self._port.count_drop(self._name)
-        if is_refresh or any(getattr(status, flag) != getattr(self._flags, flag) for flag in STATUS_FLAGS):
-            yield self._write_flags(status)
+        yield from self._write(status, STATUS_FLAGS, also_unchanged=is_refresh)
 
-    def _write_flags(self, status: StatusBlock) -> Write:
-        self._flags = status
-        return Write(status, STATUS_FLAGS)
+    def _write(self, status: StatusBlock, fields: tuple[str, ...], also_unchanged: bool) -> Iterator[Write]:
+        written = self._written or StatusBlock()
+        due = tuple(field for field in fields if also_unchanged or getattr(status, field) != getattr(written, field))
+        if due:
+            self._written = replace(written, **{field: getattr(status, field) for field in due})
+            yield Write(status, due)
 
     def _next_result(self) -> tuple[Signals, Held | None]:
         """The result that is to be valid, if any."""
