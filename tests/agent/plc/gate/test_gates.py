@@ -159,7 +159,7 @@ def test_a_pass_does_not_undo_a_reject_of_the_same_part(mode):
 @pytest.mark.parametrize("direction", ["to_station_ms", "to_plc_ms"])
 @pytest.mark.parametrize("from_the_start", [True, False])
 def test_a_delay_of_one_pitch_in_either_direction_ships_no_bad_part(mode, direction, from_the_start):
-    line = Line(mode, parts=12)
+    line = Line(mode, parts=16, MaxLost=100)  # so that no latched fault does the work
     if not from_the_start:
         line.run_until(1, 90)
     setattr(line, direction, 330)
