@@ -8,6 +8,7 @@ from datetime import datetime, timezone
 from typing import Any
 from urllib.parse import quote
 
+from .measurement import Measurement
 from .verdict import Finding, Reason, Verdict
 
 SCHEMA = 1
@@ -28,6 +29,8 @@ class Result:
     captured_at: datetime
     valid_until: datetime
     age_ms: float
+    exposed_s: float = 0.0  # `captured_at` on time.monotonic
+    plc_ms: int | None = None  # the same on the PLC's clock, at the earliest; None unless the PLC sends its clock
     part_id: str | None = None
     label: str | None = None  # what the PLC said that the part is
     recipe_number: int = 0
@@ -45,6 +48,10 @@ class Result:
     @property
     def lane(self) -> int:
         return self.finding.lane
+
+    @property
+    def measurements(self) -> dict[str, Measurement]:
+        return self.finding.measurements
 
     def to_dict(self) -> dict[str, Any]:
         """The public fields, as values that strict JSON can hold."""
@@ -68,12 +75,14 @@ class Result:
             "threshold": _finite(worst.threshold) if worst else None,
             "checks": [_fields(check) for check in finding.checks],
             "defects": [_fields(defect) for defect in finding.defects],
+            "measurements": {name: measurement.to_dict() for name, measurement in self.measurements.items()},
             "recipe": self.recipe,
             "recipe_number": self.recipe_number,
             "recipe_sha": self.recipe_sha,
             "captured_at": _utc(self.captured_at),
             "valid_until": _utc(self.valid_until),
             "age_ms": _finite(self.age_ms, 2),
+            "plc_ms": self.plc_ms,
             "simulated": self.simulated,
             "verification": self.verification,
         }
@@ -83,11 +92,15 @@ class Result:
         return json.dumps(self.to_dict(), allow_nan=False, separators=(",", ":"))
 
     def to_csv(self) -> str:
-        """Id, part id, lane or nest, code, reason, recipe number, age in ms, x and y in mm. Unknowns are empty."""
+        """Id, part id, lane or nest, code, reason, recipe number, age in ms, x and y in mm. Unknowns are empty.
+
+        Only a PLC that sends its clock gets `plc_ms` as a tenth field, so programs that expect nine keep working.
+        """
         part_id = quote(self.part_id or "", safe=_PLAIN, errors="surrogatepass")
         numbers = self.lane, self.verdict.value, self.reason.value, self.recipe_number
         measures = _decimal(self.age_ms, 0), _decimal(self.finding.x_mm, 1), _decimal(self.finding.y_mm, 1)
-        return ",".join(map(str, (self.id, part_id, *numbers, *measures)))
+        clock = () if self.plc_ms is None else (self.plc_ms,)
+        return ",".join(map(str, (self.id, part_id, *numbers, *measures, *clock)))
 
 
 def _finite(value: float | None, places: int | None = None) -> float | None:

@@ -6,11 +6,8 @@ client, and a connection that leaves a message unconfirmed past its time is rese
 
 import logging
 import math
-import select
 import socket
-import ssl
 import struct
-import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -20,24 +17,25 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from paho.mqtt.client import Client, MQTTMessage, MQTTv5, MQTTv311
-from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from depthgate.models.errors import InputError
-
-from ...config.plc.mqtt import MqttSettings, TlsSettings
+from ...config.plc.mqtt import MqttSettings
+from .paho_client import PahoClient, read_and_write, run_until, tls_context, turn_off_nagle, wait_for_socket
 from .probe import BrokerProbe
 
 log = logging.getLogger(__name__)
 
 RETRY_S = 0.5
 CONNECT_S = 3.0
-TICK_S = 0.05
 DRAIN_S = 1.0
 MIN_CONFIRM_S = 0.1  # a message sent just in time still needs its round trip
 MAX_UNCONFIRMED = 1000
-FIRST_FAILURE_CODE = 0x80  # of MQTT 5's reason codes
+MAX_IN_FLIGHT = 20  # messages; fewer if the broker says so
+MAX_IN_FLIGHT_UNTOLD = 10  # MQTT 3.1.1 cannot tell the broker's limit, and this is HiveMQ's
+QOS_TRIAL_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -56,33 +54,6 @@ class _Unconfirmed(NamedTuple):
     confirm_by_s: float
 
 
-class _Client(Client):
-    """paho drops the reason code of a PUBREC, and so takes a QoS 2 message that the broker refused as delivered."""
-
-    on_refused: Callable[[int], None]
-
-    def _handle_pubrec(self) -> MQTTErrorCode:
-        packet = self._in_packet["packet"]  # two bytes of message id, and then the reason code
-        if len(packet) > 2 and packet[2] >= FIRST_FAILURE_CODE:
-            self.on_refused(int.from_bytes(packet[:2], "big"))
-        return super()._handle_pubrec()
-
-
-def tls_context(tls: TlsSettings) -> ssl.SSLContext:
-    for path in filter(None, (tls.ca_file, tls.cert_file, tls.key_file)):
-        if not path.is_file():
-            raise InputError(f"{path}: no such file")
-    being_read = tls.ca_file
-    try:
-        context = ssl.create_default_context(cafile=tls.ca_file)
-        if tls.cert_file:
-            being_read = tls.cert_file
-            context.load_cert_chain(tls.cert_file, tls.key_file, password="")  # without one, OpenSSL would prompt
-    except OSError as error:
-        raise InputError(f"{being_read}: not a PEM certificate, with its unencrypted key if any: {error}") from None
-    return context
-
-
 class Connection:
     """Runs paho's network calls on one thread, except that `send` writes at once from the caller's.
 
@@ -97,6 +68,7 @@ class Connection:
         subscriptions: Sequence[str] = (),
         on_message: Callable[[MQTTMessage], None] = lambda message: None,
         on_change: Callable[[str | None], None] = lambda trouble: None,  # None when it has connected
+        qos_trial_topic: str | None = None,  # on which to find out whether an MQTT 3.1.1 broker has QoS 2
     ) -> None:
         self.refused_topics: frozenset[str] = frozenset()  # that the broker does not let us write, or read
         self.probe = BrokerProbe()
@@ -107,6 +79,8 @@ class Connection:
         self._subscriptions = subscriptions
         self._on_message = on_message
         self._on_change = on_change
+        self._qos_trial_topic = qos_trial_topic
+        self._max_qos = 2
         self._use_version_5 = settings.protocol != "3.1.1"
         self._has_ever_connected = False
         self._lock = threading.Condition()
@@ -132,7 +106,8 @@ class Connection:
                 return False
             if client.want_write() and message.qos == 0:  # the socket is full, and paho's queue has no bound
                 return False
-            message_id = client.publish(message.topic, message.payload, message.qos, message.retain).mid
+            qos = min(message.qos, self._max_qos)
+            message_id = client.publish(message.topic, message.payload, qos, message.retain).mid
             if message.qos > 0:
                 self._unconfirmed[message_id] = _Unconfirmed(message, max(message.send_by_s, now_s + MIN_CONFIRM_S))
             return True
@@ -162,52 +137,71 @@ class Connection:
                     self._serve(client)
             except Exception as error:  # whatever went wrong, this thread must live to reconnect
                 self._reset(client)
+                self._max_qos = 2  # the broker may have been replaced
                 self._callbacks.append(partial(self._on_change, str(error) or type(error).__name__))
                 self._run_callbacks()
                 self.first_attempt_over.set()
                 self._closing.wait(began_s + RETRY_S - time.monotonic())
 
-    def _new_client(self) -> Client:
+    def _new_client(self) -> PahoClient:
         protocol = MQTTv5 if self._use_version_5 else MQTTv311
-        client = _Client(CallbackAPIVersion.VERSION2, self._client_id, protocol=protocol, reconnect_on_failure=False)
+        client = PahoClient(CallbackAPIVersion.VERSION2, self._client_id, protocol=protocol, reconnect_on_failure=False)
         client.connect_timeout = CONNECT_S
         if will := self._will:
             client.will_set(will.topic, will.payload, will.qos, will.retain)
-        client.on_socket_open = _turn_off_nagle
+        client.on_socket_open = turn_off_nagle
         client.on_message = self._paho_message
         client.on_publish = self._paho_publish
         client.on_subscribe = self._paho_subscribe
         client.on_refused = partial(self._on_broker_answer, refused=True, no_subscriber=False)
         return client
 
-    def _connect(self, client: Client) -> bool:
-        """False when the broker may speak only MQTT 3.1.1, which is to be tried at once."""
-        answers: list[ReasonCode] = []
-        client.on_connect = lambda _client, _data, _flags, reason, _properties: answers.append(reason)
+    def _connect(self, client: PahoClient) -> bool:
+        """False when the broker may lack MQTT 5 or QoS 2, so that it is to be tried again at once without."""
+        answers: list[tuple[ReasonCode, Properties | None]] = []
+        client.on_connect = lambda _client, _data, _flags, reason, properties: answers.append((reason, properties))
         # Read for each attempt, so that a renewed password or certificate needs no restart.
         client.username_pw_set(self._settings.username, self._settings.secret())
         if self._settings.tls:
             client.tls_set_context(tls_context(self._settings.tls))
         client.connect(*self._settings.address, self._settings.keepalive_s)
-        give_up_s = time.monotonic() + CONNECT_S
-        while not answers and client.socket() and time.monotonic() < give_up_s:
-            _wait_for_socket(client)
-            _read_and_write(client)
+        run_until(client, lambda: bool(answers), CONNECT_S)
+        reason, properties = answers[0] if answers else (None, None)
 
         # Some older brokers refuse version 5 by name; others, such as amqtt, misread it and say nothing.
-        wrong_version = answers[0] == "Unsupported protocol version" if answers else not self._has_ever_connected
+        wrong_version = reason == "Unsupported protocol version" if answers else not self._has_ever_connected
         if wrong_version and self._settings.protocol == "auto":
             self._use_version_5 = not self._use_version_5
             if not self._use_version_5:
                 self._reset(client)
                 return False
-        if not answers:
+        if reason is None:
             raise ConnectionError("the broker does not answer")
-        if answers[0].is_failure:
-            raise ConnectionError(f"the broker refused: {answers[0]}")
+        if reason.is_failure:
+            raise ConnectionError(f"the broker refused: {reason}")
+        return self._adopt_limits(client, properties)
+
+    def _adopt_limits(self, client: PahoClient, properties: Properties | None) -> bool:
+        """Keep to what the broker can take. False if finding that out has cost the connection."""
+        if self._use_version_5:
+            client.limit_in_flight(min(getattr(properties, "ReceiveMaximum", MAX_IN_FLIGHT), MAX_IN_FLIGHT))
+            self._max_qos = getattr(properties, "MaximumQoS", 2)
+            return True
+        client.limit_in_flight(MAX_IN_FLIGHT_UNTOLD)
+        if self._qos_trial_topic and self._max_qos == 2:
+            trial = client.publish(self._qos_trial_topic, qos=2)
+            if not run_until(client, trial.is_published, QOS_TRIAL_S):  # such a broker hangs up, or says nothing
+                self._max_qos = 1
+                self._reset(client)
+                return False
         return True
 
+    def _disconnect(self, client: Client) -> None:
+        client.disconnect()
+
     def _serve(self, client: Client) -> None:
+        if self._qos_trial_topic and self._max_qos < 2:
+            log.warning("%s has no QoS 2, so verdicts go out at QoS 1", self._settings.address_text)
         self.refused_topics = frozenset()
         self.probe = BrokerProbe()
         self._subscribe(client)
@@ -217,16 +211,16 @@ class Connection:
         while not self._closing.is_set():
             self._run_callbacks()
             self.first_attempt_over.set()
-            _wait_for_socket(client)
+            wait_for_socket(client)
             with self._lock:
                 if any(sent.confirm_by_s < time.monotonic() for sent in self._unconfirmed.values()):
                     raise TimeoutError("the broker did not take a message in time")
-                _read_and_write(client)
+                read_and_write(client)
                 if not client.socket():
                     raise ConnectionError("the connection was lost")
         with self._lock:
             if not self._unconfirmed:
-                client.disconnect()
+                self._disconnect(client)
             self._reset(client)
         self._run_callbacks()
 
@@ -280,26 +274,3 @@ class Connection:
                 callback()
             except Exception:
                 log.exception("an MQTT callback failed")
-
-
-def _turn_off_nagle(_client: Client, _data: Any, sock: Any) -> None:
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-
-def _wait_for_socket(client: Client) -> None:
-    sock = client.socket()
-    if sock is None or (isinstance(sock, ssl.SSLSocket) and sock.pending()):
-        return
-    poll = select.poll()
-    poll.register(sock, select.POLLIN | (select.POLLOUT if client.want_write() else 0))
-    poll.poll(TICK_S * 1000)
-
-
-def _read_and_write(client: Client) -> None:
-    client.loop_read()
-    if client.want_write():
-        client.loop_write()
-    client.loop_misc()
-    # A broker without TCP_NODELAY holds the next trigger until we acknowledge its last packet, which Linux delays.
-    if sys.platform == "linux" and isinstance(sock := client.socket(), socket.socket):
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
