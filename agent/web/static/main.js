@@ -1,12 +1,12 @@
 // Which view is shown, and whether the station still answers.
 
-import { get, pause, Refusal } from "./api.js";
-import { $, html, notice, refill, sign } from "./dom.js";
-import { openHistory } from "./history.js";
-import { showLive } from "./live.js";
-import { readSession } from "./login.js";
-import { followSetup, openSetup } from "./setup.js";
-import * as words from "./words.js";
+import { get, pause, Refusal } from "./shared/api.js";
+import { $, html, notice, refill, sign } from "./shared/dom.js";
+import { openHistory } from "./history/history.js";
+import { showLive } from "./live/live.js";
+import { readSession } from "./shared/login.js";
+import { followSetup, openSetup } from "./setup/setup.js";
+import * as words from "./shared/words.js";
 
 const EVERY_S = 0.5;
 const SILENT_S = 3;

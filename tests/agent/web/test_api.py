@@ -110,7 +110,7 @@ def test_health_follows_the_state(site):
 
 def test_every_reason_and_alarm_has_its_words():
     named = set(
-        re.findall(r"^  (\w+): ", (Path(web.__file__).parent / "static" / "words.js").read_text(), re.MULTILINE)
+        re.findall(r"^  (\w+): ", (Path(web.__file__).parent / "static/shared/words.js").read_text(), re.MULTILINE)
     )
     assert {reason.name.lower() for reason in Reason} | {alarm.value for alarm in Alarm} <= named
 

@@ -1,9 +1,9 @@
 // The camera's picture, and drawing the region and the areas to ignore on it.
 
-import { get } from "./api.js";
-import { Boxes } from "./boxes.js";
-import { $, confirmed } from "./dom.js";
-import { keepShape } from "./figure.js";
+import { get } from "../shared/api.js";
+import { Boxes } from "../shared/boxes.js";
+import { $, confirmed } from "../shared/dom.js";
+import { keepShape } from "../shared/figure.js";
 import { changeRecipe } from "./revise.js";
 
 const HINTS = {

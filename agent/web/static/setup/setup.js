@@ -1,12 +1,12 @@
 // The Set-up view, with its lists of recipes and changes.
 
-import { get, pause } from "./api.js";
+import { get, pause } from "../shared/api.js";
 import { followCamera, showAreas } from "./areas.js";
-import { $, confirmed, html, notice, refill } from "./dom.js";
-import { change } from "./login.js";
+import { $, confirmed, html, notice, refill } from "../shared/dom.js";
+import { change } from "../shared/login.js";
 import { changeRecipe } from "./revise.js";
 import { showThreshold } from "./threshold.js";
-import * as words from "./words.js";
+import * as words from "../shared/words.js";
 
 const REREAD_MS = 10e3;
 const SETTLE_S = 0.5; // a recipe serves a moment before its choice and its audit entry are on the disk

@@ -1,9 +1,9 @@
 // Trying a threshold on the scores of recent parts, and applying it.
 
-import { $, confirmed, fill, html, svg } from "./dom.js";
-import { bar, chart, level, percent } from "./figure.js";
+import { $, confirmed, fill, html, svg } from "../shared/dom.js";
+import { bar, chart, level, percent } from "../shared/figure.js";
 import { changeRecipe } from "./revise.js";
-import * as words from "./words.js";
+import * as words from "../shared/words.js";
 
 const BINS = 48;
 const SPAN = 2.5; // the scale's end, in thresholds

@@ -1,11 +1,11 @@
 // The History view: the filters, the table, the trend and where defects gather.
 
-import { get } from "./api.js";
-import { $, empty, fill, html, svg } from "./dom.js";
-import { chart, figure, layer, level, percent } from "./figure.js";
+import { get } from "../shared/api.js";
+import { $, empty, fill, html, svg } from "../shared/dom.js";
+import { chart, figure, layer, level, percent } from "../shared/figure.js";
 import { openPart } from "./part.js";
 import { offerEvents } from "./process.js";
-import * as words from "./words.js";
+import * as words from "../shared/words.js";
 
 const HOUR_MS = 3600e3;
 const TOP_RATIO = 2;

@@ -1,8 +1,8 @@
 // Boxing the defect on a part that is really bad, so that a detector can learn from it.
 
-import { Boxes } from "./boxes.js";
-import { $, closed, fill, html, svg } from "./dom.js";
-import { figure, outlines } from "./figure.js";
+import { Boxes } from "../shared/boxes.js";
+import { $, closed, fill, html, svg } from "../shared/dom.js";
+import { figure, outlines } from "../shared/figure.js";
 
 const FINE = 500; // steps along each side of the picture
 

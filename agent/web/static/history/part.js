@@ -1,11 +1,11 @@
 // One recorded part: its pictures, its facts and its mark.
 
-import { get, pause } from "./api.js";
+import { get, pause } from "../shared/api.js";
 import { drawDefects } from "./defect-boxes.js";
-import { $, empty, fill, html, notice } from "./dom.js";
-import { figure, map, outlines } from "./figure.js";
-import { change } from "./login.js";
-import * as words from "./words.js";
+import { $, empty, fill, html, notice } from "../shared/dom.js";
+import { figure, map, outlines } from "../shared/figure.js";
+import { change } from "../shared/login.js";
+import * as words from "../shared/words.js";
 
 const KINDS = ["colour", "height"];
 

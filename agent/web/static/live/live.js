@@ -1,9 +1,9 @@
 // The Live view.
 
-import { $, empty, fill, html, refill, sign } from "./dom.js";
-import { bar, chart, figure, level, map, outlines } from "./figure.js";
-import { openPart } from "./part.js";
-import * as words from "./words.js";
+import { $, empty, fill, html, refill, sign } from "../shared/dom.js";
+import { bar, chart, figure, level, map, outlines } from "../shared/figure.js";
+import { openPart } from "../history/part.js";
+import * as words from "../shared/words.js";
 
 const BARS = 60;
 

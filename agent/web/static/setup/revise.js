@@ -1,9 +1,9 @@
 // Changing the recipe: ask, wait for the station's outcome, and say it.
 
-import { get, pause } from "./api.js";
-import { confirmed, notice } from "./dom.js";
-import { change } from "./login.js";
-import { sentence } from "./words.js";
+import { get, pause } from "../shared/api.js";
+import { confirmed, notice } from "../shared/dom.js";
+import { change } from "../shared/login.js";
+import { sentence } from "../shared/words.js";
 
 /** Returns whether the new recipe serves. */
 export async function changeRecipe(command, body) {

@@ -1,9 +1,9 @@
 // The times that the line moved wrongly, each with its clip.
 
-import { get, pause } from "./api.js";
-import { $, empty, fill, html } from "./dom.js";
-import { figure } from "./figure.js";
-import * as words from "./words.js";
+import { get, pause } from "../shared/api.js";
+import { $, empty, fill, html } from "../shared/dom.js";
+import { figure } from "../shared/figure.js";
+import * as words from "../shared/words.js";
 
 const PICTURE_S = 0.15;
 
