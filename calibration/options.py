@@ -73,6 +73,7 @@ class Options(Cell):
     method: str = "crossmodal"
     scene: str | None = None  # None tells it from the frames
     ignore: tuple[Box, ...] = ()  # in the first good frame; each follows its part from there
+    all_round: bool = False  # on a round part, each of those stands for a whole ring
     smallest_defect: float = 0.0  # mm², or pixels without depth
     resolution: int | None = None  # pixels along the crop's longer side
     keep: tuple[str, ...] = ()  # good frames to learn from however odd they look: names, or ends of paths

@@ -24,6 +24,8 @@ def findings_in_words(gathered: Gathered, frames: int, parts: int) -> list[str]:
     lines.append(f"The crop is {width}x{height} pixels of {view.cutter.pixel:.2f} {unit}.")
     if view.cutter.taught_degrees is not None:
         lines.append("The parts all lay at one angle. If they may come turned, teach some that way too.")
+    if view.cutter.is_round and view.cutter.ignored and not view.cutter.ignored.all_round:
+        lines.append("The part is round, so the ignored areas cannot turn with it. The page can ignore a whole ring.")
     if view.background:
         lines.append(view.background.in_words(view.unit))
     if view.uses_depth and (view.belt or view.layout != Layout()):

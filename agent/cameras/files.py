@@ -30,7 +30,7 @@ def open_camera(settings: CameraSettings) -> Camera:
     with suppress(InputError):  # a damaged first frame is the player's to report
         for line in frames_found(path):
             log.info("%s", line)
-    return Playback(frames_of(path), settings.fps, settings.loop)
+    return Playback(frames_of(path), settings.fps, settings.loop, path)
 
 
 def frames_found(path: Path) -> list[str]:

@@ -57,8 +57,10 @@ def filled_in(settings: CameraSettings, recipe: Recipe) -> CameraSettings:
     return settings.model_copy(update=unset)
 
 
-def settings_for(settings: CameraSettings, recipe: Recipe) -> CameraSettings:
+def settings_for(settings: CameraSettings, recipe: Recipe | None) -> CameraSettings:
     """What to open the camera with. Refuses a station file that contradicts the recipe."""
+    if recipe is None:
+        return settings
     filled = filled_in(settings, recipe)
     for key, required in _required_settings(settings, recipe).items():
         given = getattr(filled, key)

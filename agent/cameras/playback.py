@@ -5,13 +5,17 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 
+from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 
-from .camera import EndOfFrames
+from .camera import CameraLost, EndOfFrames
 from .slot import Slot
 
 CLOSE_WAIT_S = 2.0
+RETRY_S = 0.2  # between looks for a source that has gone
 
 
 class Playback:
@@ -22,11 +26,15 @@ class Playback:
 
     live = False
 
-    def __init__(self, frames: Iterable[Frame], fps: float | None = None, loop: bool = False) -> None:
+    def __init__(
+        self, frames: Iterable[Frame], fps: float | None = None, loop: bool = False, path: Path | None = None
+    ) -> None:
+        """While the `path` of the frames is missing, the camera is lost. Play goes on when it is back."""
         self.paced = fps is not None
         self._frames = frames
         self._period_s = 1 / fps if fps else 0.0
         self._loop = loop
+        self._path = path
         self._slot = Slot()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._play, name="playback", daemon=True)
@@ -69,7 +77,26 @@ class Playback:
     def _in_order(self) -> Iterator[Frame]:
         while True:
             frame = None
-            for frame in self._frames:
+            for frame in self._one_round():
                 yield frame
             if frame is None or not self._loop:
                 return
+
+    def _one_round(self) -> Iterator[Frame]:
+        played = 0
+        while not self._closing.is_set():
+            try:
+                for frame in islice(self._frames, played, None):
+                    played += 1
+                    yield frame
+            except (InputError, OSError):
+                if self._path is None or self._path.exists():
+                    raise
+                self._wait_for(self._path)
+            else:
+                return
+
+    def _wait_for(self, path: Path) -> None:
+        self._slot.fail(CameraLost(f"{path} has been renamed, moved or deleted"))
+        while not (path.exists() or self._closing.wait(RETRY_S)):
+            pass

@@ -79,7 +79,7 @@ def list_recipes(config: Config, as_json: AsJson = False) -> None:
     if as_json:
         typer.echo(json.dumps(rows))
         return
-    width = max(len(row["name"]) for row in rows)
+    width = max((len(row["name"]) for row in rows), default=0)
     for row in rows:
         facts = row.get("error") or f"{row['sha'][:12]}  made {row['made_at']}  threshold {_thresholds(row)}"
         line = f"{'*' if row['active'] else ' '} {row['name']:{width}}  number {row['number']:<3} {facts}"

@@ -66,12 +66,11 @@ def export(
     recipe: RecipeName = None,
 ) -> None:
     """Write results as CSV for a spreadsheet, oldest first."""
-    from ..record.query import write_csv
+    from ..record.query import CSV_ENCODING, write_csv
 
     results = _results(config, since, until, verdict, reason, newest_first=False, part_id=part_id, recipe=recipe)
     first = list(islice(results, 1))  # a record that cannot be read fails here, before a file is made
-    # The byte-order mark tells Excel that it is UTF-8.
-    file = open(out or sys.stdout.fileno(), "x", encoding="utf-8-sig", newline="", closefd=bool(out))  # noqa: SIM115
+    file = open(out or sys.stdout.fileno(), "x", encoding=CSV_ENCODING, newline="", closefd=bool(out))  # noqa: SIM115
     try:
         with file:
             count = write_csv(chain(first, results), file)

@@ -64,7 +64,8 @@ def _rows(status: dict[str, Any]) -> Iterator[tuple[str, str]]:
     source = " (a replay or a simulation)" if status["simulated"] else ""
     yield "station", f"{status['station']}: {status['state']}{source}"
     runtime = status["runtime"] or "no runtime yet"
-    yield "recipe", f"{status['recipe']} (number {status['recipe_number']}), on {runtime}"
+    recipe = f"{status['recipe']} (number {status['recipe_number']}), on {runtime}"
+    yield "recipe", recipe if status["recipe"] else "none yet"
     if status["label"]:
         yield "label", repr(status["label"])
     latency = "not measured yet" if status["latency_ms"] is None else f"{status['latency_ms']:g} ms"

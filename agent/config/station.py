@@ -20,7 +20,7 @@ from .web import WebSettings
 
 class StationFile(ProtocolSections):
     station: str = Field(pattern=r"^\w[\w.-]*$", max_length=64)
-    recipe: FilePath
+    recipe: FilePath | None = Field(None, description="Without it, the station starts for set-up on its page")
     recipe_number: int = Field(1, ge=0, le=65535, description="What the PLC calls this recipe")
     label: str | None = Field(None, min_length=1, max_length=128, description="The batch's, until one is set")
     runtime: Literal["auto", "cpu", "cpu32", "cuda", "tensorrt", "tensorrt32"] = "auto"
@@ -44,7 +44,7 @@ class StationFile(ProtocolSections):
     def products(self) -> dict[int, Path]:
         """The recipe files that this file names, by the PLC's number."""
         listed = self.changeover.recipes
-        if any(path.stem == self.recipe.stem for path in listed.values()):
+        if self.recipe is None or any(path.stem == self.recipe.stem for path in listed.values()):
             return listed
         number = 0 if self.recipe_number in listed else self.recipe_number
         return {number: self.recipe} | listed

@@ -14,6 +14,7 @@ class WebSettings(Section):
     host: IPvAnyAddress = Field(IPv4Address("127.0.0.1"), description="The address to listen on")
     port: int = Field(8080, ge=0, le=65535, description="0 turns the server off")
     names: tuple[HostName, ...] = Field((), description="DNS names by which browsers may reach the page")
+    proxies: tuple[IPvAnyAddress, ...] = Field((), description="Beyond loopback, whose X-Forwarded-For is believed")
 
     @property
     def local(self) -> bool:

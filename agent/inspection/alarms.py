@@ -23,6 +23,7 @@ class Alarm(str, Enum):
     DISK = "disk"
     CONFIG = "config"  # a change to the station file, or to a recipe file that it names, was refused
     RECIPE = "recipe"  # the product that the PLC asked for does not serve yet
+    NO_RECIPE = "no_recipe"  # the station has never been set up
     PROCESS = "process"  # the recipe's watch sees the line move wrongly
     WATCH = "watch"  # the recipe's watch cannot score these frames
     TRAVEL = "travel"  # parts do not travel along the recipe's x
@@ -49,7 +50,15 @@ ALARM_NAMES = (*map(str, Alarm), *map(link_alarm, PROTOCOL_NAMES))
 
 # With any other alarm the station still inspects, and so stays ready.
 BLOCKING = frozenset(
-    {Alarm.CAMERA, Alarm.PICTURE, Alarm.TOO_SLOW, Alarm.INSPECTOR_STUCK, Alarm.DUPLICATE_STATION, Alarm.RECIPE}
+    {
+        Alarm.CAMERA,
+        Alarm.PICTURE,
+        Alarm.TOO_SLOW,
+        Alarm.INSPECTOR_STUCK,
+        Alarm.DUPLICATE_STATION,
+        Alarm.RECIPE,
+        Alarm.NO_RECIPE,
+    }
 )
 
 

@@ -55,10 +55,15 @@ class Loop:
 
     def turn(self) -> bool:
         """Handle at most one frame. Returns False while the worker or the camera is stuck. Raises EndOfFrames."""
-        if self._camera.paced:
-            self._read_paced()
-        elif self._worker.wait_until_idle(TURN_S):
-            self._read_unpaced()
+        try:
+            if self._camera.paced:
+                self._read_paced()
+            elif self._worker.wait_until_idle(TURN_S):
+                self._read_unpaced()
+        except CameraLost as lost:
+            self._camera_stuck = isinstance(lost, CameraStuck)
+            self._lose_camera(Finding(Reason.CAMERA_LOST, str(lost)))
+            time.sleep(TURN_S)
         return not (self._worker.stuck or self._camera_stuck)
 
     def finish(self) -> None:
@@ -67,13 +72,7 @@ class Loop:
 
     def _read_paced(self) -> None:
         """A camera, or a file with a frame rate: take the newest frame, and notice when none comes."""
-        try:
-            frame = self._camera.read(TURN_S)
-        except CameraLost as lost:
-            self._camera_stuck = isinstance(lost, CameraStuck)
-            self._lose_camera(Finding(Reason.CAMERA_LOST, str(lost)))
-            time.sleep(TURN_S)
-            return
+        frame = self._camera.read(TURN_S)
         self._camera_stuck = False
         if frame and (self._last_exposure_s is None or frame.exposed_s > self._last_exposure_s):
             self._note_camera_works()

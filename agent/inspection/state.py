@@ -20,7 +20,7 @@ from .ticket import RecipeIdentity
 
 class StationState:
     def __init__(self, config: StationFile, recipe_name: str, next_id: Callable[[], int]) -> None:
-        """`recipe_name` is that of the recipe which is about to load."""
+        """`recipe_name` is that of the recipe which is about to load, and empty if there is none."""
         self.phase: Literal["starting", "running", "stopped"] = "starting"
         self.alarms = Alarms()
         self.events = Events()

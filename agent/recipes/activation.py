@@ -10,7 +10,6 @@ from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import Recipe
-from depthgate.models.runtimes.child import call_in_child
 
 from ..cameras.made_for import settings_for
 from ..config import StationFile
@@ -69,6 +68,8 @@ class RecipeActivation:
 
     def _load_requested(self, edits: FileEdits) -> Loaded:
         store, arguments = RecipeStore(self.config), self.request.arguments
+        if arguments.get("of") not in (None, self.old and self.old.sha):
+            raise InputError("the recipe in use has changed meanwhile")
         if self.request.action == "rollback":
             choice = self.choice.rolled_back()
             recipe = Recipe.read(store.active_file(choice))
@@ -79,6 +80,7 @@ class RecipeActivation:
             store.keep_copy(recipe)
             choice = self.choice.activated(Revision.of(self.old) if self.old else None, Revision.of(recipe))
             baseline = self._baseline(edits, recipe, self.old)
+        self.request.candidate = Revision.of(recipe)
         inspector = self._checked_inspector(recipe)
         allowed = self._guard(baseline, recipe)
         return Loaded(inspector, edits.recorded_in(choice, recipe.name, by_request=True), allowed_escapes=allowed)
@@ -87,14 +89,13 @@ class RecipeActivation:
         from .revision import revised_file, taught_file
 
         old, request = self.old, self.request
-        assert old  # only a running station revises
-        if request.arguments["of"] not in (None, old.sha):
-            raise InputError("the recipe in use has changed meanwhile")
+        if old is None:
+            raise InputError("the station has no recipe to revise yet")
         copy = store.keep_copy(old)
         if copy is None:
             raise InputError(f"{self.config.state_dir} has no copy of the recipe in use, and none can be made")
         revise = taught_file if request.action == "teach" else revised_file
-        return Path(os.fsdecode(call_in_child(revise, self.config, copy, request.arguments, request.who)))
+        return Path(os.fsdecode(request.job.run(revise, self.config, copy, request.arguments, request.who)))
 
     # A recipe that the station file or the PLC asks for
 

@@ -37,6 +37,10 @@ class CaptureOptions:
     wait_s: float = 60.0  # for the next part
     say: Callable[[str], None] = print
     ask: Callable[[str], object] | None = None  # shows a prompt and waits for a person, when there is one
+    on_empty: Callable[[], None] | None = None  # parts may come from now on
+    on_part: Callable[[Sighting, list[str]], None] | None = None  # each that is kept, with its picture's warnings
+    on_refusal: Callable[[str], None] | None = None  # why a part was not kept
+    is_enough: Callable[[], bool] = lambda: False  # ends the capture with the parts seen so far
 
 
 def capture(camera: Camera, settings: CameraSettings, out: Path, options: CaptureOptions) -> int:
@@ -44,13 +48,15 @@ def capture(camera: Camera, settings: CameraSettings, out: Path, options: Captur
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out}: is there already; a capture needs a new folder")
     empty_frames = _ask_for_empty_belt(camera, options)
+    if options.on_empty:
+        options.on_empty()
     picker = Picker(options.hints, empty_frames)
     writer = _PartWriter(out, settings, options)
     try:
         for frame, dropped in frames_from(camera, options):
             writer.add(picker.add_frame(frame, dropped))
             timed_out = time.monotonic() - writer.last_part_s > options.wait_s
-            if writer.count >= options.parts or picker.exhausted or timed_out:
+            if writer.count >= options.parts or picker.exhausted or timed_out or options.is_enough():
                 break
         else:
             writer.add(picker.finish())
@@ -120,6 +126,7 @@ class _PartWriter:
         self._options = options
         self._picture_check = PictureCheck()
         self._last_frame: Frame | None = None
+        self._last_name = ""  # under which that frame was written
         self._last_complaint = ""
 
     def add(self, picks: list[Pick]) -> None:
@@ -132,6 +139,8 @@ class _PartWriter:
     def _complain(self, why: str) -> None:
         if why != self._last_complaint:
             self._options.say(f"Not kept: {why}.")
+            if self._options.on_refusal:
+                self._options.on_refusal(why)
         self._last_complaint = why
 
     def _write(self, sighting: Sighting) -> None:
@@ -139,9 +148,12 @@ class _PartWriter:
         self.last_part_s = time.monotonic()
         self._last_complaint = ""
         if sighting.frame is not self._last_frame:  # parts abreast share one
-            write_frame(self._out / "train" / "good", replace(sighting.frame, name=f"{self.count:04}"))
+            self._last_name = f"{self.count:04}"
+            write_frame(self._out / "train" / "good", replace(sighting.frame, name=self._last_name))
         self._last_frame = sighting.frame
         if self.count == 1:
             write_made_for(self._out, self._settings, sighting.frame)
-        warnings = [f"  ! {text}" for text in self._picture_check.complaints(sighting.frame, sighting.part)]
-        self._options.say("\n".join([f"Part {self.count} of {self._options.parts}", *warnings]))
+        warnings = self._picture_check.complaints(sighting.frame, sighting.part)
+        self._options.say("\n  ! ".join([f"Part {self.count} of {self._options.parts}", *warnings]))
+        if self._options.on_part:
+            self._options.on_part(Sighting(replace(sighting.frame, name=self._last_name), sighting.part), warnings)

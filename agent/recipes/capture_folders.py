@@ -1,6 +1,7 @@
 """Where captures of good parts are kept."""
 
 import shutil
+from collections.abc import Collection
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -20,6 +21,13 @@ def new_capture(state_dir: Path, product: str) -> Path:
 def left_out_page(state_dir: Path, product: str) -> Path:
     """Shows the parts that the product's last recalibration did not learn from."""
     return state_dir / FOLDER / product / "left-out.html"
+
+
+def delete_frames(capture: Path, names: Collection[str]) -> None:
+    """Take frames of parts that were not good after all out of a capture."""
+    for file in capture.glob("train/good/*/*"):
+        if file.stem in names:
+            file.unlink()
 
 
 def delete_old_captures(state_dir: Path, product: str) -> None:

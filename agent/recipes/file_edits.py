@@ -38,7 +38,7 @@ class FileEdits:
         self._choice = choice
         self._store = RecipeStore(config)
         self._files = config.recipe_files()
-        self._default = config.recipe.stem
+        self._default = config.recipe.stem if config.recipe else ""
         self._shas = {product: _sha_of(path) for product, path in self._files.items()}
         self._seen = choice.files or SeenFiles(self._default, self._shas)
 
@@ -57,9 +57,9 @@ class FileEdits:
         else:  # an edit never overrules the PLC, and a new revision of one product does not end another's run
             picks_default = self._has_one_product and file_replaced
             picks_default |= key_changed and self._config.changeover.source is None
-        if picks_default:
+        if picks_default and self._config.recipe:
             return Candidate(self._config.recipe, True, self.last_served(chosen or self._seen.recipe))
-        return self.for_product(chosen) if chosen else Candidate(self._config.recipe)
+        return self.for_product(chosen) if chosen else Candidate(self._store.active_file(self._choice))
 
     def recorded_in(self, choice: Choice, product: str, by_request: bool) -> Choice:
         """The choice once `product` has taken over. A person's or the PLC's request outdates earlier edits."""
@@ -75,7 +75,7 @@ class FileEdits:
     def unused(self, running: bool) -> Iterator[str]:
         """A sentence for each recipe that the station file names, and that a reader would wrongly think is in use."""
         chosen = self._choice.product
-        if chosen not in (None, self._default) and self._seen.recipe != self._default:
+        if self._default and chosen not in (None, self._default) and self._seen.recipe != self._default:
             yield f"the station file now names {self._config.recipe}, but {chosen} is the active product"
         for product, path in self._files.items():
             overruled = product in self._choice.trails or (self._has_one_product and chosen not in (None, product))
@@ -86,7 +86,7 @@ class FileEdits:
 
     @property
     def _has_one_product(self) -> bool:
-        return len(self._files) == 1 and self._config.changeover.source is None
+        return list(self._files) == [self._default] and self._config.changeover.source is None
 
     def _is_replaced(self, product: str) -> bool:
         if product not in self._shas or product not in self._seen.shas:

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -9,6 +10,8 @@ from typing import Any, Literal
 from ..inspection.alarms import Alarm, Alarms
 from ..inspection.handshake import Handshake
 from ..inspection.port import ChangeOutcome, Refused
+from .choice import Revision
+from .job import Job
 
 # The first two come by the station file, `select` from the PLC, and the rest from a person.
 Action = Literal["start", "reload", "select", "activate", "rollback", "revise", "teach"]
@@ -24,6 +27,12 @@ class ChangeRequest:
     arguments: dict[str, Any] = field(default_factory=dict)
     id: int = 0  # 0 for one that did not come through `ChangeRequests`
     outcome: Future[ChangeOutcome] = field(default_factory=Future)
+    job: Job = field(default_factory=Job)  # in which a revision is made
+    candidate: Revision | None = None  # the recipe that was found or made for it
+    ended_s: float | None = None
+
+    def __post_init__(self) -> None:
+        self.outcome.add_done_callback(lambda _: setattr(self, "ended_s", time.monotonic()))
 
     @property
     def by_station_file(self) -> bool:
@@ -36,12 +45,24 @@ class ChangeRequest:
         outcome = self.outcome.result()
         return {"id": self.id, "state": "failed" if outcome.error else "done", **outcome.to_dict()}
 
+    def describe(self) -> dict[str, Any]:
+        """The report, with what a person who did not ask for the change needs to follow it."""
+        return self.report() | {
+            "action": self.action,
+            "who": self.who,
+            "of": self.arguments.get("of"),
+            "candidate": self.candidate and self.candidate._asdict(),
+            "ended_ago_s": self.ended_s and round(time.monotonic() - self.ended_s, 1),
+            **self.job.news,
+        }
+
 
 class ChangeRequests:
     """At most one request is pending at a time."""
 
     def __init__(self, handshake: Handshake, alarms: Alarms) -> None:
         self.pending: ChangeRequest | None = None
+        self.latest: ChangeRequest | None = None  # that a person made
         self.confirmed: str | None = None  # the product that the PLC asked for as it served, since a change last began
         self.lock = threading.RLock()
         self._handshake = handshake
@@ -54,8 +75,17 @@ class ChangeRequests:
         with self.lock:
             if self.pending:
                 raise Refused(f"a change of recipe by {self.pending.who} is under way")
-            self.pending = self._new(action, who, arguments)
+            self.pending = self.latest = self._new(action, who, arguments)
             return self.pending
+
+    def cancel(self, request_id: int, who: str) -> ChangeRequest:
+        """End a person's request that has not taken effect yet."""
+        with self.lock:
+            request = self.get(request_id)
+            if request is not self.pending or request.action == "select":
+                raise Refused("that change can no longer be cancelled")
+            self.fail(request, f"it was cancelled by {who}")
+            return request
 
     def select(self, product: str, who: str) -> ChangeRequest:
         """The PLC's request, which cancels any other. From now until that product serves, verdicts are faults."""

@@ -1,97 +1,110 @@
 """The revisions that a running station makes when it is asked to, from frames that it already holds.
 
-Each runs in a child of the station, since a fit needs torch and even writing a recipe would hold up verdicts. Each
-returns the path of the new recipe in the store.
+Each runs as a `Job`, since a fit needs torch and even writing a recipe would hold up verdicts. Each returns the path
+of the new recipe in the store.
 """
 
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from depthgate.calibration.datasets import read_frames
-from depthgate.calibration.progress import silent
+from depthgate.calibration.options import Box
 from depthgate.calibration.revision import teach
 from depthgate.calibration.revision.renew import renew_view, require_good_parts_to_teach, signed, with_threshold
-from depthgate.calibration.revision.screening import Screening
 from depthgate.calibration.samples import Samples
 from depthgate.calibration.view import MAX_FRAMES
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
+from depthgate.models.geometry.parts import Part
 from depthgate.models.inspector import Inspector
 from depthgate.models.recipe import Recipe
 
 from ..config import StationFile
-from ..record import FOLDER, query
-from ..record.marks import marks
 from . import priority
+from .areas import effect_in_words, with_ignored_areas
 from .good_frames import empty_frames, unconfirmed
+from .job import Reporter
 from .lots import Lot
 from .recalibration import Recalibration
 from .store import RecipeStore
-from .teaching import Teaching
 
 MIN_FOR_A_VIEW = 3  # frames of good parts
+MAX_CUT_OFF_SHARE = 0.1  # of those frames may show no whole part in a new region
 
 
-def taught_file(config: StationFile, path: Path, arguments: dict[str, Any], who: str) -> bytes:
+def taught_file(reporter: Reporter, config: StationFile, path: Path, arguments: dict[str, Any], who: str) -> bytes:
     """With the parts that are marked good added."""
     priority.lower_to_idle(config.camera)
     old = Recipe.read(path)
     require_good_parts_to_teach(old)
-    recalibration, lot = Recalibration(config, old.name, old, "teach", who), Lot.marked(config.state_dir, old)
+    recalibration = Recalibration(config, old.name, old, "teach", who, progress=reporter.progress)
+    lot = Lot.marked(config.state_dir, old)
     new, _ = recalibration.make(lot, recalibration.screen(lot))
     return bytes(new.path)
 
 
-def revised_file(config: StationFile, path: Path, arguments: dict[str, Any], who: str) -> bytes:
+def revised_file(reporter: Reporter, config: StationFile, path: Path, arguments: dict[str, Any], who: str) -> bytes:
     """With another threshold, region or ignored areas."""
     new = old = Recipe.read(path)
     changed = []
-    if arguments["ignore"] is not None:
-        priority.lower_to_idle(config.camera)
-        new = _with_ignored_areas(config, old, arguments)
-        changed.append(f"the ignored areas set to {'; '.join(map(_box_in_words, arguments['ignore'])) or 'none'}")
-    elif arguments["region"] is not None:
-        new = _with_region(config.state_dir, old, arguments["region"])
     if arguments["region"] is not None:
-        changed.append(f"the region set to {_box_in_words(arguments['region'])}")
+        new = _with_region(config.state_dir, old, arguments["region"])
+        changed.append(f"the region set to {','.join(map(str, arguments['region']))}")
+    areas = arguments["ignore"] if arguments["areas"] is None else arguments["areas"]
+    if areas is not None:
+        priority.lower_to_idle(config.camera)
+        new = with_ignored_areas(config.state_dir, new, arguments, reporter.progress)
+        changed.append(_areas_in_words(len(areas), new, old))
     if arguments["threshold"] is not None:
         new = with_threshold(new, arguments["threshold"])
         changed.append(f"the threshold set from {old.checks[0].threshold:.3g} to {arguments['threshold']:.3g}")
-    return bytes(RecipeStore(config).add_new(signed(new, old, who, ", and ".join(changed)), old.name).path)
+    new = RecipeStore(config).add_new(signed(new, old, who, ", and ".join(changed)), old.name)
+    if areas:
+        reporter.progress("Building the engine", 0, 1)
+        with suppress(InputError):  # nothing may be on record yet
+            reporter.tell(effect=effect_in_words(config.state_dir, old.name, Inspector(new, config.runtime)))
+    reporter.progress("Comparing with the recipe in use", 0, 1)
+    return bytes(new.path)
 
 
-def _with_region(state_dir: Path, old: Recipe, region: tuple[int, int, int, int]) -> Recipe:
-    good = teach.taught_frames(teach.without_unsound_frames(old))
-    if len(good) < MIN_FOR_A_VIEW:
-        sound = (frame for frame in unconfirmed(state_dir, old.name) if teach.shows_sound_parts(old.view, frame))
-        good += islice(sound, MAX_FRAMES)
+def _areas_in_words(count: int, new: Recipe, old: Recipe) -> str:
+    ignored = new.view.cutter.ignored
+    areas = {0: "no area", 1: "1 area"}.get(count, f"{count} areas")
+    ring = " all the way round" if ignored and ignored.all_round else ""
+    before, after = old.checks[0].threshold, new.checks[0].threshold
+    threshold = (
+        f"still at {before:.3g}" if after == before else f"moved by the new fit from {before:.3g} to {after:.3g}"
+    )
+    return f"{areas} ignored{ring}, with the threshold {threshold}"
+
+
+def _with_region(state_dir: Path, old: Recipe, region: Box) -> Recipe:
+    taught = teach.taught_frames(teach.without_unsound_frames(old))
+    sound = (frame for frame in unconfirmed(state_dir, old.name) if teach.shows_sound_parts(old.view, frame))
+    recent = list(islice(sound, MAX_FRAMES))
+    good = taught if len(taught) >= MIN_FOR_A_VIEW else taught + recent
     if len(good) < MIN_FOR_A_VIEW:
         needs = f"this needs frames of {MIN_FOR_A_VIEW} good parts"
         raise InputError(f"{needs}, and there are {len(good)}; run `depthgate capture`")
-    return renew_view(old, Samples(good, empty_frames(state_dir, old)), roi=region)
-
-
-def _with_ignored_areas(config: StationFile, old: Recipe, arguments: dict[str, Any]) -> Recipe:
-    changes: dict[str, Any] = {"ignore": tuple(arguments["ignore"])}
-    if arguments["region"]:
-        changes["roi"] = arguments["region"]
-    # The boxes are in the pixels of the first good frame.
-    drawn_on = [_good_frame(config.state_dir, arguments["drawn_on"])] if arguments["ignore"] else []
-    lot, in_use = Lot(Samples(drawn_on), old.camera), Inspector(old, config.runtime)
-    new, _ = Teaching(config.state_dir, old.name, in_use, lot, Screening(drawn_on), changes, silent).with_lot_added()
+    # The recent frames show where parts come now. The first test goes before a fit that may fail for want of parts.
+    tried = recent if len(recent) >= MAX_FRAMES / 2 else taught + recent
+    if old.view.scene.has_parts:
+        _require_few_cut_off(tried, lambda frame: any(_lies_in(part, region) for part in old.view.detect(frame).parts))
+    new = renew_view(old, Samples(good, empty_frames(state_dir, old)), roi=region)
+    _require_few_cut_off(tried, lambda frame: any(part.whole for part in new.view.detect(frame).parts))
     return new
 
 
-def _good_frame(state_dir: Path, result_id: int) -> Frame:
-    """The frame of a part that was marked good, or that passed and has no mark."""
-    result = query.by_id(state_dir / FOLDER, result_id)
-    if result and result["picture"]:
-        mark = marks(state_dir).get(result_id)
-        if mark == "good" or (mark is None and result["verdict"] == "pass"):
-            return read_frames(Path(result["picture"]))[0]
-    raise InputError(f"result {result_id}: areas must be drawn on the kept frame of a good part, as the fit uses it")
+def _require_few_cut_off(frames: Sequence[Frame], shows_whole_part: Callable[[Frame], bool]) -> None:
+    cut_off = sum(not shows_whole_part(frame) for frame in frames)
+    if cut_off > MAX_CUT_OFF_SHARE * len(frames):
+        raise InputError(f"that region cuts off {cut_off} of {len(frames)} good parts; make it larger")
 
 
-def _box_in_words(box: tuple[int, ...]) -> str:
-    return ",".join(map(str, box))
+def _lies_in(part: Part, region: Box) -> bool:
+    x, y, width, height = region
+    return (
+        part.whole and part.box._replace(x=part.box.x - x, y=part.box.y - y).inside(width, height)[2:] == part.box[2:]
+    )

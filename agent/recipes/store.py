@@ -110,7 +110,15 @@ class RecipeStore:
 
     def active_file(self, choice: Choice | None = None) -> Path:
         choice = choice or self.choice()
-        return self.file_for(choice.product, choice) if choice.product else self._config.recipe
+        if choice.product:
+            return self.file_for(choice.product, choice)
+        if self._config.recipe is None:
+            raise InputError("the station has no recipe yet; set one up on its page")
+        return self._config.recipe
+
+    def has_active(self, choice: Choice | None = None) -> bool:
+        """False until a station whose file names no recipe has been set up."""
+        return bool(self._config.recipe or (choice or self.choice()).product)
 
     def listing(self) -> list[dict[str, Any]]:
         """Every revision, newest first, and then the station file's recipes that have no copy here.
@@ -118,7 +126,7 @@ class RecipeStore:
         A row is `current` if it is its product's revision in force, and `active` if that product is the station's.
         """
         choice = self.choice()
-        active = self.active_file(choice)
+        active = self.active_file(choice) if self.has_active(choice) else None
         rows: dict[Revision, dict[str, Any]] = {}
         for path in [*map(self.file, self.revisions()), *self._config.recipe_files().values()]:
             row = self._describe(path)

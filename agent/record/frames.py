@@ -22,6 +22,8 @@ class Category(Enum):
 
     GOOD = "train/good"
     CROWDED = "passed/with-others"  # a passed part beside others, of which any may be bad
+    NEAR_MISS = "passed/near-miss"
+    RECENT = "passed/recent"  # any other pass, which is kept only until enough have come after it
     REJECT = "test/reject"
     FAULT = "unscored/fault"
     KNOWN = "unscored/verify"  # a known part, which may be a bad one that passed
@@ -56,12 +58,12 @@ class FrameStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._draft = folder / ".draft"
-        self._rejects, self._others = _Fifo(), _Fifo()
+        self._rejects, self._recent, self._others = _Fifo(), _Fifo(), _Fifo()
         self._index_existing_frames()
 
     @property
     def size_bytes(self) -> int:
-        return self._rejects.size_bytes + self._others.size_bytes
+        return self._rejects.size_bytes + self._recent.size_bytes + self._others.size_bytes
 
     def keep(self, frame: Frame, result_id: int, recipe: str, category: Category) -> Path:
         """Write a frame, and return the file that `inspect` takes."""
@@ -78,13 +80,18 @@ class FrameStore:
         """Delete until the frames fit. Rejects go last, but leave a share so that recent passes are there too."""
         room_bytes = max(room_bytes, 0)
         while self.size_bytes > room_bytes:
-            if self._others.frames and self._rejects.size_bytes <= REJECTS_SHARE * room_bytes:
-                self._others.delete_oldest()
+            larger = max(self._recent, self._others, key=lambda fifo: fifo.size_bytes)
+            if larger.frames and self._rejects.size_bytes <= REJECTS_SHARE * room_bytes:
+                larger.delete_oldest()
             else:
                 self._rejects.delete_oldest()
 
+    def trim_recent(self, count: int) -> None:
+        while len(self._recent.frames) > count:
+            self._recent.delete_oldest()
+
     def _fifo(self, category: Category) -> _Fifo:
-        return self._rejects if category is Category.REJECT else self._others
+        return {Category.REJECT: self._rejects, Category.RECENT: self._recent}.get(category, self._others)
 
     def _tree_name(self, frame: Frame, recipe: str) -> str:
         """Frames share a tree only if they are of one product, and one camera.json and one layout fit them all."""

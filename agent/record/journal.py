@@ -50,7 +50,7 @@ class Journal:
         self._lock = threading.Lock()
         # Not yet on the disk:
         self._waiting: dict[int, Result] = {}
-        self._updates: dict[tuple[str, int], str | bytes] = {}  # (column, id): value
+        self._updates: dict[tuple[str, int], str | bytes | None] = {}  # (column, id): value
         self._sent: set[int] = set()
         self._maps: dict[int, AnomalyMap] = {}
         self._last_stored_id = self._last_added_id = database.highest_id(folder)
@@ -76,7 +76,12 @@ class Journal:
         self._update("late", result.id, json.dumps({name: fields[name] for name in LATE_FIELDS}))
         self._hold_map(result)
 
-    def note_picture(self, result_id: int, picture: Path) -> None:
+    def note_picture(self, result_id: int, picture: Path | None) -> None:
+        """None says that the frame is no longer kept."""
+        if picture is None:
+            self._update("picture", result_id, None)
+            self._update("map", result_id, None)
+            return
         self._update("picture", result_id, str(picture.relative_to(self._folder)))
         if anomaly_map := self._maps.get(result_id):
             self._update("map", result_id, maps.pack(anomaly_map))
@@ -156,7 +161,7 @@ class Journal:
                 oldest_id = next(iter(self._maps))
                 del self._maps[oldest_id]
 
-    def _update(self, column: str, result_id: int, value: str | bytes) -> None:
+    def _update(self, column: str, result_id: int, value: str | bytes | None) -> None:
         with self._lock:
             if len(self._updates) < MAX_WAITING:
                 self._updates[column, result_id] = value

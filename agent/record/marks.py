@@ -61,7 +61,7 @@ def mark(state_dir: Path, result_id: int, truth: Truth | None, who: str, boxes: 
         shutil.rmtree(draft, ignore_errors=True)
 
     before = marks(state_dir).get(result_id, result["verdict"])
-    json_lines.append(state_dir / FILE, id=result_id, truth=truth, frame=digest)
+    json_lines.append(state_dir / FILE, id=result_id, truth=truth, frame=digest, boxes=list(boxes))
     audit.note(state_dir, who, "mark", before, truth, f"result {result_id}")
     return bool(folder and truth)
 
@@ -70,6 +70,15 @@ def marks(state_dir: Path) -> dict[int, Truth]:
     """The mark of each result that has one, by its id."""
     latest = {entry["id"]: entry["truth"] for entry in json_lines.read(state_dir / FILE)}
     return {result_id: truth for result_id, truth in latest.items() if truth}
+
+
+def boxes_of(state_dir: Path, result_id: int) -> list[RelativeBox]:
+    """Those that were last drawn on a part's defects. They last until its mark is taken off."""
+    boxes: list[RelativeBox] = []
+    for entry in json_lines.read(state_dir / FILE):
+        if entry["id"] == result_id:
+            boxes = (entry.get("boxes") or boxes) if entry["truth"] else []
+    return boxes
 
 
 def withdrawn(state_dir: Path, truth: Truth) -> set[str]:

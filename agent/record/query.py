@@ -15,6 +15,7 @@ CSV_COLUMNS = (
     "id", "captured_at", "station", "part_id", "lane", "verdict", "reason", "score", "threshold", "x_mm", "y_mm",
     "age_ms", "recipe", "recipe_sha", "frame", "simulated", "verification", "detail", "picture", "label",
 )  # fmt: skip
+CSV_ENCODING = "utf-8-sig"  # the byte-order mark tells Excel that it is UTF-8
 # What a spreadsheet leaves alone: it starts with a letter, and is no truth value or date such as "MAR-1".
 _PLAIN_TEXT = re.compile(
     r"(?!(true|false)\s*$|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[\W\d]+$)[^\W\d_]", re.IGNORECASE

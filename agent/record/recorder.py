@@ -3,7 +3,6 @@
 import logging
 import threading
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from depthgate.models.frame import Frame
@@ -58,8 +57,9 @@ class Recorder:
         self._lock = lock
         self.backlog = Journal(folder, keeps_backlog=config.mqtt is not None)
         events.count_drop("frames", 0)
-        on_drop = partial(events.count_drop, "frames")
-        self._frames = FrameRecorder(folder / FRAMES, config.record, count_parts, self.backlog.note_picture, on_drop)
+        self._frames = FrameRecorder(
+            folder / FRAMES, config.record, count_parts, self.backlog.note_picture, events.count_drop
+        )
         self._closing = threading.Event()
         events.listen("record", self._on_event)
         self._thread = threading.Thread(target=self._run, name="record", daemon=True)

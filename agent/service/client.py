@@ -48,7 +48,8 @@ class StationClient:
 
     @property
     def active_product(self) -> str:
-        return self.store.active_file().stem
+        """Before there is any recipe, the station's name stands in for the product's."""
+        return self.store.active_file().stem if self.store.has_active() else self.config.station
 
     def locate(self, given: Path | None) -> Path:
         """A recipe's file from its path, its product or the start of its sha; with nothing, the active one."""
@@ -74,9 +75,9 @@ class StationClient:
     def camera(self, recipe: Recipe | None) -> Iterator[tuple[Camera, CameraSettings]]:
         """The running station's frames, or else the camera itself; and the settings that the frames are taken with."""
         settings = self.config.camera
-        # In `plc` mode an unpaced file moves on only with triggers. It is a file, so we can open it ourselves.
-        waits_for_triggers = not settings.paced and self.config.trigger.mode == "plc"
-        if self.is_running() and not waits_for_triggers:
+        # An unpaced file stands still in `plc` mode, and without a recipe. It is a file, so we can open it ourselves.
+        stands_still = not settings.paced and (self.config.trigger.mode == "plc" or not self.store.has_active())
+        if self.is_running() and not stands_still:
             serving = self.recipe_of(self.active_product)
             yield FrameTap(self.config.state_dir, settings.live), filled_in(settings, serving) if serving else settings
             return

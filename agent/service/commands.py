@@ -29,43 +29,43 @@ Pixel = Annotated[int, Field(ge=0, le=16384)]
 Length = Annotated[int, Field(ge=1, le=16384)]
 Box = tuple[Pixel, Pixel, Length, Length]
 Share = Annotated[float, Field(ge=0, le=1)]
+RelativeBox = tuple[Share, Share, Share, Share]
 ResultId = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-class _Activate(Request):
+class _RecipeChange(Request):
+    of: str | None = None  # the sha of the recipe that the asker takes to be in use; with another, it is refused
+    allow_escapes: bool = False
+
+
+class _Activate(_RecipeChange):
     sha: str = Field(pattern=r"^[0-9a-f]{4,64}$")
     name: ProductName | None = None
-    allow_escapes: bool = False
 
 
-class _Rollback(Request):
-    allow_escapes: bool = False
-
-
-class _Teach(Request):
-    of: str | None = None  # the sha of the recipe that is meant, in case the product changes meanwhile
-    allow_escapes: bool = False
-
-
-class _Revise(_Teach):
+class _Revise(_RecipeChange):
     threshold: float | None = Field(None, gt=0)
     region: Box | None = None
+    areas: list[RelativeBox] | None = Field(None, max_length=32)
     ignore: list[Box] | None = Field(None, max_length=32)
     drawn_on: ResultId | None = None
+    all_round: bool = True
 
     @model_validator(mode="after")
     def _is_complete(self) -> "_Revise":
-        if self.threshold is None and self.region is None and self.ignore is None:
+        if self.threshold is None and self.region is None and self.ignore is None and self.areas is None:
             raise ValueError("give a threshold, a region, or areas to ignore")
+        if self.ignore is not None and self.areas is not None:
+            raise ValueError("give areas or ignore, not both")
         if self.ignore and self.drawn_on is None:
-            raise ValueError("ignore needs drawn_on: the id of a passed result whose frame the boxes are in")
+            raise ValueError("ignore needs drawn_on: the id of the result whose frame the boxes are in")
         return self
 
 
 class _Mark(Request):
     id: ResultId
     truth: Literal["good", "bad"] | None
-    boxes: list[tuple[Share, Share, Share, Share]] = Field([], max_length=32)
+    boxes: list[RelativeBox] = Field([], max_length=32)
 
 
 class _Change(Request):
@@ -93,6 +93,8 @@ class Commands:
             "revise": self._revise,
             "teach": self._teach,
             "change": self._change,
+            "latest_change": self._latest_change,
+            "cancel": self._cancel,
             "mark": self._mark,
             "verify": self._verify,
             "frame": self._frame,
@@ -133,23 +135,36 @@ class Commands:
 
     def _rollback(self, arguments: Arguments, who: str) -> Reply:
         """Back to the recipe that served before the last activation."""
-        return {"change": self._requests.submit("rollback", who, _Rollback.parse(arguments).model_dump()).report()}
+        return {"change": self._requests.submit("rollback", who, _RecipeChange.parse(arguments).model_dump()).report()}
 
     def _revise(self, arguments: Arguments, who: str) -> Reply:
         """Derive a revision of the recipe in use, and activate it as `activate` does.
 
         `threshold` takes a second. `region` ([x, y, w, h] in pixels) learns the view again from kept good frames, in
-        seconds. `ignore` (all the boxes, in the frame of the passed result `drawn_on`) takes a new fit, of minutes.
+        seconds. Areas to ignore take a new fit, of minutes: all of them, as `areas` (shares of the upright part's
+        picture) or as `ignore` (pixels of the frame of result `drawn_on`). On a round part each becomes a ring,
+        unless `all_round` is false.
         """
         return {"change": self._requests.submit("revise", who, _Revise.parse(arguments).model_dump()).report()}
 
     def _teach(self, arguments: Arguments, who: str) -> Reply:
         """Add the parts that are marked good to those that the recipe in use was taught from, and activate that."""
-        return {"change": self._requests.submit("teach", who, _Teach.parse(arguments).model_dump()).report()}
+        return {"change": self._requests.submit("teach", who, _RecipeChange.parse(arguments).model_dump()).report()}
 
     def _change(self, arguments: Arguments, who: str) -> Reply:
         """How the change with this `id` stands."""
         return {"change": self._requests.get(_Change.parse(arguments).id).report()}
+
+    def _latest_change(self, arguments: Arguments, who: str) -> Reply:
+        """The last change that any person asked for, with its progress; or null."""
+        latest = self._requests.latest
+        return {"change": latest and latest.describe()}
+
+    def _cancel(self, arguments: Arguments, who: str) -> Reply:
+        """End the change with this `id`. The recipe in use stays."""
+        request = self._requests.cancel(_Change.parse(arguments).id, who)
+        audit.note(self._state.config.state_dir, who, f"{request.action} cancelled")
+        return {"change": request.report()}
 
     def _mark(self, arguments: Arguments, who: str) -> Reply:
         """Result `id` was really `truth`: good, bad, or null to take that back. `kept` says whether it had a frame.

@@ -54,6 +54,8 @@ def examine(config: StationFile) -> Iterator[Diagnosis]:
     if recipe:
         yield _recipe(config, recipe, frame, running=status is not None)
         yield check_optics(recipe, settings, may_ask_camera=status is None)
+    elif config.recipe is None and not RecipeStore(config).revisions():
+        yield Diagnosis("recipe", "warning", "there is none yet", "run the station, and set one up on its page")
     else:
         yield Diagnosis("recipe", "failed", unreadable, "copy it again, or make one with depthgate calibrate")
     yield _broker(config, status)

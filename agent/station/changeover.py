@@ -49,7 +49,7 @@ class _Prepared(NamedTuple):
 @dataclass
 class _Loading:
     request: ChangeRequest
-    prepared: Future[_Prepared]
+    prepared: Future[_Prepared | StationFile]  # only the file, for a reload before there is any recipe
     began_s: float = field(default_factory=time.monotonic)
 
 
@@ -61,7 +61,7 @@ class Changeover:
         state: StationState,
         requests: ChangeRequests,
         choice: Choice,
-        swap: Callable[[StationFile, Pipeline], None],
+        swap: Callable[[StationFile, Pipeline | None], None],
         own_inspector: Inspects | None,  # a caller's, which stands in for the station file's recipe
     ) -> None:
         self._state = state
@@ -70,7 +70,7 @@ class Changeover:
         self._swap = swap
         self._own_inspector = own_inspector
         self._loading: _Loading | None = None
-        self._abandoned: list[Future[_Prepared]] = []
+        self._abandoned: list[Future[_Prepared | StationFile]] = []
         self._writer = ThreadPoolExecutor(1, "changeover")
         if choice.wanted and (source := state.config.changeover.source):  # the PLC asked before the last stop
             requests.select(choice.wanted, source)
@@ -106,6 +106,7 @@ class Changeover:
     def close(self) -> None:
         if pending := self._requests.pending:
             self._requests.fail(pending, "the station is stopping")
+            pending.job.cancel()
         self._save_plc_product()
         self._writer.shutdown()
 
@@ -121,6 +122,7 @@ class Changeover:
         return not request.by_station_file and request is not self._requests.pending
 
     def _abandon(self, loading: _Loading) -> None:
+        loading.request.job.cancel()
         self._abandoned.append(loading.prepared)
         self._loading = None
 
@@ -146,7 +148,11 @@ class Changeover:
             if product and source and not self._state.handshake.awaited_product:
                 self._requests.select(product, source)
 
-    def _take_over(self, prepared: _Prepared) -> None:
+    def _take_over(self, prepared: _Prepared | StationFile) -> None:
+        if isinstance(prepared, StationFile):
+            self._swap(prepared, None)
+            self._state.alarms.clear(Alarm.CONFIG)
+            return
         self._swap(prepared.activation.config, prepared.pipeline)
         self._choice = replace(prepared.loaded.choice, wanted=self._state.handshake.awaited_product)
         if prepared.activation.request.action == "reload":
@@ -180,13 +186,17 @@ class Changeover:
 
     # On a loading thread
 
-    def _prepare(self, request: ChangeRequest, choice: Choice, already_read: Recipe | None) -> _Prepared:
+    def _prepare(self, request: ChangeRequest, choice: Choice, already_read: Recipe | None) -> _Prepared | StationFile:
         """Check, load and warm up what the request asks for."""
         state = self._state
         config, serving = state.config, state.pipeline
         running = Running(config, serving.inspector, state.frames.latest()) if serving else None
         if request.action == "reload":
             config = _read_for_reload(request.arguments["path"], config)
+            if not RecipeStore(config).has_active(choice):
+                if serving:
+                    raise InputError(f"{request.arguments['path']}: taking the recipe out needs a restart")
+                return config
         old = serving.recipe if serving else None
         activation = RecipeActivation(config, request, choice, old, running, already_read)
         if self._own_inspector and request.by_station_file:

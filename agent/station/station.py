@@ -18,6 +18,7 @@ from ..cameras.made_for import settings_for
 from ..config import StationFile
 from ..config.camera import CameraSettings
 from ..inspection.alarms import Alarm
+from ..inspection.camera_only import CameraOnlyLoop
 from ..inspection.loop import TURN_S, Loop
 from ..inspection.pipeline import Inspects, Pipeline
 from ..inspection.state import StationState
@@ -54,14 +55,17 @@ class Station:
         check_protocols(config)
         store = RecipeStore(config)
         self._choice = store.choice()
-        recipe = inspector.recipe if inspector else Recipe.read(store.active_file(self._choice))
-        check_station_file(config, recipe)
+        recipe = inspector.recipe if inspector else None
+        if recipe is None and store.has_active(self._choice):
+            recipe = Recipe.read(store.active_file(self._choice))
+        if recipe:
+            check_station_file(config, recipe)
         self._first_config = config
         self._first_recipe: Recipe | None = recipe  # until the changeover has it
         self._own_inspector = inspector
         self._camera_settings = settings_for(config.camera, recipe)
         self._camera = camera or open_camera(self._camera_settings)
-        self._loop: Loop | None = None  # until there is a pipeline
+        self._loop: Loop | CameraOnlyLoop | None = None  # None while the first recipe loads
         self._systemd = Systemd()
         self._reload_notice = ExitStack()
         self.started = threading.Event()
@@ -86,7 +90,7 @@ class Station:
             stack.callback(lambda: self._camera.close())
             with self._systemd.starting():
                 self._open(stack)
-                while self.state.pipeline is None:
+                while self._loop is None:
                     if self._stopping:
                         return
                     self._changeover.poll(TURN_S)
@@ -99,10 +103,10 @@ class Station:
     def _open(self, stack: ExitStack) -> None:
         """Start everything but the loop. It is all closed in the reverse order."""
         config, recipe, self._first_recipe = self._first_config, self._first_recipe, None
-        assert recipe, "a station runs only once"
+        assert not self.started.is_set(), "a station runs only once"
         lock = stack.enter_context(closing(StateFolderLock(config.state_dir)))
         ids = open_ids(config.state_dir)
-        self.state = state = StationState(config, recipe.name, ids.take)
+        self.state = state = StationState(config, recipe.name if recipe else "", ids.take)
         stack.callback(state.batch_label.close)
         self.requests = ChangeRequests(state.handshake, state.alarms)
         self.commands = Commands(state, self.requests)
@@ -118,7 +122,10 @@ class Station:
         self._worker = stack.enter_context(closing(InferenceWorker(state.handshake, state.latency)))
 
         self._links.match_config()
-        self._changeover.start(recipe)
+        if recipe:
+            self._changeover.start(recipe)
+        else:
+            self._loop = CameraOnlyLoop(state, self._camera)
         self.started.set()
 
     def _run_loop(self) -> None:
@@ -135,7 +142,7 @@ class Station:
                     self._systemd.status(current)
                     logged_state = current
         except EndOfFrames:
-            assert self._loop
+            assert isinstance(self._loop, Loop)
             self._loop.finish()
 
     def _turn(self) -> bool:
@@ -155,15 +162,18 @@ class Station:
             self._reload_notice.enter_context(self._systemd.reloading())
             self._changeover.reload(path)
 
-    def _swap(self, config: StationFile, pipeline: Pipeline) -> None:
+    def _swap(self, config: StationFile, pipeline: Pipeline | None) -> None:
         """The one place where the config and the pipeline change. It runs between two frames.
 
         Only what changed starts again, so parts in view keep their tracks through a new recipe, deadline or broker.
         """
+        if pipeline is None:
+            self._reload_without_recipe(config)
+            return
         state, old_config = self.state, self.state.config
         camera_settings = settings_for(config.camera, pipeline.recipe)
         new_camera = camera_settings != self._camera_settings
-        new_loop = self._loop is None or new_camera or config.trigger.mode != old_config.trigger.mode
+        new_loop = state.pipeline is None or new_camera or config.trigger.mode != old_config.trigger.mode
         new_pipeline = pipeline is not state.pipeline
 
         if config != old_config:
@@ -176,18 +186,26 @@ class Station:
         new_source = new_loop or config.trigger != old_config.trigger
         state.latency.restart(config, pipeline if new_pipeline else None, new_source)
         state.handshake.use(config, pipeline)
+        state.alarms.clear(Alarm.NO_RECIPE)
         if config != old_config:
             self._links.match_config()
 
         if new_loop:
             self._loop = Loop(state, self._worker, self._camera, pipeline)
-        elif new_pipeline and self._loop:
+        elif new_pipeline and isinstance(self._loop, Loop):
             self._loop.use(pipeline)
         if new_loop or new_pipeline:
             self._drift.restart(pipeline.recipe)
             self._process.restart(pipeline)
             recipe = state.recipe
             log.info("%s: %s on %s, in %s mode", config.station, recipe.name, recipe.runtime, config.trigger.mode)
+
+    def _reload_without_recipe(self, config: StationFile) -> None:
+        if config.camera != self._camera_settings:
+            self._reopen_camera(config.camera)
+        self.state.handshake.config = config
+        self._links.match_config()
+        self._loop = CameraOnlyLoop(self.state, self._camera)
 
     def _reopen_camera(self, settings: CameraSettings) -> None:
         self.state.handshake.set_station_fault(Finding(Reason.NOT_READY, "the camera is taking new settings"))

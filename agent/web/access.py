@@ -1,4 +1,4 @@
-"""What every request must pass: the right host name, no other site behind it, and a login where one is needed."""
+"""What every request must pass: the right host name, no other site behind it, and the role that it needs."""
 
 import ipaddress
 import socket
@@ -12,7 +12,7 @@ from werkzeug.exceptions import Forbidden, MisdirectedRequest, Unauthorized, Uns
 
 from ..config import StationFile
 from .logins import Logins, Session
-from .users import MAX_PASSWORD
+from .users import MAX_PASSWORD, Role
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -25,6 +25,8 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
 }
 OPEN_TO_ALL = frozenset({"page", "static", "health", "session", "log_in", "log_out"})  # these show nothing of the line
+VIEWER_COOKIE_S = 400 * 24 * 3600  # the longest that a browser keeps one
+PAGE_HEADER = "X-Requested-With"  # which the page sends
 
 
 class _Credentials(BaseModel):
@@ -33,16 +35,19 @@ class _Credentials(BaseModel):
 
 
 class AccessControl:
-    """Guards every route of the app. In a request that makes a change, `flask.g.user` names who makes it."""
+    """Guards every route of the app. A change needs an operator at least, and `flask.g.who` then names them."""
 
     def __init__(self, app: Flask, config: StationFile) -> None:
         self._is_local = config.web.local
+        self._proxies = config.web.proxies
         self._logins = Logins(config.state_dir)
         self._host_names = {"localhost", *config.web.names}
         if not config.web.host.is_loopback:
             hostname = socket.gethostname().lower()
             self._host_names |= {hostname, f"{hostname}.local"}
         self._cookie = f"depthgate-{config.web.port}"  # a browser shares cookies between the ports of a machine
+        # A wall panel's login is apart from that of a person who walks up to it, and is still there after they leave.
+        self._viewer_cookie = f"{self._cookie}-viewer"
         app.before_request(self._check_request)
         app.after_request(_with_headers)
         app.add_url_rule("/api/session", "session", self._describe_session)
@@ -56,10 +61,13 @@ class AccessControl:
         if request.endpoint in OPEN_TO_ALL or (self._is_local and not is_change):
             return
         session = self._session()
-        if not session or (is_change and not session.may_change):
+        if not session:
             raise Unauthorized("Log in to make a change." if is_change else "Log in to see this station.")
         if is_change:
-            g.user = session.user
+            g.session, g.who = session, f"{session.user} (web)"
+            require_role("operator")
+            if not session.may_change:
+                raise Unauthorized("Log in to make a change.")
             session.changed_s = time.monotonic()
 
     def _check_host(self) -> None:
@@ -74,13 +82,21 @@ class AccessControl:
 
     def _session(self) -> Session | None:
         if (given := request.authorization) and given.type == "basic":
-            return self._logins.check(given.username or "", given.password or "", request.remote_addr or "")
-        return self._logins.find(request.cookies.get(self._cookie, ""))
+            return self._logins.check(given.username or "", given.password or "", self._address())
+        tokens = (request.cookies.get(name, "") for name in (self._cookie, self._viewer_cookie))
+        return next(filter(None, map(self._logins.find, tokens)), None)
+
+    def _address(self) -> str:
+        """The browser's. A proxy adds it to the end of X-Forwarded-For; what stands before that, anyone may send."""
+        peer = ipaddress.ip_address(request.remote_addr or "127.0.0.1")
+        forwarded = request.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip()
+        return forwarded if forwarded and (peer.is_loopback or peer in self._proxies) else str(peer)
 
     def _describe_session(self) -> dict[str, Any]:
         session = self._session()
         return {
             "user": session.user if session else None,
+            "role": session.role if session else None,
             "may_view": self._is_local or session is not None,
             "may_change": session is not None and session.may_change,
             "password_is_set": self._logins.has_users,
@@ -88,18 +104,29 @@ class AccessControl:
 
     def _log_in(self) -> Response:
         given = _Credentials.model_validate_json(request.data)
-        if not (session := self._logins.check(given.user, given.password, request.remote_addr or "")):
+        if not (session := self._logins.check(given.user, given.password, self._address())):
             raise Unauthorized("Wrong name or password.")
-        response = jsonify(user=session.user)
+        response = jsonify(user=session.user, role=session.role)
+        self._logins.close(request.cookies.get(self._cookie, ""))
+        name, max_age_s = (self._viewer_cookie, VIEWER_COOKIE_S) if session.role == "viewer" else (self._cookie, None)
         secure = (request.origin or "").startswith("https:")
-        response.set_cookie(self._cookie, self._logins.open(session), httponly=True, samesite="Strict", secure=secure)
+        response.set_cookie(
+            name, self._logins.open(session), max_age_s, httponly=True, samesite="Strict", secure=secure
+        )
         return response
 
     def _log_out(self) -> Response:
-        self._logins.close(request.cookies.get(self._cookie, ""))
+        name = self._cookie if self._logins.find(request.cookies.get(self._cookie, "")) else self._viewer_cookie
+        self._logins.close(request.cookies.get(name, ""))
         response = jsonify(user=None)
-        response.delete_cookie(self._cookie)
+        response.delete_cookie(name)
         return response
+
+
+def require_role(role: Role) -> None:
+    """In a request that makes a change."""
+    if not g.session.has_role(role):
+        raise Forbidden(f"This needs the login of an {role}.")
 
 
 def _check_site(is_change: bool) -> None:
@@ -116,4 +143,8 @@ def _check_site(is_change: bool) -> None:
 def _with_headers(response: Response) -> Response:
     response.headers.update(HEADERS)
     response.headers.setdefault("Cache-Control", "no-store")
+    if response.status_code == Unauthorized.code:
+        # Asked for Basic, a browser would open a login box of its own over the page's.
+        scheme = "Cookie" if PAGE_HEADER in request.headers else "Basic"
+        response.headers["WWW-Authenticate"] = f'{scheme} realm="depthgate", charset="UTF-8"'
     return response

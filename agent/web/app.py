@@ -21,26 +21,38 @@ from .camera import describe_camera
 from .history_api import part_routes, search_routes
 from .live import LiveView
 from .process_api import process_routes
-from .setup_api import command_routes, setup_routes
+from .setup.areas_api import area_routes
+from .setup.guide import Guide
+from .setup.guide_api import guide_routes
+from .setup.recipes_api import command_routes, setup_routes
 
 # However many viewers there are, these answers are made no more often.
 LIVE_EVERY_S = 0.4
 CAMERA_EVERY_S = 0.4
 
 
-def make_app(state: StationState, commands: Commands) -> Flask:
+def make_app(state: StationState, commands: Commands, guide: Guide) -> Flask:
     app = Flask(__name__)
     AccessControl(app, state.config)
     archive = Archive(state)
     metrics = Metrics(state)
-    live = CachedResponse(state.handshake, LiveView(state, archive).describe, LIVE_EVERY_S)
+    live_view = LiveView(state, archive)
+
+    def overview() -> dict[str, Any]:
+        """What every view shows."""
+        change = commands.run("latest_change", {})
+        return {"status": asdict(state.status()), **live_view.flow(), **change, "guide": guide.outline()}
+
+    live = CachedResponse(state.handshake, lambda: overview() | live_view.describe(), LIVE_EVERY_S)
     camera = CachedResponse(state.handshake, partial(describe_camera, state, archive), CAMERA_EVERY_S)
     for blueprint in (
         search_routes(state, archive),
         part_routes(state, archive),
         setup_routes(state, archive),
         process_routes(state.config.state_dir),
-        command_routes(commands),
+        area_routes(state, archive),
+        guide_routes(guide),
+        command_routes(state, commands),
     ):
         app.register_blueprint(blueprint, url_prefix="/api")
     for error_type in HTTPException, ValidationError, Refused, InputError:
@@ -51,7 +63,7 @@ def make_app(state: StationState, commands: Commands) -> Flask:
         return app.send_static_file("index.html")
 
     @app.get("/api/live")
-    def live_view() -> Response:
+    def live_json() -> Response:
         return Response(live.json(), mimetype="application/json")
 
     @app.get("/api/camera")
@@ -61,7 +73,7 @@ def make_app(state: StationState, commands: Commands) -> Flask:
     @app.get("/api/status")
     def status() -> dict[str, Any]:
         let_verdict_go_first(state.handshake)
-        return {"status": asdict(state.status())}
+        return overview()
 
     @app.get("/healthz")
     def health() -> tuple[dict[str, str], int]:

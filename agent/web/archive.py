@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from werkzeug.exceptions import NotFound
 
 from depthgate.calibration.datasets import read_frames
+from depthgate.calibration.revision.ignored import has_ignored
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.maps import AnomalyMap
@@ -27,6 +28,8 @@ class RecipeMetadata(NamedTuple):
     view: View
     thresholds: tuple[float, ...]
     needs_label: bool
+    labels: tuple[str, ...]  # that its label check knows
+    has_ignored: bool  # areas
     fit_id: bytes  # the same for revisions that give a part the same score
 
 
@@ -70,4 +73,7 @@ class Archive:
         recipe = Recipe.without_weights(files[0])
         thresholds = tuple(spec.threshold for spec in recipe.checks)
         fit_id = b"".join(spec.golden_scores.tobytes() for spec in recipe.checks)
-        return RecipeMetadata(files[0], recipe.view, thresholds, recipe.needs_label, fit_id)
+        labels = tuple(recipe.checks[-1].settings["labels"]) if recipe.needs_label else ()
+        return RecipeMetadata(
+            files[0], recipe.view, thresholds, recipe.needs_label, labels, has_ignored(recipe), fit_id
+        )

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from depthgate.calibration.report.pictures import NO_DEPTH, height_picture
+from depthgate.calibration.report.pictures import NO_DEPTH
 from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.optics import every
 
 from ..inspection.state import StationState
 from .archive import Archive
-from .pictures import jpeg
+from .pictures import depth_picture, jpeg
 
 MAX_SIDE_PX = 848
 STALE_S = 3.0
@@ -25,7 +25,7 @@ def describe_camera(state: StationState, archive: Archive) -> dict[str, Any] | N
     frame = state.frames.latest()
     if frame is None or time.monotonic() - frame.exposed_s > STALE_S:
         return None
-    view = archive.view(state.recipe.sha)
+    view = archive.view(state.recipe.sha) if state.pipeline else None
     region = view.region if view and view.size == frame.size else Window(0, 0, *frame.size)
     return describe_frame(frame, region)
 
@@ -38,7 +38,7 @@ def describe_frame(frame: Frame, region: Window) -> dict[str, Any]:
     if frame.depth is not None:
         depth_mm = frame.depth_mm(Window(0, 0, *frame.size), step)
         if picture is None:
-            picture = height_picture(np.where(depth_mm > 0, -depth_mm, np.nan))
+            picture = depth_picture(depth_mm)
         picture[depth_mm == 0] = NO_DEPTH
         in_region = depth_mm[Window(*(side // step for side in region)).slices(STATISTICS_STEP)]
         measured = in_region[in_region > 0]

@@ -1,6 +1,7 @@
 """The History view's queries. Each reads a bounded number of rows, however many there are."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any, Literal
 
 from depthgate.models.verdict import Reason
 
+from ..record.database import storable
 from ..record.query import Filter, where
 
 PAGE = 50
@@ -17,7 +19,7 @@ POINTS_PER_SPAN = 6
 MAX_POINTS = TREND_SPANS * POINTS_PER_SPAN
 MAX_REJECTS = 1000  # whose defects are drawn together
 MAX_SCORES = 1000  # on which a new threshold is tried
-MAX_KEPT_PASSES = 10
+MAX_COUNT = 100_000  # of results that are counted, or exported
 
 SHA = "json_extract(result, '$.recipe_sha')"
 SCORE = "json_extract(result, '$.score')"  # unlike the column, never infinite
@@ -66,10 +68,32 @@ def recent_scores(database: sqlite3.Connection, recipe: str) -> list[Row]:
     return [row for row in _select(database, columns, Filter(recipe=recipe), MAX_SCORES) if row["score"] is not None]
 
 
-def kept_passes(database: sqlite3.Connection, recipe: str) -> list[int]:
-    """The ids of the newest few passes whose frames were kept."""
-    rows = _select(database, {}, Filter(verdict="pass", recipe=recipe), MAX_KEPT_PASSES, {"picture IS NOT NULL": ()})
-    return [row["id"] for row in rows]
+def with_pictures(database: sqlite3.Connection, wanted: Filter, limit: int) -> list[int]:
+    """The ids of the newest few results whose frames were kept."""
+    return [row["id"] for row in _select(database, {}, wanted, limit, {"picture IS NOT NULL": ()})]
+
+
+def count(database: sqlite3.Connection, wanted: Filter) -> int:
+    """How many match, up to one more than MAX_COUNT."""
+    if _cannot_match(wanted):
+        return 0
+    clause, values = where(wanted)
+    query = f"SELECT count(*) FROM (SELECT 1 FROM results {clause} LIMIT ?)"
+    return int(database.execute(query, (*values, MAX_COUNT + 1)).fetchone()[0])
+
+
+def searched(database: sqlite3.Connection, wanted: Filter, text: str) -> Filter:
+    """Narrowed to what a person typed: a part id in any case and spacing, or else a result's id, as in `#75`."""
+    text = text.strip()
+    bare = "".join(text.split())
+    # The second query reads the whole index of part ids, so it is kept for when the first finds nothing.
+    for condition, value in (("part_id = ?", text), ("replace(part_id, ' ', '') = ? COLLATE NOCASE", bare)):
+        query = f"SELECT part_id FROM results INDEXED BY by_part_id WHERE part_id NOT NULL AND {condition} LIMIT 1"
+        if found := database.execute(query, (storable(value),)).fetchone():
+            return replace(wanted, part_id=found[0])
+    if number := re.fullmatch(r"#?([0-9]{1,18})", bare):
+        return replace(wanted, id=int(number[1]))
+    return replace(wanted, part_id=text)
 
 
 def recipe_names(database: sqlite3.Connection) -> list[str]:
@@ -107,8 +131,8 @@ def _select(
     order: Literal["ASC", "DESC"] = "DESC",
 ) -> list[Row]:
     """The newest rows, or with ASC the oldest. Either way they are listed newest first, each with `at_ms` and `id`."""
-    if wanted.reason and wanted.verdict not in (None, Reason[wanted.reason.upper()].verdict.name.lower()):
-        return []  # nothing can match, and SQLite would read a whole index to find that out
+    if _cannot_match(wanted):
+        return []
     clause, values = where(wanted)
     for condition, its_values in (conditions or {}).items():
         clause = f"{clause} AND {condition}" if clause else f"WHERE {condition}"
@@ -119,6 +143,14 @@ def _select(
     # All rows come as one text, since fetching each would wait anew for the GIL.
     (text,) = database.execute(f"SELECT group_concat(item) FROM ({rows} LIMIT ?)", (*values, limit)).fetchone()
     return sorted(json.loads(f"[{text or ''}]"), key=_by_time, reverse=True)
+
+
+def _cannot_match(wanted: Filter) -> bool:
+    """A reason with another verdict. SQLite would read a whole index to find that out."""
+    return wanted.reason is not None and wanted.verdict not in (
+        None,
+        Reason[wanted.reason.upper()].verdict.name.lower(),
+    )
 
 
 def _by_time(row: Row) -> tuple[int, int]:

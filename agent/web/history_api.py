@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from flask import Blueprint, Response, request
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_validator
-from werkzeug.exceptions import NotFound
+from werkzeug.exceptions import BadRequest, NotFound
 
 from depthgate.calibration.report.pictures import height_picture, inline
 from depthgate.models.verdict import Reason
@@ -15,13 +15,14 @@ from depthgate.models.view import View
 
 from ..inspection.state import StationState
 from ..record.database import reading
-from ..record.marks import marks
+from ..record.marks import boxes_of, marks
 from ..record.query import Filter, scored_threshold
 from . import history
 from .archive import Archive
 from .cached_response import let_verdict_go_first
-from .expected import ExpectedPictures
-from .pictures import part_pictures
+from .expected import good_part_pictures
+from .export import csv_of
+from .pictures import part_pictures, thumbnail
 
 REASONS = [reason.name.lower() for reason in Reason]
 PART = f"/parts/<int(max={2**63 - 1}):result_id>"
@@ -33,6 +34,7 @@ class _Search(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     part_id: str | None = None
+    search: str | None = Field(None, max_length=256)
     verdict: Literal["pass", "reject", "fault"] | None = None
     reason: str | None = None
     recipe: str | None = None
@@ -52,9 +54,9 @@ class _Search(BaseModel):
     def from_request(cls) -> "_Search":
         return cls.model_validate(request.args.to_dict())
 
-    @property
-    def filter(self) -> Filter:
-        return Filter(**self.model_dump(exclude={"before_ms", "before_id"}))
+    def filter(self, database: sqlite3.Connection) -> Filter:
+        wanted = Filter(**self.model_dump(exclude={"search", "before_ms", "before_id"}))
+        return history.searched(database, wanted, self.search) if self.search and self.search.strip() else wanted
 
 
 def search_routes(state: StationState, archive: Archive) -> Blueprint:
@@ -75,19 +77,32 @@ def search_routes(state: StationState, archive: Archive) -> Blueprint:
     def parts() -> dict[str, Any]:
         search = _Search.from_request()
         with record() as database:
-            page = history.page(database, search.filter, search.before_ms, search.before_id)
+            wanted = search.filter(database)
+            page = history.page(database, wanted, search.before_ms, search.before_id)
+            count = history.count(database, wanted)
+        page |= {"count": min(count, history.MAX_COUNT), "count_is_whole": count <= history.MAX_COUNT}
         marked = marks(state.config.state_dir)
         return page | {"parts": [part | {"mark": marked.get(part["id"])} for part in page["parts"]]}
+
+    @api.get("/parts.csv")
+    def export() -> Response:
+        with record() as database:
+            wanted = _Search.from_request().filter(database)
+            if history.count(database, wanted) > history.MAX_COUNT:
+                raise BadRequest(f"Over {history.MAX_COUNT:,} parts match. Export a shorter time.")
+        response = Response(csv_of(archive.folder, wanted), mimetype="text/csv")
+        response.headers["Content-Disposition"] = "attachment; filename=parts.csv"
+        return response
 
     @api.get("/trend")
     def trend() -> dict[str, Any]:
         with record() as database:
-            return history.trend(database, _Search.from_request().filter)
+            return history.trend(database, _Search.from_request().filter(database))
 
     @api.get("/defects")
     def defects() -> dict[str, Any]:
         with record() as database:
-            answer = history.defect_spots(database, _Search.from_request().filter)
+            answer = history.defect_spots(database, _Search.from_request().filter(database))
         view = archive.view(answer["recipe_sha"]) if answer["spots"] else None
         return answer | {"picture": _picture_of_usual_part(view) if view else None}
 
@@ -96,25 +111,40 @@ def search_routes(state: StationState, archive: Archive) -> Blueprint:
 
 def part_routes(state: StationState, archive: Archive) -> Blueprint:
     api = Blueprint("part", __name__)
-    expected_pictures = ExpectedPictures(state, archive)
+    state_dir = state.config.state_dir
 
     @api.get(PART)
     def part(result_id: int) -> dict[str, Any]:
         result = archive.result(result_id)
-        return result | {"picture": bool(result["picture"]), "mark": marks(state.config.state_dir).get(result_id)}
+        mark = marks(state_dir).get(result_id)
+        boxes = boxes_of(state_dir, result_id) if mark == "bad" else []
+        return result | {"picture": bool(result["picture"]), "mark": mark, "boxes": boxes}
 
     @api.get(f"{PART}/pictures")
     def pictures(result_id: int) -> dict[str, Any]:
         let_verdict_go_first(state.handshake)
         result, frame = archive.result(result_id), archive.frame(result_id)
         if frame is None:
-            raise NotFound("No picture of this part is kept. The record keeps rejects, and some passes and faults.")
-        view = archive.view(result["recipe_sha"])
-        return part_pictures(frame, view, archive.map(result_id), scored_threshold(result))
+            raise NotFound("No picture of this part is kept. The record keeps rejects, near misses and recent passes.")
+        view, anomaly_map, threshold = (
+            archive.view(result["recipe_sha"]),
+            archive.map(result_id),
+            scored_threshold(result),
+        )
+        if "small" in request.args and anomaly_map and threshold:
+            return thumbnail(frame, view, anomaly_map, threshold)
+        return part_pictures(frame, view, anomaly_map, threshold)
 
     @api.get(f"{PART}/expected")
-    def expected(result_id: int) -> Response:
-        return Response(expected_pictures.json(result_id), mimetype="application/json")
+    def expected(result_id: int) -> dict[str, Any]:
+        sha = archive.result(result_id)["recipe_sha"]
+        recipe = archive.metadata(sha)
+        if recipe is None:
+            raise NotFound("The station no longer holds the recipe that judged this part.")
+        if recipe.needs_label or not recipe.thresholds:
+            raise NotFound("This recipe has no one good part to show.")
+        let_verdict_go_first(state.handshake)
+        return good_part_pictures(recipe.file, sha)
 
     return api
 

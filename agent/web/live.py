@@ -3,13 +3,14 @@
 import math
 import time
 from collections import deque
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from depthgate.models.verdict import Verdict
 
+from ..inspection.alarms import link_alarm
 from ..inspection.events import Answered, Event
 from ..inspection.state import StationState
 from .archive import Archive
@@ -46,12 +47,20 @@ class LiveView:
         self._pictures: Pictures | None = None
         state.events.listen(LISTENER, self._on_event)
 
+    def flow(self) -> dict[str, Any]:
+        """For how long no verdict has been given, if any has; and the alarm of a link by which no trigger can come."""
+        last, trigger = self._last, self._state.config.trigger
+        alarm = link_alarm(trigger.source)
+        return {
+            "idle_s": round(time.monotonic() - last[1], 1) if last else None,
+            "no_triggers": alarm if trigger.mode == "plc" and alarm in self._state.alarms.active() else None,
+        }
+
     def describe(self) -> dict[str, Any]:
         self._last_request_s = time.monotonic()
         samples = list(self._samples)
         scores = [{"verdict": sample.verdict.name.lower(), "ratio": sample.ratio} for sample in samples[-SHOWN_SCORES:]]
         return {
-            "status": asdict(self._state.status()),
             "pace": _pace(samples),
             "scores": scores,
             "last": self._last_part(*self._last) if self._last else None,

@@ -1,45 +1,63 @@
 """Checking passwords, and remembering who has given one."""
 
+import hashlib
 import hmac
+import json
+import logging
 import secrets
 import threading
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from werkzeug.exceptions import TooManyRequests
 from werkzeug.security import check_password_hash
 
-from .users import read_users
+from .users import ROLES, Role, read_users, write_private
 
+log = logging.getLogger(__name__)
+
+VIEWERS_FILE = "viewers.json"  # in the state folder
 MAY_CHANGE_S = 15 * 60  # after the login or the last change, since a panel is left unattended
-MAY_VIEW_S = 12 * 3600  # after the last request
+MAY_VIEW_S = 12 * 3600  # after the last request. A viewer's login has no such end
 MAX_SESSIONS = 100
 WRONG_WITHIN_S = 60.0
-MAX_WRONG_BY_ADDRESS = 5
-MAX_WRONG = 20  # from all addresses; each check takes 32 MB and a tenth of a second from the line
+MAX_WRONG_FOR_NAME = 5  # from one address
+MAX_WRONG_BY_ADDRESS = 10
+MAX_WRONG = 30  # from all addresses; each check takes 32 MB and a tenth of a second from the line
 
 
 @dataclass
 class Session:
     user: str
-    hashed: str  # a new password ends the session
-    seen_s: float
-    changed_s: float
+    role: Role
+    password_id: str  # a digest of the password's hash, so that a new password ends the session
+    seen_s: float = field(default_factory=time.monotonic)
+    changed_s: float = field(default_factory=time.monotonic)
 
     @property
     def may_change(self) -> bool:
-        return time.monotonic() - self.changed_s < MAY_CHANGE_S
+        return self.role != "viewer" and time.monotonic() - self.changed_s < MAY_CHANGE_S
+
+    def has_role(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+
+class _Wrong(NamedTuple):
+    at_s: float
+    address: str
+    user: str
 
 
 class Logins:
-    """For any thread. Sessions end with the station."""
+    """For any thread. Sessions end with the station, but for those of viewers, so that a wall panel comes back."""
 
     def __init__(self, state_dir: Path) -> None:
         self._state_dir = state_dir
-        self._sessions: dict[str, Session] = {}
-        self._wrong: deque[tuple[float, str]] = deque(maxlen=MAX_WRONG)  # when, and from where
+        self._sessions = self._read_viewers()  # by a digest of the token
+        self._wrong: deque[_Wrong] = deque(maxlen=MAX_WRONG)
         self._key = secrets.token_bytes(32)
         # By hash: a quick digest of the login that matched it, so that a scraper does not cost a scrypt each time.
         self._verified: dict[str, bytes] = {}
@@ -49,22 +67,21 @@ class Logins:
     def has_users(self) -> bool:
         return bool(read_users(self._state_dir))
 
-    def check(self, user: str, password: str, address: str) -> Session | None:
+    def check(self, name: str, password: str, address: str) -> Session | None:
         """A session for the right password, and None for a wrong one."""
-        users, now_s = read_users(self._state_dir), time.monotonic()
+        users = read_users(self._state_dir)
         # An unknown name is checked against another's hash, so that it takes as long as a known one.
-        hashed = users.get(user) or next(iter(users.values()), "")
-        digest = hmac.digest(self._key, ascii((user, password)).encode(), "sha256")
+        user = users.get(name) or next(iter(users.values()), None)
+        hashed = user.hashed if user else ""
+        digest = hmac.digest(self._key, ascii((name, password)).encode(), "sha256")
         with self._lock:
-            wrong_from = [origin for at_s, origin in self._wrong if now_s - at_s < WRONG_WITHIN_S]
-            if wrong_from.count(address) >= MAX_WRONG_BY_ADDRESS or len(wrong_from) >= MAX_WRONG:
-                raise TooManyRequests("Too many wrong passwords. Wait a minute.")
+            self._require_few_wrong(name, address)
             verified_before = hmac.compare_digest(self._verified.get(hashed, b""), digest)
-            if not (verified_before or (check_password_hash(hashed, password) and user in users)):
-                self._wrong.append((now_s, address))
+            if not (user and (verified_before or check_password_hash(hashed, password)) and name in users):
+                self._wrong.append(_Wrong(time.monotonic(), address, name))
                 return None
             self._verified[hashed] = digest
-        return Session(user, hashed, now_s, now_s)
+        return Session(name, user.role, _digest(hashed))
 
     def open(self, session: Session) -> str:
         """Remember a session, and return the token for its cookie."""
@@ -73,16 +90,45 @@ class Logins:
             if len(self._sessions) >= MAX_SESSIONS:
                 longest_idle = min(self._sessions, key=lambda old: self._sessions[old].seen_s)
                 del self._sessions[longest_idle]
-            self._sessions[token] = session
+            self._sessions[_digest(token)] = session
+            if session.role == "viewer":
+                self._write_viewers()
         return token
 
     def find(self, token: str) -> Session | None:
-        session, now_s = self._sessions.get(token), time.monotonic()
-        if not session or now_s - session.seen_s > MAY_VIEW_S:
+        session, now_s = self._sessions.get(_digest(token)), time.monotonic()
+        if not session or (session.role != "viewer" and now_s - session.seen_s > MAY_VIEW_S):
             return None
         session.seen_s = now_s
-        return session if read_users(self._state_dir).get(session.user) == session.hashed else None
+        user = read_users(self._state_dir).get(session.user)
+        return session if user and (_digest(user.hashed), user.role) == (session.password_id, session.role) else None
 
     def close(self, token: str) -> None:
         with self._lock:
-            self._sessions.pop(token, None)
+            session = self._sessions.pop(_digest(token), None)
+            if session and session.role == "viewer":
+                self._write_viewers()
+
+    def _require_few_wrong(self, name: str, address: str) -> None:
+        recent = [wrong for wrong in self._wrong if time.monotonic() - wrong.at_s < WRONG_WITHIN_S]
+        names = [wrong.user for wrong in recent if wrong.address == address]
+        if names.count(name) >= MAX_WRONG_FOR_NAME or len(names) >= MAX_WRONG_BY_ADDRESS or len(recent) >= MAX_WRONG:
+            raise TooManyRequests("Too many wrong passwords. Wait a minute.")
+
+    def _read_viewers(self) -> dict[str, Session]:
+        try:
+            stored = json.loads((self._state_dir / VIEWERS_FILE).read_bytes())
+            return {key: Session(str(user), "viewer", password_id) for key, user, password_id in stored}
+        except (OSError, ValueError, TypeError):  # they log in again
+            return {}
+
+    def _write_viewers(self) -> None:
+        viewers = [(key, seen.user, seen.password_id) for key, seen in self._sessions.items() if seen.role == "viewer"]
+        try:
+            write_private(self._state_dir / VIEWERS_FILE, viewers)
+        except OSError as error:
+            log.error("the viewers' logins cannot be stored for a restart: %s", error)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -7,22 +7,25 @@ from typing import Any
 import cv2
 import numpy as np
 
-from depthgate.calibration.report.pictures import height_picture, inline
+from depthgate.calibration.report.pictures import SPAN_PERCENTILES, height_picture, inline
+from depthgate.calibration.report.scene import height_span_mm
 from depthgate.models.arrays import Array
 from depthgate.models.camera.lens import Window
 from depthgate.models.defects import cores_of
 from depthgate.models.frame import Frame
-from depthgate.models.geometry.crop import Crop
-from depthgate.models.geometry.optics import Optics
+from depthgate.models.geometry.parts import Part
 from depthgate.models.maps import AnomalyMap, map_picture
+from depthgate.models.view import View
 
 # Along a picture's longer side
 COLOUR_PX = 384
 HEIGHT_PX = 224
 THUMBNAIL_PX = 128
+DRAWING_PX = 560
 WHOLE_COLOUR_PX = 640
 WHOLE_HEIGHT_PX = 320
 
+CLOSE_UP_MARGIN = 0.1  # of a part's size, on each side
 JPEG_QUALITY = 82  # light enough to send twice a second
 # An outline is rounded, and a little outside its defect, so that the line does not hide it.
 OUTLINE_UPSAMPLE = 4  # points to a cell of the map
@@ -36,33 +39,48 @@ FROM_FRAME = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP  # for an affine that maps 
 Pictures = dict[str, Any]
 
 
-def part_pictures(
-    frame: Frame, optics: Optics | None, anomaly_map: AnomalyMap | None, threshold: float | None
-) -> Pictures:
+def part_pictures(frame: Frame, view: View | None, anomaly_map: AnomalyMap | None, threshold: float | None) -> Pictures:
     """In the part's own pose, as it was judged; or the whole frame, where nothing was scored."""
     if anomaly_map is None or threshold is None:
         colour = None if frame.colour is None else inline(frame.colour, WHOLE_COLOUR_PX)
-        return {"colour": colour, "height": _whole_height(frame, optics), "map": None, "outlines": []}
+        return {"colour": colour, **_height_pictures(view, _whole_height_mm(frame, view)), "map": None, "outlines": []}
     return {
         "colour": _colour(frame, anomaly_map, COLOUR_PX),
-        "height": _height(frame, optics, anomaly_map, HEIGHT_PX),
+        **_height_pictures(view, _height_mm(frame, view, anomaly_map, HEIGHT_PX)),
         "map": _overlay(anomaly_map.values, threshold),
         "outlines": _outlines(anomaly_map.values, threshold),
     }
 
 
-def thumbnail(frame: Frame, optics: Optics | None, anomaly_map: AnomalyMap, threshold: float) -> Pictures:
-    picture = _colour(frame, anomaly_map, THUMBNAIL_PX) or _height(frame, optics, anomaly_map, THUMBNAIL_PX)
+def thumbnail(frame: Frame, view: View | None, anomaly_map: AnomalyMap, threshold: float) -> Pictures:
+    picture = _colour_or_height(frame, view, anomaly_map, THUMBNAIL_PX)
     return {"colour": picture, "outlines": _outlines(anomaly_map.values, threshold)}
 
 
-def crop_pictures(crop: Crop, like: Crop) -> Pictures:
-    """Heights take their scale from `like`, so that two crops can be compared."""
-    pictures = {"colour": None if crop.colour is None else inline(crop.colour, COLOUR_PX), "height": None}
-    if crop.shape is not None and like.shape is not None:
-        low, high = np.percentile(like.shape[..., 0], (0.5, 99.5))
-        pictures["height"] = inline(height_picture(crop.shape[..., 0], (low, high)), COLOUR_PX)
-    return pictures
+def upright_picture(view: View, frame: Frame, part: Part) -> str | None:
+    """All that the part's crop covers, with what is not inspected too."""
+    frame = view.conformed(frame)
+    extent = AnomalyMap(view.cutter.outline, view.crop(frame, part).to_frame[:2])
+    return _colour_or_height(frame, view, extent, DRAWING_PX)
+
+
+def close_up(frame: Frame, part: Part) -> str:
+    """A small picture of a part as it lies, for which no recipe is needed."""
+    x, y, width, height = part.box
+    margin = round(CLOSE_UP_MARGIN * max(width, height))
+    window = Window(x - margin, y - margin, width + 2 * margin, height + 2 * margin).inside(*frame.size)
+    if frame.colour is not None:
+        return inline(frame.colour[window.slices()], THUMBNAIL_PX)
+    return inline(depth_picture(frame.depth_mm(window)), THUMBNAIL_PX)
+
+
+def depth_picture(depth_mm: Array) -> Array:
+    return height_picture(np.where(depth_mm > 0, -depth_mm, np.nan))
+
+
+def crop_pictures(view: View, colour: Array | None, shape: Array | None) -> Pictures:
+    height_mm = None if shape is None else shape[..., 0]
+    return {"colour": None if colour is None else inline(colour, COLOUR_PX), **_height_pictures(view, height_mm)}
 
 
 def jpeg(picture: Array) -> str:
@@ -106,29 +124,43 @@ def _colour(frame: Frame, anomaly_map: AnomalyMap, side_px: int) -> str | None:
     return jpeg(cv2.warpAffine(frame.colour, to_frame, size, flags=FROM_FRAME))
 
 
-def _height(frame: Frame, optics: Optics | None, anomaly_map: AnomalyMap, side_px: int) -> str | None:
+def _colour_or_height(frame: Frame, view: View | None, anomaly_map: AnomalyMap, side_px: int) -> str | None:
+    if colour := _colour(frame, anomaly_map, side_px):
+        return colour
+    height: str | None = _height_pictures(view, _height_mm(frame, view, anomaly_map, side_px))["height"]
+    return height
+
+
+def _height_pictures(view: View | None, height_mm: Array | None) -> Pictures:
+    """The picture, and the heights at the two ends of its colours. On a belt, those are the same for every part."""
+    if view is None or height_mm is None:
+        return {"height": None, "height_span_mm": None}
+    seen = height_mm[np.isfinite(height_mm)]
+    low, high = height_span_mm(view) or (np.percentile(seen, SPAN_PERCENTILES).tolist() if seen.size else (0, 1))
+    return {"height": jpeg(height_picture(height_mm, (low, high))), "height_span_mm": [round(low, 1), round(high, 1)]}
+
+
+def _height_mm(frame: Frame, view: View | None, anomaly_map: AnomalyMap, side_px: int) -> Array | None:
     """Only the window around the part is registered to colour."""
-    if not (optics and _can_measure(optics, frame)):
+    if not (view and _can_measure(view, frame)):
         return None
     to_frame, (width, height) = _to_frame(anomaly_map, side_px)
     corners = to_frame @ np.array([[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]])
     start = np.clip(corners.min(axis=1), 0, np.subtract(frame.size, 1)).astype(int)
     end = np.clip(corners.max(axis=1) + 2, start + 1, frame.size).astype(int)
-    height_mm = optics.height_mm(frame, Window(*start.tolist(), *(end - start).tolist()))
+    height_mm = view.height_mm(frame, Window(*start.tolist(), *(end - start).tolist()))
     to_frame[:, 2] -= start
-    upright = cv2.warpAffine(height_mm, to_frame, (width, height), flags=FROM_FRAME, borderMode=cv2.BORDER_REPLICATE)
-    return jpeg(height_picture(upright))
+    return cv2.warpAffine(height_mm, to_frame, (width, height), flags=FROM_FRAME, borderMode=cv2.BORDER_REPLICATE)
 
 
-def _whole_height(frame: Frame, optics: Optics | None) -> str | None:
-    if not (optics and _can_measure(optics, frame)):
+def _whole_height_mm(frame: Frame, view: View | None) -> Array | None:
+    if not (view and _can_measure(view, frame)):
         return None
-    step = math.ceil(max(frame.size) / WHOLE_HEIGHT_PX)
-    return jpeg(height_picture(optics.height_mm(frame, Window(0, 0, *frame.size), step)))
+    return view.height_mm(frame, Window(0, 0, *frame.size), math.ceil(max(frame.size) / WHOLE_HEIGHT_PX))
 
 
-def _can_measure(optics: Optics, frame: Frame) -> bool:
-    return optics.uses_depth and optics.mismatch(frame) is None
+def _can_measure(view: View, frame: Frame) -> bool:
+    return view.uses_depth and view.mismatch(frame) is None
 
 
 def _overlay(values: Array, threshold: float) -> str:

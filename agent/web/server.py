@@ -14,14 +14,16 @@ from ..plc.listen import listen
 from ..service.commands import Commands
 from .app import make_app
 from .live import LISTENER
+from .setup.guide import Guide
 
 POLL_S = 0.25  # for the end of the server
 LIMITS: dict[str, Any] = {
-    "threads": 10,  # most only wait: for a gap between parts, or for the model to explain one
+    "threads": 10,  # most only wait for a gap between parts
     "max_request_body_size": 1 << 16,
     "max_request_header_size": 1 << 15,
     "channel_timeout": 30,
     "cleanup_interval": 5,
+    "clear_untrusted_proxy_headers": False,  # AccessControl decides whose X-Forwarded-For to believe
 }
 
 
@@ -34,7 +36,8 @@ class WebServer:
     def __init__(self, state: StationState, commands: Commands) -> None:
         self._state = state
         self._settings = state.config.web
-        self._app = make_app(state, commands)
+        self._guide = Guide(state, commands)
+        self._app = make_app(state, commands, self._guide)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="web", daemon=True)
         self._thread.start()
@@ -42,6 +45,7 @@ class WebServer:
     def close(self) -> None:
         self._closing.set()
         self._thread.join(2)
+        self._guide.cancel()
         self._state.events.stop_listening(LISTENER)
 
     def _serve(self) -> None:

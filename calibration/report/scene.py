@@ -24,7 +24,7 @@ def scene_pictures(view: View, frame: Frame) -> dict[str, str]:
     if view.uses_colour and frame.colour is not None:
         pictures["Colour"] = frame.colour
     if view.uses_depth:
-        pictures["Height"] = height_picture(view.height_mm(frame, Window(0, 0, *view.size)), _span_mm(view))
+        pictures["Height"] = height_picture(view.height_mm(frame, Window(0, 0, *view.size)), height_span_mm(view))
     if view.belt:
         pictures["Belt"] = _belt_picture(view, frame, next(iter(pictures.values())), view.belt.clear)
     return {name: inline(picture, WHOLE_PX) for name, picture in pictures.items()}
@@ -46,7 +46,7 @@ def crop_pictures(view: View, crop: Crop) -> dict[str, str]:
         pictures["colour"] = crop.colour
     if crop.shape is not None:
         height_mm = np.where(crop.shape[..., 1] > 0.5, np.nan, crop.shape[..., 0])
-        pictures["height"] = height_picture(height_mm, _span_mm(view))
+        pictures["height"] = height_picture(height_mm, height_span_mm(view))
     return {name: inline(picture, mask=view.cutter.outline) for name, picture in pictures.items()}
 
 
@@ -74,7 +74,7 @@ def view_facts(view: View) -> dict[str, str]:
     return facts
 
 
-def _span_mm(view: View) -> tuple[float, float] | None:
+def height_span_mm(view: View) -> tuple[float, float] | None:
     """From just under the belt to just over a part, so that tall fixtures do not flatten the colours."""
     if view.belt is None or view.belt.by != "height":
         return None

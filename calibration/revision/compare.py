@@ -68,7 +68,8 @@ class Comparison:
             reasons.insert(0, f"it lets through made marks that the recipe in use stops ({', '.join(lost)})")
         return "; ".join(reasons)
 
-    def in_words(self) -> list[str]:
+    def counts(self) -> dict[str, tuple[int, int]]:
+        """The wrong verdicts of the old recipe and of the new, by a title that says what was tried."""
         rows = {}
         for good, title in ((True, "good parts stopped"), (False, "bad parts let through")):
             if parts := [part for part in self.parts if part.good == good]:
@@ -78,6 +79,10 @@ class Comparison:
         if self.marks:
             by_old, by_new = (sum(value <= 1 for value in side.values()) for side in (self.marks.old, self.marks.new))
             rows[f"Of {len(self.marks.old)} made marks let through"] = by_old, by_new
+        return rows
+
+    def in_words(self) -> list[str]:
+        rows = self.counts()
         lines = [f"{'':30}in use   new"] if rows else []
         lines += [f"{title:30}{by_old:6}{by_new:6}" for title, (by_old, by_new) in rows.items()]
         if self.marks and (close := len(self.marks.newly_passed) - len(self.marks.lost)):

@@ -15,7 +15,7 @@ from ..datasets.listing import Unlisted
 from ..options import METHOD_OPTIONS, Options
 from ..progress import Progress, silent
 from ..samples import Samples
-from .ignored import carry_ignored
+from .ignored import carry_ignored, has_ignored
 from .renew import empty_for, options_of, renew_view, require_good_parts_to_teach, scene_of
 
 log = logging.getLogger(__name__)
@@ -39,9 +39,10 @@ def refit(old: Recipe | None, samples: Samples, progress: Progress = silent, **c
         empty_for(old, samples)  # raises if the scene needs empty frames and there are none
     if old.needs_label:
         return refit_checks(_with_the_same_crop(old, samples, changes), samples, progress, **changes)
-    if options_of(old).ignore and "ignore" not in changes:
+    if has_ignored(old) and "ignore" not in changes:
         samples, boxes = _with_ignored_areas(old, samples)
-        changes = changes | {"ignore": boxes}
+        ignored = old.view.cutter.ignored
+        changes = changes | {"ignore": boxes, "all_round": ignored is not None and ignored.all_round}
     return _with_new_checks(None, old, samples, progress, changes)
 
 

@@ -36,6 +36,7 @@ from ..view.scene import WHOLE_REGION
 from ..view.seating import with_ways_of
 
 OPTIONS = TypeAdapter(Options)
+SET_BY_HAND = "The threshold was set by hand"
 SHOW_THE_TAIL = 30  # parts; fewer show only how far the scores have moved
 SEATING_FRAMES = 5  # of a full fixture, show how far the camera has turned
 
@@ -52,8 +53,13 @@ def with_threshold(recipe: Recipe, threshold: float) -> Recipe:
         raise InputError(f"{recipe.name} only watches the line, and has no threshold for parts")
     was = recipe.checks[0].threshold
     first, *others = scaled_thresholds(recipe, threshold / was).checks
-    checks = (replace(first, threshold=threshold), *others)  # exactly what was asked for
-    return _revision(replace(recipe, checks=checks), f"The threshold was set by hand, from {was:.3g}.")
+    checks = (replace(first, threshold=threshold, set_by_hand=True), *others)  # exactly what was asked for
+    return _revision(replace(recipe, checks=checks), f"{SET_BY_HAND}, from {was:.3g}.")
+
+
+def is_set_by_hand(recipe: Recipe) -> bool:
+    """Whether its threshold is a person's. A recipe of format 1 says so only in its summary."""
+    return recipe.checks[0].set_by_hand or any(line.startswith(SET_BY_HAND) for line in recipe.made.summary)
 
 
 def scaled_thresholds(recipe: Recipe, factor: float) -> Recipe:
@@ -217,7 +223,7 @@ def _scores(inspector: Inspector, good: Sequence[Frame], progress: Progress) -> 
 def _judged_by(spec: CheckSpec, scores: Array, false_reject: float) -> CheckSpec:
     if len(scores) < SHOW_THE_TAIL:
         scores = np.append(scores, spec.unseen_scores * np.median(scores) / np.median(spec.unseen_scores))
-    return replace(_with_threshold(spec, threshold_for(scores, false_reject)), unseen_scores=scores)
+    return replace(_with_threshold(spec, threshold_for(scores, false_reject)), unseen_scores=scores, set_by_hand=False)
 
 
 def _with_threshold(spec: CheckSpec, threshold: float) -> CheckSpec:

@@ -20,6 +20,7 @@ from ..options import Cell, Options
 from .background import fit_background
 from .cutter import fit_cutter
 from .health import fit_health
+from .ignoring import ignoring
 from .limits import fit_limits
 from .motion import measure_step, travel_degrees
 from .pictures import PictureFormat
@@ -42,6 +43,9 @@ def view_for(
     ignore = [Window(*box) for box in options.ignore]
     roi = options.roi and Window(*options.roi)
     view = fit_view(good, empty, roi, kind, ignore, options.resolution, options, mixed)
+    if options.all_round and (ignored := view.cutter.ignored):
+        names = ["an ignored area"] * len(ignored.areas)
+        view = replace(view, cutter=ignoring(view.cutter, list(ignored.areas), names, all_round=True))
     inspected = view.cutter.outline.sum() * view.cutter.pixel**2
     if options.smallest_defect > inspected / 4:
         unit = "mm2" if view.uses_depth else "pixels"

@@ -9,18 +9,17 @@ import numpy as np
 
 from depthgate.models.arrays import Array
 from depthgate.models.camera.lens import Window
-from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.crop import Colours, Crop, Cutter, Patch
 from depthgate.models.geometry.parts import Part
-from depthgate.models.geometry.pose import SIDE, angle_of, centred, sample
-from depthgate.models.methods.pictures import TOKEN
+from depthgate.models.geometry.pose import angle_of, centred
 from depthgate.models.scenes.masks import square
 from depthgate.models.view import patch_of
 
 from .crop_size import camera_pixel, crop_size
+from .ignoring import ignoring
 from .motion import steady_slip_mm
-from .polygons import drawn, in_part
+from .polygons import carried, drawn, in_part
 from .scene_fit import SceneFit, spread
 from .template import ALIKE_RADIANS, fit_template
 
@@ -32,7 +31,6 @@ SCALE_PARTS = 8  # are enough to measure the noise
 MIN_SLIP_SHARE, MAX_SLIP_SHARE = 1 / 60, 1 / 30  # of the reach: bounds on the slip that gets a closer look
 MIN_NOISE_SHARE = 1 / 5000  # of the distance to the belt
 MIN_TOP_NOISES = 10  # or noise would fill the range of a flat part's relief
-MIN_INSPECTED_TOKENS = 4  # that --ignore must leave
 
 
 def fit_cutter(
@@ -66,9 +64,8 @@ def fit_cutter(
 
     first_frame, _ = seen[0]
     first_crops = [crop for crop, (frame, _) in zip(crops, seen, strict=True) if frame is first_frame]
-    for box in ignore:
-        cutter = _ignoring(cutter, box, first_crops, first_frame.origin)
-    return cutter
+    names = [f"{first_frame.origin}: --ignore {','.join(map(str, box))}" for box in ignore]
+    return ignoring(cutter, [_in_crop(cutter, box, first_crops) for box in ignore], names)
 
 
 def _with_scales(scene_fit: SceneFit, seen: Sequence[tuple[Frame, Part]], mixed: bool) -> Cutter:
@@ -111,20 +108,10 @@ def _steady_mm(cutter: Cutter, patches: Sequence[Patch]) -> float:
     return float(np.clip(3 * usual_mm, MIN_SLIP_SHARE * cutter.reach, MAX_SLIP_SHARE * cutter.reach))
 
 
-def _ignoring(cutter: Cutter, box: Window, crops: Sequence[Crop], origin: str) -> Cutter:
-    """Take a box of the frame out of the outline, and out of what the pose is fitted to."""
-    marks = (drawn([box.corners], np.linalg.inv(crop.to_frame), cutter.size) & cutter.outline for crop in crops)
-    ignored = max(marks, key=np.count_nonzero)
-    outline = cutter.outline & ~ignored
-    if not ignored.any() or outline.sum() < MIN_INSPECTED_TOKENS * TOKEN**2:
-        cause = "leaves nothing to inspect" if ignored.any() else "is not on the part"
-        raise InputError(f"{origin}: --ignore {','.join(map(str, box))} {cause}")
-    template = cutter.template
-    if template:
-        to_crop = np.linalg.inv(centred(*cutter.size, cutter.pixel)) @ centred(SIDE, SIDE, 2 * cutter.reach / SIDE)
-        kept = 1 - sample(ignored.astype(np.float32), to_crop, (SIDE, SIDE))
-        template = replace(template, weight=template.weight * kept[..., None])
-    return replace(cutter, outline=outline, template=template)
+def _in_crop(cutter: Cutter, box: Window, crops: Sequence[Crop]) -> Array:
+    """The corners of a box of the frame, in the crop whose outline holds most of it."""
+    areas = (carried(box.corners, np.linalg.inv(crop.to_frame)) for crop in crops)
+    return max(areas, key=lambda area: np.count_nonzero(drawn([area], np.eye(3), cutter.size) & cutter.outline))
 
 
 def _reach(scene_fit: SceneFit, parts: Sequence[Part], mixed: bool) -> float:

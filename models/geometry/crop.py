@@ -117,6 +117,16 @@ class Patch:
 
 
 @dataclass(frozen=True, eq=False)
+class Ignored:
+    """The areas that were taken out of a cutter, and what it takes to put them back."""
+
+    areas: Stored  # (N, 4, 2): the corners of each, in the crop's pixels
+    all_round: bool  # each stands for the ring that it sweeps as the part turns
+    outline: Stored  # the cutter's, and the template's weight, without any area taken out
+    weight: Stored | None
+
+
+@dataclass(frozen=True, eq=False)
 class Cutter:
     """How a recipe crops its parts. Lengths are mm, or frame pixels where the camera gives no scale."""
 
@@ -133,6 +143,12 @@ class Cutter:
     steady_mm: float = 0.0  # a part's own slip is measured from here on; 0 where it cannot be measured
     colours: Colours | None = None  # that parts are brought to as they are isolated; None leaves the belt as it is
     taught_degrees: tuple[float, float] | None = None  # the least and the most angle, if the parts all lay alike
+    ignored: Ignored | None = None  # a recipe of format 1 does not list its areas
+
+    @property
+    def is_round(self) -> bool:
+        """Whether its parts show no angle, so that a mark on them may come anywhere around the crop's middle."""
+        return self.template is not None and not self.template.turns
 
     @property
     def max_slip_mm(self) -> float:

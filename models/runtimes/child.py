@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..errors import first_line
 
@@ -18,14 +18,14 @@ NICENESS = 10
 _START = f"import os, sys; os.nice({NICENESS}); sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
-def call_in_child(function: Callable[..., bytes], *arguments: object) -> bytes:
+def call_in_child(function: Callable[..., bytes], *arguments: object, pass_fds: Sequence[int] = ()) -> bytes:
     """Everything travels by pipe, so a full disk is no obstacle. A failure is a RuntimeError of one line."""
     # Nothing is written to this pipe. The child exits when it closes, which it does even after kill -9.
     read_end, write_end = os.pipe()
     try:
         request = pickle.dumps((read_end, function, arguments))
         command = [sys.executable, "-c", _START, *sys.path]
-        child = subprocess.run(command, input=request, capture_output=True, pass_fds=[read_end])
+        child = subprocess.run(command, input=request, capture_output=True, pass_fds=[read_end, *pass_fds])
     finally:
         os.close(read_end)
         os.close(write_end)

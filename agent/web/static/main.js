@@ -1,68 +1,92 @@
 // Which view is shown, and whether the station still answers.
 
-import { get, pause, Refusal } from "./shared/api.js";
-import { $, html, notice, refill, sign } from "./shared/dom.js";
+import { followGuide, forgetGuide } from "./guide/guide.js";
 import { openHistory } from "./history/history.js";
-import { showLive } from "./live/live.js";
-import { readSession } from "./shared/login.js";
+import { showAddressedPart } from "./history/part.js";
+import { isIdle, showLive } from "./live/live.js";
 import { followSetup, openSetup } from "./setup/setup.js";
+import { address } from "./shared/address.js";
+import { get, pause, Refusal } from "./shared/api.js";
+import { showAlarms, showChange, showGuideBar } from "./shared/bars.js";
+import { $, notice } from "./shared/dom.js";
+import { readSession } from "./shared/login.js";
+import { said } from "./shared/plain.js";
 import * as words from "./shared/words.js";
 
 const EVERY_S = 0.5;
 const SILENT_S = 3;
-const VIEWS = { live: () => {}, history: openHistory, setup: openSetup };
+const VIEWS = { live: () => {}, history: openHistory, setup: openSetup, guide: () => {} };
 
 let link = "unknown"; // or online, offline, locked
 let heardAt = null;
+let hasRecipe = true;
+let shown = null; // the view
 
-const wanted = () => (Object.hasOwn(VIEWS, location.hash.slice(1)) ? location.hash.slice(1) : "live");
+/** Until there is a recipe, the page opens on the guide, which also stands in for the Set-up view. */
+function wanted() {
+  const { view } = address();
+  if (!hasRecipe && view !== "live" && view !== "history") return "guide";
+  return Object.hasOwn(VIEWS, view) ? view : "live";
+}
 
 function arrange() {
-  for (const name of Object.keys(VIEWS)) $(name).hidden = link !== "online" || name !== wanted();
-  for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.hash === `#${wanted()}` ? "page" : null;
+  const before = shown;
+  shown = link === "online" ? wanted() : null;
+  for (const name of Object.keys(VIEWS)) $(name).hidden = name !== shown;
+  const tab = `#${wanted().replace("guide", "setup")}`;
+  for (const anchor of document.querySelectorAll("nav a")) anchor.ariaCurrent = anchor.hash === tab ? "page" : null;
   for (const name of ["offline", "locked"]) $(name).hidden = link !== name;
-  for (const name of ["alarms", "state"]) $(name).hidden = link !== "online";
-  if (link === "online") VIEWS[wanted()]();
-  else if (link !== "unknown") for (const name of ["part", "boxing", "events"]) $(name).close();
+  for (const name of ["reported", "state"]) $(name).hidden = link !== "online";
+  $("unheard").hidden = link !== "offline";
+  if (link === "locked" && !$("boxing").open) for (const name of ["part", "events", "picking"]) $(name).close();
+  if (!shown) return;
+  VIEWS[shown](shown !== before);
+  showAddressedPart();
 }
 
 function setLink(now) {
   if (now === link) return;
   link = now;
   $("offline-since").textContent = heardAt ? `Last heard at ${words.when(heardAt)}. Still trying.` : "Still trying.";
-  if (link === "online" || link === "locked") readSession(); // a restart ends every login
+  if (link === "online" || link === "locked") readSession(); // a restart ends most logins
   arrange();
 }
 
-function showStatus(status) {
+function showHeader(overview) {
+  const { status } = overview;
+  const isWaiting = status.state === "ready" && isIdle(overview);
+  const label = status.label ? ` · label ${status.label}` : "";
   document.title = `${status.station} · depthgate`;
   $("station").textContent = status.station;
-  $("recipe").textContent = `Recipe ${status.recipe}${status.label ? ` · label ${status.label}` : ""}`;
-  $("state").textContent = words.STATES[status.state];
-  $("state").className = `tag ${status.state === "ready" ? "pass" : "fault"}`;
+  $("recipe").textContent = hasRecipe ? `Recipe ${status.recipe}${label}` : "No recipe yet";
+  $("state").textContent = isWaiting ? "Waiting" : words.STATES[status.state];
+  $("state").className = `tag ${isWaiting ? "" : status.state === "ready" ? "pass" : "fault"}`;
   $("simulated").hidden = !status.simulated;
   $("shadow").hidden = !status.shadow;
-  refill($("alarms"), status.alarms, () =>
-    Object.entries(status.alarms).map(([name, detail]) =>
-      html("li", {}, sign("fault"), html("span", {}, html("b", {}, words.alarm(name)), ` ${words.sentence(detail)}`)),
-    ),
-  );
 }
 
 /** Only the Live view asks for pictures, so the station draws none for the others. */
 async function follow() {
-  const view = wanted();
-  const answer = await get(view === "live" ? "live" : "status", {}, SILENT_S);
+  const isLive = wanted() === "live";
+  const overview = await get(isLive ? "live" : "status", {}, SILENT_S);
   heardAt = Date.now();
-  showStatus(answer.status);
-  if (view === "live") showLive(answer);
+  hasRecipe = Boolean(overview.status.recipe);
+  const view = wanted();
+  showHeader(overview);
+  showAlarms(overview.status);
+  showChange(overview.change);
+  showGuideBar(overview.guide, view === "guide");
+  if (isLive) showLive(overview);
   setLink("online");
-  if (view === "setup") await followSetup(answer.status);
+  if (view !== shown && (isLive || view !== "live")) arrange();
+  if (view === "setup") await followSetup(overview);
+  if (view === "guide") await followGuide(overview);
+  else forgetGuide();
 }
 
 addEventListener("hashchange", () => (wanted() === "live" ? follow().finally(arrange) : arrange()));
 addEventListener("unhandledrejection", (event) => {
-  notice(event.reason.message, "reject");
+  notice(said(event.reason.message), "reject");
   if (event.reason instanceof Refusal) event.preventDefault();
 });
 document.addEventListener("visibilitychange", () => document.hidden && setLink("unknown"));

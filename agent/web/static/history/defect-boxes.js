@@ -1,30 +1,30 @@
 // Boxing the defect on a part that is really bad, so that a detector can learn from it.
 
 import { Boxes } from "../shared/boxes.js";
-import { $, closed, fill, html, svg } from "../shared/dom.js";
+import { $, fill, html, svg } from "../shared/dom.js";
 import { figure, outlines } from "../shared/figure.js";
 
-const FINE = 500; // steps along each side of the picture
-
-/** The boxes as shares of the picture, or null if the person cancels. */
-export async function drawDefects(pictures) {
+/** Boxes are shares of the picture. The dialog stays open until `save` says that the station has them. */
+export async function drawDefects(pictures, drawn, save) {
   const dialog = $("boxing");
   const layer = svg("svg", { class: "boxes", preserveAspectRatio: "none" });
-  const save = html("button", { class: "primary", disabled: "", click: () => dialog.close("yes") }, "Mark really bad");
-  const boxes = new Boxes(layer, () => (save.disabled = !boxes.boxes.length));
+  const done = html("button", { class: "primary", click: finish }, "Mark really bad");
+  const allow = () => (done.disabled = !boxes.boxes.length);
+  const boxes = new Boxes(layer, allow);
   const shown = figure(pictures.colour ?? pictures.height, null, outlines(pictures), layer);
   const image = shown.querySelector("img");
   await image.decode();
-  const size = [FINE, Math.round((FINE * image.naturalHeight) / image.naturalWidth)];
-  boxes.show({ kind: "defect", editable: true, size });
+  boxes.showShares("defect", image.naturalWidth / image.naturalHeight, drawn);
+  allow();
   fill(
     dialog,
     html("h1", {}, "Drag a tight box over each defect"),
     shown,
-    html("div", { class: "buttons" }, html("button", { class: "quiet", click: () => dialog.close() }, "Cancel"), save),
+    html("div", { class: "buttons" }, html("button", { class: "quiet", click: () => dialog.close() }, "Cancel"), done),
   );
-  dialog.returnValue = "";
   dialog.showModal();
-  if ((await closed(dialog)) !== "yes") return null;
-  return boxes.boxes.map((box) => box.map((value, place) => value / size[place % 2]));
+
+  async function finish() {
+    if (await save(boxes.shares)) dialog.close();
+  }
 }

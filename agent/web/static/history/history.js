@@ -1,42 +1,26 @@
 // The History view: the filters, the table, the trend and where defects gather.
 
-import { get } from "../shared/api.js";
+import { get, getFile } from "../shared/api.js";
 import { $, empty, fill, html, svg } from "../shared/dom.js";
 import { chart, figure, layer, level, percent } from "../shared/figure.js";
+import * as words from "../shared/words.js";
+import { addressedFilters, listenToFilters, offerChoices, showFilters, stationQuery } from "./filters.js";
 import { openPart } from "./part.js";
 import { offerEvents } from "./process.js";
-import * as words from "../shared/words.js";
 
-const HOUR_MS = 3600e3;
 const TOP_RATIO = 2;
-const fields = $("filters").elements;
+const REACH_PX = 30; // from a touch to the dot that it opens
 
+let searched = null; // the filters, as text
 let query = {};
 let next = null;
 
-export async function openHistory() {
-  search();
+/** Called whenever the address changes. Opening or closing a part leaves the table as it is. */
+export function openHistory(isNewlyShown) {
+  if (isNewlyShown || JSON.stringify(addressedFilters()) !== searched) search();
+  if (!isNewlyShown) return;
   offerEvents();
-  const known = await get("choices");
-  offer(fields.reason, known.reasons, words.reason);
-  offer(fields.recipe, known.recipes, (name) => name);
-}
-
-function offer(select, names, label) {
-  const chosen = select.value;
-  fill(
-    select,
-    select.options[0],
-    names.map((name) => html("option", { value: name }, label(name))),
-  );
-  select.value = names.includes(chosen) ? chosen : "";
-}
-
-function readFilters() {
-  const { period, since, until, ...equal } = Object.fromEntries(new FormData($("filters")));
-  const moment = (time) => time && new Date(time).toISOString();
-  if (period === "between") return { ...equal, since: moment(since), until: moment(until) };
-  return { ...equal, since: period && moment(Date.now() - period * HOUR_MS) };
+  offerChoices();
 }
 
 /** An answer to an earlier search is dropped, should it come late. */
@@ -47,8 +31,9 @@ async function ask(path, show, more = {}) {
 }
 
 function search() {
-  for (const label of document.querySelectorAll(".between")) label.hidden = fields.period.value !== "between";
-  query = readFilters();
+  const filters = addressedFilters();
+  showFilters(filters);
+  [searched, query] = [JSON.stringify(filters), stationQuery(filters)];
   ask("parts", (page) => showRows(page, []));
   ask("trend", showTrend);
   ask("defects", showGathering);
@@ -57,23 +42,25 @@ function search() {
 function showRows(page, earlier) {
   next = page.next;
   fill($("rows"), earlier, page.parts.map(row));
+  $("count").textContent = `${page.count_is_whole ? "" : "Over "}${words.count(page.count, "part")}`;
+  $("export").disabled = !page.count;
   $("no-rows").hidden = $("rows").childElementCount > 0;
   $("older").hidden = next === null;
 }
 
+const markWords = (mark) => (mark ? `Really ${mark}` : "");
+
 function row(part) {
-  const markWords = (mark) => (mark ? `Really ${mark}` : "");
-  const mark = html("td", {}, markWords(part.mark));
-  const open = () => openPart(part.id, (now) => fill(mark, markWords(now)));
+  const open = () => openPart(part.id);
   return html(
     "tr",
     { tabindex: 0, click: open, keydown: (event) => event.key === "Enter" && (event.preventDefault(), open()) },
     html("td", {}, words.when(part.captured_at)),
-    html("td", {}, words.partName(part)),
+    html("td", { class: "id" }, words.partName(part)),
     html("td", {}, words.verdict(part.verdict)),
     html("td", {}, words.reason(part.reason)),
     html("td", { class: "number" }, words.score(part.score)),
-    mark,
+    html("td", { id: `mark-${part.id}` }, markWords(part.mark)),
   );
 }
 
@@ -85,9 +72,9 @@ function showTrend({ points, sampled }) {
     svg("circle", {
       cx: percent(last > first ? (at_ms - first) / (last - first) : 0.5),
       cy: percent(1 - Math.min(ratio / TOP_RATIO, 1)),
-      r: verdict === "pass" ? "0.14rem" : "0.2rem",
+      r: verdict === "pass" ? "0.25rem" : "0.36rem",
       class: verdict,
-      click: () => openPart(id),
+      "data-id": id,
     }),
   );
   const label = (x, y, dx, dy, anchor, text) => svg("text", { x, y, dx, dy, "text-anchor": anchor }, text);
@@ -117,8 +104,26 @@ function showGathering({ spots, rejects, recipe, picture }) {
   );
 }
 
-$("filters").addEventListener("change", (event) => event.target !== fields.part_id && search());
-$("filters").addEventListener("submit", (event) => (event.preventDefault(), search()));
+/** A finger is far larger than a dot. */
+function openNearestDot({ clientX, clientY }) {
+  const distances = [...$("trend").querySelectorAll("circle")].map((dot) => {
+    const { x, y, width, height } = dot.getBoundingClientRect();
+    return [Math.hypot(x + width / 2 - clientX, y + height / 2 - clientY), dot.dataset.id];
+  });
+  const [[distance, id] = []] = distances.sort(([first], [second]) => first - second);
+  if (distance < REACH_PX) openPart(id);
+}
+
+async function exportParts() {
+  const href = URL.createObjectURL(await getFile("parts.csv", query));
+  html("a", { href, download: "parts.csv" }).click();
+  URL.revokeObjectURL(href);
+}
+
+listenToFilters(search);
+document.addEventListener("marked", ({ detail }) => $(`mark-${detail.id}`)?.replaceChildren(markWords(detail.mark)));
+$("trend").addEventListener("click", openNearestDot);
+$("export").addEventListener("click", exportParts);
 $("older").addEventListener("click", () => {
   $("older").hidden = true;
   ask("parts", (page) => showRows(page, [...$("rows").children]), next);

@@ -1,64 +1,83 @@
 // One recorded part: its pictures, its facts and its mark.
 
-import { get, pause } from "../shared/api.js";
-import { drawDefects } from "./defect-boxes.js";
-import { $, empty, fill, html, notice } from "../shared/dom.js";
-import { figure, map, outlines } from "../shared/figure.js";
-import { change } from "../shared/login.js";
+import { address, go, hashOf } from "../shared/address.js";
+import { get } from "../shared/api.js";
+import { $, empty, fill, html } from "../shared/dom.js";
+import { boxLayer, figure, heightKey, map, outlines } from "../shared/figure.js";
+import { plain } from "../shared/plain.js";
 import * as words from "../shared/words.js";
+import { markButtons } from "./marks.js";
 
-const KINDS = ["colour", "height"];
+const dialog = $("part");
+let shownId = null;
 
-export async function openPart(id, onMark = () => {}) {
-  const part = await get(`parts/${id}`);
-  const asked = get(`parts/${id}/pictures`);
+/** By way of the address, so that a reload keeps the part open and Back closes it. */
+export function openPart(id) {
+  const { view, keys } = address();
+  go(view || "live", { ...keys, part: id });
+  history.replaceState({ opensPart: true }, "");
+}
+
+export async function showAddressedPart() {
+  const id = address().keys.part ?? null;
+  if (id === shownId) return;
+  shownId = id;
+  $("boxing").close();
+  if (id === null) return dialog.close();
+  const part = await get(`parts/${encodeURIComponent(id)}`).catch((refusal) => {
+    leaveAddress();
+    throw refusal;
+  });
+  if (id === shownId) await show(part);
+}
+
+function leaveAddress() {
+  const { view, keys } = address();
+  if (keys.part === undefined) return;
+  if (history.state?.opensPart) history.back();
+  else location.replace(hashOf(view, { ...keys, part: null }));
+}
+
+async function show(part) {
+  const asked = get(`parts/${part.id}/pictures`);
   const views = html("div", { class: "views" }, empty("Loading the pictures…"));
+  const showBoxes = () => views.querySelectorAll(".marked").forEach((old) => old.replaceWith(boxLayer(part.boxes)));
   fill(
-    $("part"),
+    dialog,
     html(
       "div",
       { class: "title" },
       words.verdict(part.verdict),
-      html("h1", { id: "part-name" }, `Part ${words.partName(part)}`),
-      html("button", { click: () => $("part").close() }, "Close"),
+      html("h1", { id: "part-name" }, "Part ", words.partNameEnd(part)),
+      html("button", { click: () => dialog.close() }, "Close"),
     ),
     views,
-    html("aside", {}, facts(part), marks(part, asked, onMark)),
+    html("aside", {}, facts(part), markButtons(part, asked, showBoxes)),
   );
-  $("part").showModal();
-  await showPictures(part, asked, views);
+  if (!dialog.open) dialog.showModal();
+  await asked.then(
+    (pictures) => showPictures(part, pictures, views),
+    (refusal) => fill(views, empty(refusal.message)),
+  );
 }
 
-async function showPictures(part, asked, views) {
-  let pictures;
-  try {
-    pictures = await asked;
-  } catch (refusal) {
-    return fill(views, empty(refusal.message));
-  }
-  const pair = (from, caption, layers = () => []) =>
-    KINDS.map((kind) => (from[kind] ? figure(from[kind], `${caption}: ${kind}`, layers()) : html("div")));
-  const seen = pair(pictures, "Seen", () => outlines(pictures));
+function pair(from, caption, layers = () => []) {
+  return [
+    from.colour ? figure(from.colour, `${caption}: colour`, layers()) : html("div"),
+    from.height ? figure(from.height, `${caption}: height`, layers(), heightKey(from)) : html("div"),
+  ];
+}
+
+async function showPictures(part, pictures, views) {
+  const seen = pair(pictures, "Seen", () => [outlines(pictures), boxLayer(part.boxes)]);
   if (!pictures.map) return fill(views, seen);
   const mapped = pair(pictures, "Map", () => [map(pictures), outlines(pictures)]);
-  const waiting = html("p", { class: "expecting" }, "Asking the model what it expected…");
+  const waiting = html("p", { class: "expecting" }, "Loading a good part…");
   fill(views, seen, waiting, mapped);
   try {
-    waiting.replaceWith(...pair(await expected(part.id, views), "Expected"));
+    waiting.replaceWith(...pair(await get(`parts/${part.id}/expected`), "A good part"));
   } catch (refusal) {
     waiting.textContent = refusal.message;
-  }
-}
-
-/** The station works on one such question at a time. */
-async function expected(id, views) {
-  for (;;) {
-    try {
-      return await get(`parts/${id}/expected`, {}, 600);
-    } catch (refusal) {
-      if (refusal.status !== 503 || !views.checkVisibility()) throw refusal;
-      await pause(1);
-    }
   }
 }
 
@@ -66,7 +85,8 @@ function facts(part) {
   const late = part.late && `${words.reason(part.late.reason)}, score ${words.score(part.late.score)}`;
   const rows = [
     ["Reason", words.reason(part.reason)],
-    ["Detail", part.reason !== "anomaly" && words.sentence(part.detail)],
+    ["Detail", part.reason !== "anomaly" && plain(part.detail)],
+    ["Part id", part.part_id],
     ["Label", part.label],
     ["Checks", part.checks.length > 1 && part.checks.map((check) => html("div", {}, words.check(check)))],
     ["Score", part.checks.length === 1 && `${words.score(part.score)}, threshold ${words.score(part.threshold)}`],
@@ -85,35 +105,4 @@ function facts(part) {
   );
 }
 
-/** Pressing the mark that a part has takes it off again. */
-function marks(part, asked, onMark) {
-  const box = html("div", { class: "buttons" });
-  const boxing = html("button", { hidden: "", click: boxDefects }, "Box the defect");
-  asked.then((pictures) => (boxing.hidden = !pictures.map)).catch(() => {});
-  async function boxDefects() {
-    const boxes = await drawDefects(await asked);
-    if (boxes) await press("bad", boxes);
-  }
-  const draw = () =>
-    fill(
-      box,
-      ["good", "bad"].map((mark) =>
-        html(
-          "button",
-          { "aria-pressed": part.mark === mark, click: () => press(part.mark === mark ? null : mark) },
-          `Really ${mark}`,
-        ),
-      ),
-    );
-  async function press(mark, boxes = []) {
-    const reply = await change("mark", { id: part.id, truth: mark, boxes });
-    if (!reply) return;
-    part.mark = mark;
-    const use = reply.kept ? "New recipes are checked against it." : "It has no picture, so nothing can learn from it.";
-    notice(mark ? `Marked as really ${mark}. ${use}` : "The mark is removed.", "pass");
-    onMark(mark);
-    draw();
-  }
-  draw();
-  return [boxing, box];
-}
+dialog.addEventListener("close", () => dialog.open || leaveAddress());

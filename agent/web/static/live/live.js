@@ -1,34 +1,18 @@
 // The Live view.
 
 import { $, empty, fill, html, refill, sign } from "../shared/dom.js";
-import { bar, chart, figure, level, map, outlines } from "../shared/figure.js";
-import { openPart } from "../history/part.js";
+import { bar, chart, figure, heightKey, level, map, outlines } from "../shared/figure.js";
 import * as words from "../shared/words.js";
+import { showStrip } from "./strip.js";
 
 const BARS = 60;
+const IDLE_S = 30; // without a part, after which the last verdict says nothing of the line
 
-export function showLive({ status, pace, scores, last, rejects }) {
-  showLamp(status, last);
-  refill($("last-pictures"), last?.result.id, () => showPart(last));
-  refill($("recent-scores"), scores, () => recentScores(scores));
-  refill(
-    $("rejects"),
-    rejects.map((reject) => reject.result.id),
-    () => strip(rejects),
-  );
-  refill($("figures"), [status.counts, status.deadline_ms, pace], () => figures(status, pace));
-}
+export const isIdle = ({ idle_s, no_triggers }) => Boolean(no_triggers) || idle_s > IDLE_S;
 
-/** A station that is not ready never shows the pass of an earlier part. */
-function showLamp(status, last) {
-  const [tone, word, cause, note] =
-    status.state === "fault"
-      ? ["fault", "Fault", "Station not ready", "See the alarm above"]
-      : status.state !== "ready"
-        ? ["waiting", words.STATES[status.state], "Not inspecting", ""]
-        : !last
-          ? ["waiting", "Ready", "Waiting for a part", ""]
-          : [last.result.verdict, last.result.verdict, words.reason(last.result.reason), words.ago(last.ago_s)];
+export function showLive(overview) {
+  const { status, pace, scores, last, rejects } = overview;
+  const [tone, word, cause, note] = lampOf(overview);
   $("lamp").className = tone;
   refill($("lamp"), [word, cause, note], () => [
     sign(tone),
@@ -36,21 +20,36 @@ function showLamp(status, last) {
     html("span", {}, cause),
     html("small", {}, note),
   ]);
+  refill($("last-pictures"), last?.result.id ?? null, () => showPart(last));
+  refill($("recent-scores"), scores, () => recentScores(scores));
+  showStrip(rejects);
+  refill($("figures"), [status.counts, status.deadline_ms, pace], () => figures(status, pace));
+}
+
+/** The tone, and three lines. Only a station that is inspecting now shows the pass of a part. */
+function lampOf({ status, last, idle_s, no_triggers }) {
+  if (!status.recipe) return ["waiting", "No recipe", "Nothing is inspected", "Begin under Set-up"];
+  if (status.state === "fault") return ["fault", "Fault", "Station not ready", "See the alarm above"];
+  if (status.state !== "ready") return ["waiting", words.STATES[status.state], "Not inspecting", ""];
+  if (no_triggers) return ["waiting", "No triggers", `The ${no_triggers} link is down`, "Nothing is inspected"];
+  if (!last) return ["waiting", "Ready", "Waiting for a part", ""];
+  const { verdict, reason } = last.result;
+  if (idle_s > IDLE_S) return ["waiting", `No part for ${words.duration(idle_s)}`, "", `The last: ${verdict}`];
+  return [verdict, verdict, words.reason(reason), words.ago(last.ago_s)];
 }
 
 function showPart(last) {
   const result = last?.result;
-  $("last-name").textContent = result
-    ? ["Part " + words.partName(result), result.label, words.clock(result.captured_at)].filter(Boolean).join(" · ")
-    : "Last part";
+  const facts = result && [result.label, words.clock(result.captured_at)].filter(Boolean).join(" · ");
+  fill($("last-name"), result ? ["Part ", words.partNameEnd(result), ` · ${facts}`] : "Last part");
   $("last-detail").textContent = result ? words.why(result) : "";
   showScore(result);
   const pictures = last?.pictures;
   if (!pictures) return empty(last ? "There is no picture of this part." : "No part has come yet.");
   return [
-    ["colour", "Colour"],
-    ["height", "Height"],
-  ].map(([kind, caption]) => pictures[kind] && figure(pictures[kind], caption, map(pictures), outlines(pictures)));
+    pictures.colour && figure(pictures.colour, "Colour", map(pictures), outlines(pictures)),
+    pictures.height && figure(pictures.height, "Height", map(pictures), outlines(pictures), heightKey(pictures)),
+  ];
 }
 
 /** The threshold stands in the middle of the gauge. */
@@ -74,18 +73,6 @@ function recentScores(scores) {
     bar((BARS - scores.length + index) / BARS, 0.7 / BARS, Math.max(Math.min((ratio ?? 2) / 2, 1), 0.02), verdict),
   );
   return chart("Scores of the last parts, against the threshold", bars, level(0.5, "limit"));
-}
-
-function strip(rejects) {
-  if (!rejects.length) return empty("No rejects since the station started.");
-  return rejects.map(({ result, pictures }) =>
-    html(
-      "button",
-      { click: () => openPart(result.id), title: words.reason(result.reason) },
-      figure(pictures?.colour, null, pictures && outlines(pictures)),
-      html("span", {}, `${words.partName(result)} · ${words.clock(result.captured_at)}`),
-    ),
-  );
 }
 
 function figures({ counts, deadline_ms }, pace) {

@@ -1,85 +1,94 @@
-// The camera's picture, and drawing the region and the areas to ignore on it.
+// Drawing the areas to ignore on an upright part.
 
 import { get } from "../shared/api.js";
 import { Boxes } from "../shared/boxes.js";
-import { $, confirmed } from "../shared/dom.js";
+import { $, confirmed, fill, svg } from "../shared/dom.js";
 import { keepShape } from "../shared/figure.js";
-import { changeRecipe } from "./revise.js";
+import { change } from "../shared/login.js";
+import * as words from "../shared/words.js";
 
-const HINTS = {
-  aiming: "Magenta has no depth. Aim for little of it on the parts. The blue box is the region that is inspected.",
-  region: "Drag a corner or the box. Keep rails and guides outside it, and leave room for a whole part.",
-  ignored: "Drag over what may differ, such as a date code. These replace earlier areas.",
-};
-const QUESTIONS = {
-  region: ["Change the region?", "The station learns the belt again from recent good parts."],
-  ignored: ["Ignore these areas?", "No defect is found in them. They turn with the part. The new fit takes minutes."],
-};
+const boxes = new Boxes($("area-boxes"), showEffect);
+let drawing = null; // as the station gave it
+let spots = []; // of recent defects
+let isSent = false; // then the boxes stay until another recipe serves, as the fit may fail
 
-const boxes = new Boxes($("areas"), arrange);
-let mode = "aiming";
-let setup = null;
-let drawnOn = null;
+const goesRound = () => drawing.is_round && $("all-round").checked;
 
-export function showAreas(now) {
-  const changed = now.recipe_sha !== setup?.recipe_sha;
-  setup = now;
-  $("draw-region").disabled = $("draw-ignored").disabled = false;
-  if (changed) begin("aiming");
-}
-
-export async function followCamera() {
-  if (mode === "ignored") return;
-  const camera = await get("camera", {}, 3);
-  if (mode === "ignored") return;
-  showPicture(camera?.picture);
-  const distance = camera?.distance_mm ? ` · ${camera.distance_mm} mm away` : "";
-  $("coverage").textContent =
-    camera?.coverage == null ? "" : `Depth on ${(100 * camera.coverage).toFixed(1)}% of the region${distance}`;
-  $("areas").toggleAttribute("hidden", setup !== null && String(camera?.size) !== String(setup.size));
-}
-
-function showPicture(picture) {
-  $("no-camera").hidden = Boolean(picture);
-  $("camera").parentNode.hidden = !picture;
-  if (picture) $("camera").src = picture;
-}
-
-async function begin(next) {
-  if (next === "ignored") {
-    const part = await get("good-part");
-    drawnOn = part.id;
-    showPicture(part.picture);
-    $("coverage").textContent = "";
-    $("areas").removeAttribute("hidden");
+async function open() {
+  const [now, defects] = await Promise.all([get("areas"), get("defects")]);
+  const keepsBoxes = isSent && now.recipe_sha === drawing.recipe_sha;
+  spots = defects.recipe === now.recipe ? defects.spots : [];
+  showPart(now);
+  if (!keepsBoxes) {
+    boxes.showShares("ignored", now.size[0] / now.size[1], now.areas);
+    $("all-round").checked = now.all_round;
   }
-  mode = next;
-  const ignoring = mode === "ignored";
-  boxes.show({
-    size: setup.size,
-    editable: mode !== "aiming",
-    kind: ignoring ? mode : "region",
-    boxes: ignoring ? [] : [setup.region],
-  });
-  arrange();
+  $("round-part").hidden = !now.is_round;
+  showEffect();
+  $("areas").showModal();
 }
 
-function arrange() {
-  $("stage-name").textContent = mode === "ignored" ? `A passed part, #${drawnOn}` : "Camera";
-  $("areas-hint").textContent = HINTS[mode];
-  for (const name of ["region", "ignored"]) $(`draw-${name}`).ariaPressed = mode === name;
-  $("undo-areas").hidden = $("save-areas").hidden = mode === "aiming";
-  $("save-areas").disabled = mode === "region" && String(boxes.boxes[0]) === String(setup.region);
+function showPart(now) {
+  drawing = { ...now, recipe_sha: $("areas").open ? drawing.recipe_sha : now.recipe_sha };
+  $("area-picture").src = now.picture;
+  $("area-part").textContent = now.is_usual ? "The usual part" : `Part #${now.part}`;
+  $("other-part").disabled = now.parts.length < 2;
+}
+
+async function showOtherPart() {
+  const { parts, part } = drawing;
+  showPart(await get("areas", { part: parts[(parts.indexOf(part) + 1) % parts.length] }));
+}
+
+/** The least and the greatest distance of a box from the picture's middle. */
+function radii([x, y, width, height]) {
+  const [left, top] = [x - boxes.size[0] / 2, y - boxes.size[1] / 2];
+  const nearest = (from, length) => Math.max(from, -from - length, 0);
+  const farthest = (from, length) => Math.max(-from, from + length);
+  return [nearest, farthest].map((reach) => Math.hypot(reach(left, width), reach(top, height)));
+}
+
+function covers(box, [x, y]) {
+  if (!goesRound()) return x >= box[0] && x <= box[0] + box[2] && y >= box[1] && y <= box[1] + box[3];
+  const [[inner, outer], [radius]] = [radii(box), radii([x, y, 0, 0])];
+  return radius >= inner && radius <= outer;
+}
+
+function showEffect() {
+  const [width, height] = boxes.size;
+  const points = spots.map(([x, y]) => [x * width, y * height]);
+  const ring = ([inner, outer]) =>
+    svg("circle", {
+      class: "ring",
+      cx: width / 2,
+      cy: height / 2,
+      r: (inner + outer) / 2,
+      "stroke-width": outer - inner,
+    });
+  $("area-effect").setAttribute("viewBox", `0 0 ${width} ${height}`);
+  fill(
+    $("area-effect"),
+    goesRound() && boxes.boxes.map(radii).map(ring),
+    points.map(([cx, cy]) => svg("circle", { class: "spot", cx, cy, r: width / 150 })),
+  );
+  const covered = points.filter((point) => boxes.boxes.some((box) => covers(box, point))).length;
+  $("area-count").textContent = points.length
+    ? `The dots are the last ${words.count(points.length, "defect")}. The areas cover ${covered}.`
+    : "";
 }
 
 async function save() {
-  const asked = mode === "region" ? { region: boxes.boxes[0] } : { ignore: boxes.boxes, drawn_on: drawnOn };
-  asked.of = setup.recipe_sha;
-  if ((await confirmed(...QUESTIONS[mode], "Apply")) && (await changeRecipe("revise", asked))) begin("aiming");
+  const count = boxes.boxes.length;
+  const title = count ? `Ignore ${words.count(count, "area")}?` : "Inspect the whole part again?";
+  const fit = "The new fit takes minutes, and keeps a threshold that was set by hand.";
+  if (!(await confirmed(title, count ? `No defect is found there any more. ${fit}` : fit, "Apply"))) return;
+  isSent = Boolean(await change("revise", { areas: boxes.shares, all_round: goesRound(), of: drawing.recipe_sha }));
+  if (isSent) $("areas").close();
 }
 
-$("camera").addEventListener("load", keepShape);
-for (const name of ["region", "ignored"])
-  $(`draw-${name}`).addEventListener("click", () => begin(mode === name ? "aiming" : name));
-$("undo-areas").addEventListener("click", () => begin("aiming"));
+$("area-picture").addEventListener("load", keepShape);
+$("draw-ignored").addEventListener("click", open);
+$("other-part").addEventListener("click", showOtherPart);
+$("all-round").addEventListener("change", showEffect);
+$("undo-areas").addEventListener("click", () => ((isSent = false), $("areas").close()));
 $("save-areas").addEventListener("click", save);

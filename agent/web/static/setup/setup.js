@@ -1,103 +1,49 @@
-// The Set-up view, with its lists of recipes and changes.
+// The Set-up view.
 
-import { get, pause } from "../shared/api.js";
-import { followCamera, showAreas } from "./areas.js";
-import { $, confirmed, html, notice, refill } from "../shared/dom.js";
+import { go } from "../shared/address.js";
+import { get } from "../shared/api.js";
+import { $, confirmed } from "../shared/dom.js";
 import { change } from "../shared/login.js";
-import { changeRecipe } from "./revise.js";
+import "./areas.js";
+import { openGoodToo } from "./good-too.js";
+import { showLabel } from "./label.js";
+import { showRecipes } from "./recipes.js";
+import { followCamera, showRegion } from "./region.js";
 import { showThreshold } from "./threshold.js";
-import * as words from "../shared/words.js";
 
 const REREAD_MS = 10e3;
-const SETTLE_S = 0.5; // a recipe serves a moment before its choice and its audit entry are on the disk
 
-let read = { serving: null, at: 0 };
+let read = { key: null, at: 0 };
+let setup = null;
 
 export function openSetup() {
-  read.serving = null;
+  read.key = null;
 }
 
-/** Called twice a second. A change of recipe, by anyone, shows at once. */
-export async function followSetup({ recipe, recipe_sha: sha, label }) {
-  $("label").defaultValue = label ?? "";
-  const serving = `${recipe} ${sha}`;
-  const changed = serving !== read.serving;
-  if (sha && (changed || Date.now() - read.at > REREAD_MS)) {
-    read = { serving, at: Date.now() };
-    reread().then(() => changed && pause(SETTLE_S).then(reread));
+/** Called twice a second. A change by anyone shows at once. */
+export async function followSetup({ status, change: latest }) {
+  const key = JSON.stringify([status.recipe, status.recipe_sha, status.label, latest?.id, latest?.state]);
+  if (status.recipe_sha && (key !== read.key || Date.now() - read.at > REREAD_MS)) {
+    read = { key, at: Date.now() };
+    reread(status.label);
   }
   await followCamera();
 }
 
-async function reread() {
-  const [{ recipes }, { entries }] = await Promise.all([get("recipes"), get("audit")]);
-  refill($("recipes"), recipes, () => recipes.map(recipeRow));
-  refill($("audit"), entries, () =>
-    entries.length ? entries.map(auditRow) : html("li", { class: "muted" }, "No change yet."),
-  );
-  const setup = await get("setup");
-  showAreas(setup);
-  $("batch").hidden = !setup.needs_label;
+async function reread(label) {
+  [setup] = await Promise.all([get("setup"), showRecipes()]);
+  showRegion(setup);
+  showLabel(setup.labels, label);
+  const learnsFromParts = setup.thresholds.length > (setup.needs_label ? 1 : 0);
+  $("good-too").disabled = $("camera-moved").disabled = !learnsFromParts;
+  $("draw-ignored").disabled = !learnsFromParts || setup.needs_label;
   $("tuning").hidden = !setup.thresholds.length;
   if (setup.thresholds.length) showThreshold(setup);
 }
 
-const two = (first, second) => html("div", {}, first, html("span", { class: "muted" }, second));
-const thresholds = (recipe) => recipe.thresholds.map(words.score).join(", ");
-const named = (recipe) => `${recipe.name} (${recipe.sha.slice(0, 8)})`;
-
-function recipeRow(recipe) {
-  const facts =
-    recipe.error ?? `${recipe.sha.slice(0, 8)} · threshold ${thresholds(recipe)} · made ${words.when(recipe.made_at)}`;
-  const use = async () => {
-    if (await confirmed(`Switch to ${named(recipe)}?`, "It judges every part from the next one on.", "Switch")) {
-      changeRecipe("activate", { sha: recipe.sha, name: recipe.name });
-    }
-  };
-  return html(
-    "li",
-    {},
-    two(html("b", {}, recipe.name), facts),
-    recipe.active
-      ? html("span", { class: "tag pass" }, "In use")
-      : !recipe.error && html("button", { click: use }, "Switch"),
-  );
-}
-
-function auditRow({ at, who, action, before, after, detail }) {
-  const side = (value) => (value?.sha ? `${named(value)} at ${thresholds(value)}` : String(value));
-  const takenAway = after == null && ["mark", "label"].includes(action);
-  const change = [before, takenAway ? "none" : after]
-    .filter((value) => value != null && !Array.isArray(value))
-    .map(side)
-    .join(" → ");
-  return html(
-    "li",
-    {},
-    two(
-      [words.sentence(action), change].filter(Boolean).join(": "),
-      [words.when(at), who, detail].filter(Boolean).join(" · "),
-    ),
-  );
-}
-
-$("label-form").addEventListener("submit", async (event) => {
-  event.preventDefault();
-  const reply = await change("label", { label: $("label").value });
-  if (!reply) return;
-  notice(reply.label ? `Parts are checked against ${reply.label}.` : "The batch has no label now.", "pass");
-  $("label").defaultValue = reply.label ?? "";
-  $("label-form").reset(); // so that it follows the station again
-});
-
-$("roll-back").addEventListener("click", async () => {
-  if (
-    await confirmed(
-      "Roll back?",
-      "The recipe from before the last change judges every part from the next one on.",
-      "Roll back",
-    )
-  ) {
-    changeRecipe("rollback", {});
-  }
+$("good-too").addEventListener("click", () => openGoodToo(setup.recipe));
+$("new-product").addEventListener("click", () => go("guide"));
+$("camera-moved").addEventListener("click", async () => {
+  const text = "Send ten good parts through. The station learns its new view from them, and then puts that in use.";
+  if ((await confirmed("Mend the view?", text, "Start")) && (await change("guide/begin", { job: "bind" }))) go("guide");
 });

@@ -2,19 +2,20 @@
 
 import { $, confirmed, fill, html, svg } from "../shared/dom.js";
 import { bar, chart, level, percent } from "../shared/figure.js";
-import { changeRecipe } from "./revise.js";
+import { change } from "../shared/login.js";
 import * as words from "../shared/words.js";
 
 const BINS = 48;
 const SPAN = 2.5; // the scale's end, in thresholds
-const BY_SCORE = ["ok", "anomaly"]; // a wrong size or a fault stays one, whatever the threshold
 
 let sha = null;
 let inUse = 1;
 let parts = [];
+let checksOnlyLabels = false;
 
 export function showThreshold(setup) {
-  parts = setup.scores.filter((part) => BY_SCORE.includes(part.reason));
+  parts = setup.scores.filter((part) => part.by_threshold);
+  checksOnlyLabels = setup.needs_label && setup.thresholds.length === 1;
   if (setup.recipe_sha !== sha) {
     [sha, inUse] = [setup.recipe_sha, setup.thresholds[0]];
     Object.assign($("threshold-slider"), { min: 0, max: SPAN * inUse, step: inUse / 200, value: inUse });
@@ -55,7 +56,8 @@ function histogram(threshold) {
 }
 
 function whatIf(threshold) {
-  if (!parts.length) return html("span", { class: "muted" }, "This recipe has scored no part yet.");
+  const easing = checksOnlyLabels && threshold > inUse && labelWarning(threshold);
+  if (!parts.length) return [html("span", { class: "muted" }, "This recipe has scored no part yet."), easing];
   const over = (limit) => parts.filter((part) => part.score > limit).length;
   const wrong = (mark, passes) =>
     parts.filter((part) => part.mark === mark && part.score <= threshold === passes).length;
@@ -68,10 +70,18 @@ function whatIf(threshold) {
       `It would reject ${over(threshold)} of the last ${words.count(parts.length, "part")}`,
       threshold === inUse ? "." : `, ${difference} now.`,
     ),
+    easing,
     escapes > 0 &&
       html("span", { class: "warning" }, `It would pass ${words.count(escapes, "part")} marked really bad.`),
     lost > 0 && html("span", {}, `It would reject ${words.count(lost, "part")} marked really good.`),
   ];
+}
+
+/** Mix-ups are rare, so the last parts may hold none. */
+function labelWarning(threshold) {
+  const mixUps = parts.filter((part) => part.reason !== "ok" && part.score > inUse && part.score <= threshold).length;
+  const seen = mixUps ? `, such as ${mixUps} of these` : "";
+  return html("span", { class: "warning" }, `Parts under a wrong label may then pass${seen}.`);
 }
 
 $("threshold-slider").addEventListener(
@@ -82,5 +92,5 @@ $("threshold").addEventListener("input", () => (($("threshold-slider").value = t
 $("save-threshold").addEventListener("click", async () => {
   const [threshold, of] = [tried(), sha];
   const title = `Change the threshold to ${words.score(threshold)}?`;
-  if (await confirmed(title, $("what-if").innerText, "Apply")) changeRecipe("revise", { threshold, of });
+  if (await confirmed(title, $("what-if").innerText, "Apply")) await change("revise", { threshold, of });
 });

@@ -1,5 +1,9 @@
 // The station's JSON API. Paths are relative, so the page also works under a proxy's prefix.
 
+import { queryOf } from "./address.js";
+
+const HEADERS = { "X-Requested-With": "page", "Content-Type": "application/json" };
+
 export class Refusal extends Error {
   constructor(status, message) {
     super(message);
@@ -7,11 +11,15 @@ export class Refusal extends Error {
   }
 }
 
-async function call(path, options, timeoutS) {
+async function call(path, options, timeoutS, read = (response) => response.json()) {
   let response, body;
   try {
-    response = await fetch(`api/${path}`, { ...options, signal: AbortSignal.timeout(timeoutS * 1000) });
-    body = await response.json();
+    response = await fetch(`api/${path}`, {
+      ...options,
+      headers: HEADERS,
+      signal: AbortSignal.timeout(timeoutS * 1000),
+    });
+    body = await (response.ok ? read(response) : response.json());
   } catch {
     throw new Refusal(0, "The station did not answer.");
   }
@@ -19,12 +27,10 @@ async function call(path, options, timeoutS) {
   return body;
 }
 
-export function get(path, query = {}, timeoutS = 30) {
-  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
-  return call(given.length ? `${path}?${new URLSearchParams(given)}` : path, {}, timeoutS);
-}
+export const get = (path, query = {}, timeoutS = 30) => call(path + queryOf(query), {}, timeoutS);
 
-export const post = (path, body = {}) =>
-  call(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }, 30);
+export const getFile = (path, query) => call(path + queryOf(query), {}, 300, (response) => response.blob());
+
+export const post = (path, body = {}) => call(path, { method: "POST", body: JSON.stringify(body) }, 30);
 
 export const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));

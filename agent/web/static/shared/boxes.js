@@ -4,6 +4,7 @@ import { fill, svg } from "./dom.js";
 
 const MIN_PX = 4;
 const MAX_BOXES = 32;
+const FINE = 500; // steps along the width of a picture whose boxes are shares of it
 
 const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 const between = ([x0, y0], [x1, y1]) => [Math.min(x0, x1), Math.min(y0, y1), Math.abs(x1 - x0), Math.abs(y1 - y0)];
@@ -12,6 +13,7 @@ export class Boxes {
   kind = "region"; // one box; or "ignored" or "defect": any number
   editable = false;
   boxes = [];
+  before = []; // the boxes as a drag began
   size = [1, 1];
   #dragTo = null;
 
@@ -41,8 +43,19 @@ export class Boxes {
     );
   }
 
+  /** For boxes from 0 to 1 across a picture. */
+  showShares(kind, aspect, shares) {
+    const size = [FINE, Math.round(FINE / aspect)];
+    const boxes = shares.map((box) => box.map((share, place) => share * size[place % 2]));
+    this.show({ kind, editable: true, size, boxes });
+  }
+
+  get shares() {
+    return this.boxes.map((box) => box.map((value, place) => clamp(value / this.size[place % 2], 0, 1)));
+  }
+
   #shape([x, y, width, height], index) {
-    const r = this.size[0] / 80;
+    const r = this.size[0] / 55;
     const corners = [
       [x, y],
       [x + width, y],
@@ -106,7 +119,7 @@ export class Boxes {
   /** A tap or a sliver is no box. */
   #finish() {
     this.#dragTo = null;
-    const slight = this.boxes.some(([, , width, height]) => Math.min(width, height) < MIN_PX);
+    const slight = this.boxes.some((box) => !this.before.includes(box) && Math.min(box[2], box[3]) < MIN_PX);
     this.show({ boxes: slight ? this.before : this.boxes });
   }
 }

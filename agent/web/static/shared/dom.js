@@ -36,27 +36,24 @@ export const empty = (text) => html("p", { class: "empty" }, text);
 
 let noticeTimer;
 
+/** It stands in a bar of its own, so it covers nothing. */
 export function notice(text, tone = "", seconds = 6) {
-  const box = $("notice");
-  box.textContent = text;
-  box.className = tone;
-  box.togglePopover(false); // and on again, which lifts it above any dialog
-  box.togglePopover(true);
+  Object.assign($("notice"), { textContent: text, className: `bar ${tone}`, hidden: false });
   clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => box.togglePopover(false), seconds * 1000);
+  noticeTimer = setTimeout(() => ($("notice").hidden = true), seconds * 1000);
 }
 
 export function closed(dialog) {
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue), { once: true }));
 }
 
-export async function confirmed(title, text, action) {
+export async function confirmed(title, text, action, refusal = "Cancel") {
   const dialog = $("confirm");
   const answer = (value) => () => dialog.close(value);
   const buttons = html(
     "div",
     { class: "buttons" },
-    html("button", { type: "button", class: "quiet", click: answer("no") }, "Cancel"),
+    html("button", { type: "button", class: "quiet", click: answer("no") }, refusal),
     html("button", { type: "button", class: "primary", click: answer("yes") }, action),
   );
   fill(dialog, html("form", {}, html("h1", {}, title), html("p", {}, text), buttons));

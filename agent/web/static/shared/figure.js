@@ -30,6 +30,17 @@ export const outlines = (pictures) =>
 
 export const map = (pictures) => pictures.map && html("img", { class: "map", src: pictures.map, alt: "" });
 
+export const boxLayer = (boxes) =>
+  layer(
+    "marked",
+    boxes.map(([x, y, width, height]) => svg("rect", { x, y, width, height })),
+  );
+
+/** The colours of a picture of heights, with the height at each end. */
+export function heightKey({ height_span_mm: [low, high] }) {
+  return html("div", { class: "key" }, `${low.toFixed(1)}`, html("i"), `${high.toFixed(1)} mm`);
+}
+
 export const percent = (share) => `${(100 * share).toFixed(2)}%`;
 
 export const chart = (label, ...shapes) =>

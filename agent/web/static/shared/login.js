@@ -1,20 +1,25 @@
 // Logging in, and the changes that need it.
 
 import { get, post } from "./api.js";
-import { $, closed, notice } from "./dom.js";
+import { $, closed, confirmed, notice } from "./dom.js";
+import { said } from "./plain.js";
 
-let user = null;
+const ROLES = ["viewer", "operator", "engineer"];
+
+let session = {};
 
 export async function readSession() {
-  const session = await get("session");
-  user = session.user;
-  $("account").textContent = user === null ? "Log in" : `Log out ${user}`;
+  session = await get("session");
+  $("account").textContent = session.user === null ? "Log in" : `Log out ${session.user}`;
   return session;
 }
 
-export async function logIn() {
+const mayChangeAs = (role) => session.may_change && ROLES.indexOf(session.role) >= ROLES.indexOf(role);
+
+async function logIn(title = "Log in") {
   const dialog = $("login");
   $("no-password").hidden = (await readSession()).password_is_set;
+  $("login-title").textContent = title;
   $("login-error").textContent = "";
   dialog.returnValue = "no";
   dialog.showModal();
@@ -24,12 +29,13 @@ export async function logIn() {
 }
 
 /** Make a change, after a login if it needs one. Returns the reply, or null when it was not made. */
-export async function change(path, body) {
+export async function change(path, body, role = "engineer") {
   try {
-    if (!(await readSession()).may_change && !(await logIn())) return null;
+    await readSession();
+    if (!mayChangeAs(role) && !(await logIn(`Log in as an ${role}`))) return null;
     return await post(path, body);
   } catch (refusal) {
-    notice(refusal.message, "reject", 15);
+    notice(said(refusal.message), "reject", 15);
     return null;
   }
 }
@@ -45,5 +51,11 @@ $("login-form").addEventListener("submit", async (event) => {
   }
 });
 $("login-cancel").addEventListener("click", () => $("login").close("no"));
-$("unlock").addEventListener("click", logIn);
-$("account").addEventListener("click", () => (user === null ? logIn() : post("logout").then(readSession)));
+$("unlock").addEventListener("click", () => logIn());
+$("account").addEventListener("click", async () => {
+  if (!session.user) return logIn();
+  if (session.role === "viewer" && !(await confirmed("Log this panel out?", "It then needs a password.", "Log out")))
+    return;
+  await post("logout");
+  await readSession();
+});

@@ -1,6 +1,7 @@
 // The station's names and numbers, in an operator's words.
 
 import { html, sign } from "./dom.js";
+import { plain, sentence } from "./plain.js";
 
 export const REASONS = {
   ok: "Good part",
@@ -56,6 +57,7 @@ const ALARMS = {
   disk: "Parts are not being recorded. Check the disk.",
   config: "A change to the station file or its recipe was refused.",
   recipe: "The product that the PLC asked for is not loaded, so every part is a fault.",
+  no_recipe: "The station has no recipe yet.",
   process: "The line is not moving as it should. Look for a jam, a pile-up or debris.",
   watch: "The line's movement is not being watched.",
   scores_rising: "Good parts are scoring higher than they did.",
@@ -71,17 +73,30 @@ const ALARMS = {
 
 export const STATES = { starting: "Starting", ready: "Running", fault: "Not ready", stopped: "Stopped" };
 
+export const GUIDE_JOBS = { fresh: "New product", teach: "These are good too", bind: "The camera was moved" };
+
 const SEEN_IN = { colour: "colour", shape: "shape", both: "colour and shape" };
 
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const reason = (name) => REASONS[name];
-// Every other alarm is that of a PLC protocol's link, and has the protocol's name.
-export const alarm = (name) => ALARMS[name] ?? `The ${name} link is down.`;
 export const partName = (result) => result.part_id ?? `#${result.id}`;
 export const score = (value) => (value == null ? "–" : value.toFixed(Math.abs(value) < 100 ? 2 : 0));
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 export const verdict = (name) => html("span", { class: `verdict ${name}` }, sign(name), sentence(name));
 export const clock = (moment) => new Date(moment).toLocaleTimeString([], { hourCycle: "h23" });
+
+/** Every alarm without words of its own is that of a PLC protocol's link, and has the protocol's name. */
+export function alarm(name, isReplay) {
+  if (name === "camera" && isReplay) return "The folder or recording that the station plays gives no pictures.";
+  return ALARMS[name] ?? `The ${name} link is down.`;
+}
+
+/** Where it must be cut, it loses its beginning, since ids differ at their end. */
+export const partNameEnd = (result) => html("span", { class: "id-end" }, html("bdi", {}, partName(result)));
+
+export function progress(told) {
+  if (!told) return "Preparing…";
+  return told.total > 1 ? `${told.stage}: ${Math.floor((100 * told.done) / told.total)}%` : `${told.stage}…`;
+}
 
 export function when(moment) {
   const date = new Date(moment);
@@ -90,11 +105,12 @@ export function when(moment) {
   return `${date.toLocaleDateString([], { day: "numeric", month: "short", year })} ${clock(date)}`;
 }
 
-export function ago(seconds) {
-  if (seconds < 5) return "just now";
-  if (seconds < 120) return `${Math.floor(seconds)} s ago`;
-  return seconds < 7200 ? `${Math.floor(seconds / 60)} min ago` : `${Math.floor(seconds / 3600)} h ago`;
+export function duration(seconds) {
+  if (seconds < 120) return `${Math.floor(seconds)} s`;
+  return seconds < 7200 ? `${Math.floor(seconds / 60)} min` : `${Math.floor(seconds / 3600)} h`;
 }
+
+export const ago = (seconds) => (seconds < 5 ? "just now" : `${duration(seconds)} ago`);
 
 export function defect(found) {
   const area = found.area_mm2 == null ? `${found.area_px.toFixed(0)} px` : `${found.area_mm2.toFixed(1)} mm²`;
@@ -107,7 +123,7 @@ export function check({ method, score: value, threshold }) {
 
 /** Why a part got its verdict, in one line. */
 export function why(result) {
-  if (result.reason !== "anomaly" || !result.defects.length) return sentence(result.detail);
+  if (result.reason !== "anomaly" || !result.defects.length) return plain(result.detail);
   const [worst, ...others] = result.defects;
   return others.length ? `${others.length + 1} defects. The worst: ${defect(worst)}.` : `1 defect: ${defect(worst)}.`;
 }
