@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from depthgate.calibration.datasets import write_frame
 from depthgate.calibration.options import MIN_PARTS
@@ -30,6 +31,13 @@ class NoFrames(InputError):
     """The camera has stayed silent for longer than we wait."""
 
 
+class KeptPart(NamedTuple):
+    sighting: Sighting
+    name: str  # of its frame in the capture
+    warnings: list[str]  # about its picture
+    neighbours: int  # earlier and later parts that its frame shows too
+
+
 @dataclass(frozen=True)
 class CaptureOptions:
     hints: SceneHints
@@ -38,7 +46,7 @@ class CaptureOptions:
     say: Callable[[str], None] = print
     ask: Callable[[str], object] | None = None  # shows a prompt and waits for a person, when there is one
     on_empty: Callable[[], None] | None = None  # parts may come from now on
-    on_part: Callable[[Sighting, list[str]], None] | None = None  # each that is kept, with its picture's warnings
+    on_part: Callable[[KeptPart], None] | None = None
     on_refusal: Callable[[str], None] | None = None  # why a part was not kept
     is_enough: Callable[[], bool] = lambda: False  # ends the capture with the parts seen so far
 
@@ -51,7 +59,7 @@ def capture(camera: Camera, settings: CameraSettings, out: Path, options: Captur
     if options.on_empty:
         options.on_empty()
     picker = Picker(options.hints, empty_frames)
-    writer = _PartWriter(out, settings, options)
+    writer = _PartWriter(out, settings, options, picker)
     try:
         for frame, dropped in frames_from(camera, options):
             writer.add(picker.add_frame(frame, dropped))
@@ -118,12 +126,13 @@ def _ask_for_empty_belt(camera: Camera, options: CaptureOptions) -> list[Frame]:
 class _PartWriter:
     """Writes each part's frame, and says at once what is wrong with it."""
 
-    def __init__(self, out: Path, settings: CameraSettings, options: CaptureOptions) -> None:
+    def __init__(self, out: Path, settings: CameraSettings, options: CaptureOptions, picker: Picker) -> None:
         self.count = 0
         self.last_part_s = time.monotonic()
         self._out = out
         self._settings = settings
         self._options = options
+        self._picker = picker
         self._picture_check = PictureCheck()
         self._last_frame: Frame | None = None
         self._last_name = ""  # under which that frame was written
@@ -156,4 +165,5 @@ class _PartWriter:
         warnings = self._picture_check.complaints(sighting.frame, sighting.part)
         self._options.say("\n  ! ".join([f"Part {self.count} of {self._options.parts}", *warnings]))
         if self._options.on_part:
-            self._options.on_part(Sighting(replace(sighting.frame, name=self._last_name), sighting.part), warnings)
+            neighbours = self._picker.count_neighbours(sighting.frame)
+            self._options.on_part(KeptPart(sighting, self._last_name, warnings, neighbours))

@@ -110,6 +110,10 @@ class Picker:
         """As for --travel. None unless parts were seen to travel."""
         return self._selector.travel_degrees if self._selector else None
 
+    def count_neighbours(self, frame: Frame) -> int:
+        """How many other parts that travel through the view are in a part's frame. Each has a frame of its own too."""
+        return self._selector.count_neighbours(frame) if self._selector else 0
+
     def add_frame(self, frame: Frame, dropped: int) -> list[Pick]:
         if self._selector:
             return self._selector.add_frame(frame, dropped)
@@ -182,6 +186,9 @@ class _Selector:
     def travel_degrees(self) -> float | None:
         heading = self._tracker.travel.sure_heading if self._tracker else None
         return None if heading is None else self._view.degrees_on_plane(heading)
+
+    def count_neighbours(self, frame: Frame) -> int:
+        return max(len(self._view.detect(frame).parts) - 1, 0) if self._tracker else 0
 
     def add_frame(self, frame: Frame, dropped: int) -> list[Pick]:
         detections = self._view.detect(frame)

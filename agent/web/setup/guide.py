@@ -108,12 +108,13 @@ class Guide:
             self._run = _Run(run.plan, turn=self._next_turn())
 
     def fit(self, leave_out: Sequence[str]) -> None:
-        """Learn from the capture, without the frames of these names."""
+        """Learn from the capture, without the parts whose frames have these names."""
         with self._lock:
             run = self._at("captured")
+            unwanted = _frames_showing(run.captured, leave_out)
             if run.folder:
-                delete_frames(run.folder, leave_out)
-            run.captured = [part for part in run.captured if part["name"] not in leave_out]
+                delete_frames(run.folder, unwanted)
+            run.captured = [part for part in run.captured if part["name"] not in unwanted]
             self._fit(run)
 
     def try_out(self) -> None:
@@ -195,3 +196,13 @@ class Guide:
                 self.apply(run.plan.who)
             except Refused as refusal:
                 run.error = str(refusal)
+
+
+def _frames_showing(parts: list[dict[str, Any]], names: Sequence[str]) -> set[str]:
+    """The frames of these names, and those of parts that came so soon before or after that they may show them too."""
+    places = [place for place, part in enumerate(parts) if part["name"] in names]
+    return {
+        part["name"]
+        for place, part in enumerate(parts)
+        if any(abs(place - other) <= part["neighbours"] for other in places)
+    }

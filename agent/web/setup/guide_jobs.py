@@ -12,7 +12,7 @@ from depthgate.models.verdict import Finding
 
 from ...config import StationFile
 from ...recipes import priority
-from ...recipes.capture import CaptureOptions, capture, frames_from
+from ...recipes.capture import CaptureOptions, KeptPart, capture, frames_from
 from ...recipes.capture_folders import delete_old_captures
 from ...recipes.checks import check_station_file
 from ...recipes.job import Reporter
@@ -30,10 +30,11 @@ MAX_TRIED = 50  # parts
 
 
 def capture_parts(reporter: Reporter, config: StationFile, plan: Plan, folder: Path) -> bytes:
-    """Each part is an item, with its frame's `name`, a `picture` and its `warnings`."""
+    """Each part is an item, with its frame's `name`, a `picture`, its `warnings` and its `neighbours`."""
 
-    def on_part(sighting: Sighting, warnings: list[str]) -> None:
-        reporter.add({"name": sighting.frame.name, "picture": close_up(*sighting), "warnings": warnings})
+    def on_part(kept: KeptPart) -> None:
+        picture = close_up(*kept.sighting)
+        reporter.add({"name": kept.name, "picture": picture, "warnings": kept.warnings, "neighbours": kept.neighbours})
         reporter.tell(not_kept=None)
 
     old = Recipe.read(plan.old_file) if plan.old_file else None

@@ -53,7 +53,7 @@ const PANELS = {
   captured: (guide) => ({
     title: guide.job === "teach" ? "Nothing was learned" : words.count(guide.parts, "good part"),
     lines: [
-      guide.job !== "teach" && line("Look through them. Touch any that is not good, to leave it out."),
+      guide.job !== "teach" && line("Look through them. Touch any that is not good, to leave it out with those that lay beside it."),
       guide.job === "fresh" &&
         guide.parts < ENOUGH_PARTS &&
         line(`With under ${ENOUGH_PARTS} parts, more good ones will be rejected.`),

@@ -37,8 +37,8 @@ function tileOf({ result, pictures }) {
   return html(
     "button",
     { class: "tile", click: () => openPart(result.id), title: words.reason(result.reason) },
-    figure(pictures?.colour, words.clock(result.captured_at), pictures && outlines(pictures)),
-    words.partNameEnd(result),
+    figure(pictures?.colour, null, pictures && outlines(pictures)),
+    result.part_id === null ? html("span", {}, words.clock(result.captured_at)) : words.partNameEnd(result),
   );
 }
 
