@@ -39,7 +39,7 @@ class CheckSpec:
     options: dict[str, Any] = field(default_factory=dict)  # where empty, those of the recipe's `made`
     # By kind, the smallest made mark that calibration saw it stop: mm, or pixels. None where the largest passed.
     marks: dict[str, float | None] = field(default_factory=dict)
-    set_by_hand: bool = False  # the threshold
+    hand_factor: float = 1.0  # by which a person has moved the threshold from where calibration put it
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from depthgate.calibration.progress import Progress
 from depthgate.calibration.revision import teach
 from depthgate.calibration.revision.ignored import with_areas
 from depthgate.calibration.revision.refit import refit_checks
-from depthgate.calibration.revision.renew import is_set_by_hand, require_good_parts_to_teach, with_threshold
+from depthgate.calibration.revision.renew import hand_factor, require_good_parts_to_teach, with_threshold
 from depthgate.calibration.samples import Samples
 from depthgate.calibration.taught import digest_of
 from depthgate.calibration.view.polygons import carried
@@ -35,7 +35,7 @@ MAX_LOOKED_AT = 200  # rejects, among which those are sought
 
 
 def with_ignored_areas(state_dir: Path, old: Recipe, arguments: dict[str, Any], progress: Progress) -> Recipe:
-    """`arguments` are those of the `revise` command. The crop stays, and so does a threshold that was set by hand."""
+    """From the `revise` command's `arguments`. The crop stays, and a threshold that was set by hand keeps its margin."""
     require_good_parts_to_teach(old)
     if old.needs_label:
         raise InputError(f"{old.name} checks labels, so its areas need a new calibration from all of its parts")
@@ -48,7 +48,8 @@ def with_ignored_areas(state_dir: Path, old: Recipe, arguments: dict[str, Any], 
     frames = _confirmed_frames(state_dir, base)
     samples = Samples(frames, empty_frames(state_dir, old), marked_bad(state_dir, old.name))
     new = refit_checks(with_areas(base, areas, arguments["all_round"], frames), samples, progress, keep=("all",))
-    return with_threshold(new, old.checks[0].threshold) if is_set_by_hand(old) else new
+    factor = hand_factor(old)  # and not the number itself, as each fit scores on a scale of its own
+    return new if factor == 1 else with_threshold(new, new.checks[0].threshold * factor)
 
 
 def effect_in_words(state_dir: Path, product: str, new: Inspector) -> str:
@@ -56,7 +57,10 @@ def effect_in_words(state_dir: Path, product: str, new: Inspector) -> str:
     marked = marks(state_dir)
     rejects = query.find(state_dir / FOLDER, query.Filter(reason="anomaly", recipe=product), MAX_LOOKED_AT, True)
     pictures = (result["picture"] for result in rejects if result["picture"] and marked.get(result["id"]) != "bad")
-    frames = [read_frames(Path(picture))[0] for picture in islice(pictures, MAX_REJECTS)]
+    try:
+        frames = [read_frames(Path(picture))[0] for picture in islice(pictures, MAX_REJECTS)]
+    except InputError:  # the record cannot be read, or a frame was trimmed just now
+        return ""
     passed = sum(all(finding.passed for finding in new.inspect(frame)) for frame in frames)
     return f"Of the last {len(frames)} rejects, it passes {passed}." if frames else ""
 

@@ -5,14 +5,19 @@ of the new recipe in the store.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from depthgate.calibration.options import Box
 from depthgate.calibration.revision import teach
-from depthgate.calibration.revision.renew import renew_view, require_good_parts_to_teach, signed, with_threshold
+from depthgate.calibration.revision.renew import (
+    hand_factor,
+    renew_view,
+    require_good_parts_to_teach,
+    signed,
+    with_threshold,
+)
 from depthgate.calibration.samples import Samples
 from depthgate.calibration.view import MAX_FRAMES
 from depthgate.models.errors import InputError
@@ -56,28 +61,36 @@ def revised_file(reporter: Reporter, config: StationFile, path: Path, arguments:
     if areas is not None:
         priority.lower_to_idle(config.camera)
         new = with_ignored_areas(config.state_dir, new, arguments, reporter.progress)
-        changed.append(_areas_in_words(len(areas), new, old))
+        changed.append(_areas_in_words(len(areas), new))
     if arguments["threshold"] is not None:
         new = with_threshold(new, arguments["threshold"])
         changed.append(f"the threshold set from {old.checks[0].threshold:.3g} to {arguments['threshold']:.3g}")
     new = RecipeStore(config).add_new(signed(new, old, who, ", and ".join(changed)), old.name)
-    if areas:
+    if areas is not None:
         reporter.progress("Building the engine", 0, 1)
-        with suppress(InputError):  # nothing may be on record yet
-            reporter.tell(effect=effect_in_words(config.state_dir, old.name, Inspector(new, config.runtime)))
+        effect = effect_in_words(config.state_dir, old.name, Inspector(new, config.runtime))
+        reporter.tell(effect=f"{effect} {_threshold_in_words(new, old)}".strip())
     reporter.progress("Comparing with the recipe in use", 0, 1)
     return bytes(new.path)
 
 
-def _areas_in_words(count: int, new: Recipe, old: Recipe) -> str:
+def _areas_in_words(count: int, new: Recipe) -> str:
     ignored = new.view.cutter.ignored
     areas = {0: "no area", 1: "1 area"}.get(count, f"{count} areas")
     ring = " all the way round" if ignored and ignored.all_round else ""
-    before, after = old.checks[0].threshold, new.checks[0].threshold
-    threshold = (
-        f"still at {before:.3g}" if after == before else f"moved by the new fit from {before:.3g} to {after:.3g}"
+    return f"{areas} ignored{ring}"
+
+
+def _threshold_in_words(new: Recipe, old: Recipe) -> str:
+    moved = (
+        f"On the new fit's scale, the threshold is {new.checks[0].threshold:.3g}; it was {old.checks[0].threshold:.3g}"
     )
-    return f"{areas} ignored{ring}, with the threshold {threshold}"
+    factor = hand_factor(new)
+    if factor == 1:
+        return f"{moved}."
+    return (
+        f"{moved}. As set by hand, it is {abs(factor - 1):.0%} {'over' if factor > 1 else 'under'} the calibrated one."
+    )
 
 
 def _with_region(state_dir: Path, old: Recipe, region: Box) -> Recipe:

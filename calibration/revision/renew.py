@@ -1,6 +1,7 @@
 """Renewing part of a recipe in seconds: its threshold, its belt plane, or its whole view. The weights stay."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -53,13 +54,16 @@ def with_threshold(recipe: Recipe, threshold: float) -> Recipe:
         raise InputError(f"{recipe.name} only watches the line, and has no threshold for parts")
     was = recipe.checks[0].threshold
     first, *others = scaled_thresholds(recipe, threshold / was).checks
-    checks = (replace(first, threshold=threshold, set_by_hand=True), *others)  # exactly what was asked for
+    first = replace(first, threshold=threshold, hand_factor=hand_factor(recipe) * threshold / was)  # exactly as asked
+    checks = (first, *others)
     return _revision(replace(recipe, checks=checks), f"{SET_BY_HAND}, from {was:.3g}.")
 
 
-def is_set_by_hand(recipe: Recipe) -> bool:
-    """Whether its threshold is a person's. A recipe of format 1 says so only in its summary."""
-    return recipe.checks[0].set_by_hand or any(line.startswith(SET_BY_HAND) for line in recipe.made.summary)
+def hand_factor(recipe: Recipe) -> float:
+    """By which a person has moved its threshold. A recipe of format 1 tells that only in its summary."""
+    spec = recipe.checks[0]
+    told = re.search(rf"{SET_BY_HAND}, from ([\d.e+-]+)\.$", "\n".join(recipe.made.summary), re.MULTILINE)
+    return spec.threshold / float(told[1]) if recipe.format == 1 and told else spec.hand_factor
 
 
 def scaled_thresholds(recipe: Recipe, factor: float) -> Recipe:
@@ -223,7 +227,7 @@ def _scores(inspector: Inspector, good: Sequence[Frame], progress: Progress) -> 
 def _judged_by(spec: CheckSpec, scores: Array, false_reject: float) -> CheckSpec:
     if len(scores) < SHOW_THE_TAIL:
         scores = np.append(scores, spec.unseen_scores * np.median(scores) / np.median(spec.unseen_scores))
-    return replace(_with_threshold(spec, threshold_for(scores, false_reject)), unseen_scores=scores, set_by_hand=False)
+    return replace(_with_threshold(spec, threshold_for(scores, false_reject)), unseen_scores=scores, hand_factor=1.0)
 
 
 def _with_threshold(spec: CheckSpec, threshold: float) -> CheckSpec:

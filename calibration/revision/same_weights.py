@@ -20,7 +20,7 @@ def is_only_stricter(old: Recipe, new: Recipe) -> bool:
         return False
 
     def without_thresholds(recipe: Recipe) -> str:
-        checks = tuple(replace(spec, threshold=1.0, marks={}, set_by_hand=False) for spec in recipe.checks)
+        checks = tuple(replace(spec, threshold=1.0, marks={}, hand_factor=1.0) for spec in recipe.checks)
         return Contents(recipe.view, checks, old.made, recipe.smallest_defect).checksum()
 
     return without_thresholds(old) == without_thresholds(new)

@@ -3,11 +3,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from depthgate.agent.record import frame_recorder
 from depthgate.agent.record.frames import Category, FrameStore
+from depthgate.agent.record.maps import recorded_map
 from depthgate.agent.record.query import Filter, find
 from depthgate.calibration.datasets import read_frames, read_samples
 from depthgate.models.errors import InputError
-from depthgate.models.verdict import Reason
+from depthgate.models.maps import AnomalyMap
+from depthgate.models.verdict import CheckScore, Finding, Reason
 
 
 def pictures(station):
@@ -33,11 +36,43 @@ def test_replaying_a_kept_frame_gives_the_same_score(recording, cookie_set, cook
 
 
 def test_all_rejects_a_sample_of_passes_and_one_of_each_fault_are_kept(recording, noise):
-    station = recording(pass_every=3, fault_every_s=600)
+    station = recording(pass_every=3, recent_passes=0, fault_every_s=600)
     reasons = [Reason.OK] * 4 + [Reason.ANOMALY] * 2 + [Reason.TOO_DARK] * 2 + [Reason.DEPTH_MISSING]
     for reason in reasons:
         station.answer(reason, noise())
     assert sorted(number for number, picture in pictures(station).items() if picture) == [1, 4, 5, 6, 7, 9]
+
+
+def scoring(share):
+    heat = AnomalyMap(np.full((4, 4), share, np.float32), np.eye(2, 3))
+    return Finding(Reason.OK, checks=(CheckScore("m", share, 1.0),), map=heat)
+
+
+def test_near_misses_and_the_latest_passes_are_kept_but_teach_nothing(recording, noise):
+    station = recording(recent_passes=2)
+    for share in 0.5, 0.5, 0.9, 0.5, 0.5, 0.5:
+        station.answer(scoring(share), noise())
+    kept = {number: picture.parents[1].name for number, picture in pictures(station).items() if picture}
+    assert kept == {1: "good", 3: "near-miss", 5: "recent", 6: "recent"}
+    assert names(station.folder) == [number for number in range(1, 7) if recorded_map(station.folder, number)]
+    (tree,) = (station.folder / "frames").iterdir()
+    assert len(read_samples(tree).good) == 1
+
+
+def test_a_fast_line_writes_recent_passes_at_a_bounded_rate_and_loses_no_reject_for_them(recording, noise, monkeypatch):
+    monkeypatch.setattr(frame_recorder, "RECENT_BYTES_PER_S", 1.0)
+    station = recording()
+    for finding in [scoring(0.5)] * 4 + [Reason.ANOMALY]:
+        station.answer(finding, noise())
+    assert [number for number, picture in pictures(station).items() if picture] == [1, 2, 5]
+    assert station.state.events.drops()["recent_passes"] == 2
+
+
+def test_pass_every_0_keeps_no_pass(recording, noise):
+    station = recording(pass_every=0)
+    for share in 0.5, 0.99:
+        station.answer(scoring(share), noise())
+    assert pictures(station) == {1: None, 2: None}
 
 
 def test_calibration_takes_only_passes_that_were_alone_in_their_frame(recording, noise):

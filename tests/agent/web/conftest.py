@@ -1,5 +1,6 @@
 """A served page: over a bare station that the test feeds, or over a whole one. And a real Chromium."""
 
+import queue
 import socket
 import threading
 from contextlib import ExitStack, closing, suppress
@@ -12,9 +13,11 @@ from werkzeug import Response
 from werkzeug.serving import make_server
 
 from depthgate.agent.config import read_station_file
+from depthgate.agent.inspection.port import TriggerRequest
 from depthgate.agent.record import query
 from depthgate.agent.web.app import make_app
 from depthgate.agent.web.server import WebServer
+from depthgate.agent.web.setup.guide import Guide
 from depthgate.agent.web.users import set_password
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
@@ -32,7 +35,7 @@ class Site:
     """A station file, and what the test starts from it."""
 
     password = "correct horse"
-    until = staticmethod(until)
+    until, free_port = staticmethod(until), staticmethod(free_port)
 
     def __init__(self, folder, stack):
         self.folder, self.stack, self.port = folder, stack, free_port()
@@ -58,7 +61,7 @@ class Site:
             return True
 
     def client(self):
-        return make_app(self.state, self.commands).test_client()
+        return make_app(self.state, self.commands, Guide(self.state, self.commands)).test_client()
 
     def serve(self):
         self.server = self.stack.enter_context(closing(WebServer(self.state, self.commands)))
@@ -66,7 +69,10 @@ class Site:
         return self
 
     def whole(self, recipe, camera, **keys):
-        station = ThreadedStation(self.configure(recipe=str(recipe), runtime="cpu", **keys), camera=camera)
+        """`camera` is a Feed, or a section of the station file."""
+        if isinstance(camera, dict):
+            keys["camera"], camera = camera, None
+        station = ThreadedStation(self.configure(recipe=recipe and str(recipe), runtime="cpu", **keys), camera=camera)
         self.stack.callback(station.end)
         self.until(lambda: station.started.is_set() and self._listens(), 120)
         self._use(station)
@@ -79,9 +85,16 @@ class Site:
         self.stack.callback(server.shutdown)
         return f"http://127.0.0.1:{server.port}/"
 
-    def add_user(self, name="ana"):
-        set_password(self.config.state_dir, name, self.password)
+    def add_user(self, name="ana", role=None):
+        set_password(self.config.state_dir, name, self.password, role)
         return name, self.password
+
+    def trigger(self):
+        """The result for the part in view."""
+        events = queue.Queue()
+        self.state.events.listen("test", events.put)
+        self.state.handshake.trigger(TriggerRequest())
+        return events.get(timeout=60).result
 
     def part(self, score, part_id=None, reason=None):
         """A made-up part, turned a quarter in the frame. Over a score of 1 it has a defect near its own top left."""
@@ -122,7 +135,7 @@ def browser(program):
 @pytest.fixture
 def page(browser, site):
     """At a touch panel's size. A script error, or anything that the page's policy blocks, fails the test."""
-    with browser.new_context(viewport={"width": 1024, "height": 600}) as context:
+    with browser.new_context(viewport={"width": 1024, "height": 600}, has_touch=True) as context:
         page, errors = context.new_page(), []
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: errors.append(error.stack))
@@ -135,9 +148,29 @@ def page(browser, site):
 def log_in(page, site):
     """Fills in the dialog, once it is open."""
 
-    def fill(password=site.password):
-        page.locator("#login").get_by_label("Name").fill("ana")
+    def fill(password=site.password, name="ana"):
+        page.locator("#login").get_by_label("Name").fill(name)
         page.locator("#login").get_by_label("Password").fill(password)
         page.locator("#login").get_by_role("button", name="Log in").click()
 
     return fill
+
+
+@pytest.fixture
+def tap(page):
+    """tap("Apply"), or tap("Apply", "#confirm"): the visible button of that name."""
+    return lambda name, within="body": page.locator(within).get_by_role("button", name=name, exact=True).tap()
+
+
+@pytest.fixture
+def drag(page):
+    """drag(selector, start, end): a finger, between two shares of that element's width and height."""
+
+    def move_finger(selector, start, end):
+        expect(page.locator(selector)).to_be_visible()
+        box, session = page.locator(selector).bounding_box(), page.context.new_cdp_session(page)
+        points = [[{"x": box["x"] + x * box["width"], "y": box["y"] + y * box["height"]}] for x, y in (start, end)]
+        for kind, touches in zip(("touchStart", "touchMove", "touchEnd"), (*points, []), strict=True):
+            session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": touches})
+
+    return move_finger

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from werkzeug.security import generate_password_hash
 
 from depthgate.agent.record import audit
 from depthgate.agent.web import logins
@@ -20,7 +21,8 @@ def log_in(client, user, password):
 def paths(client, method):
     """Of every route that is guarded, so that a new one is covered too."""
     rules = [rule for rule in client.application.url_map.iter_rules() if rule.endpoint not in OPEN_TO_ALL]
-    names = {"commands.command": ["activate", "rollback", "revise", "teach", "mark", "label"]}
+    names = {"commands.command": ["activate", "rollback", "revise", "teach", "cancel", "mark", "label"]}
+    names["guide.step"] = ["begin", "capture", "finish", "again", "fit", "try", "apply", "cancel"]
     return [
         rule.build({"result_id": 1, "change_id": 1, "event_id": "1", "name": name}, append_unknown=False)[1]
         for rule in rules
@@ -76,7 +78,7 @@ def test_one_users_password_opens_no_other_name_and_wrong_ones_are_rationed(site
     client, (user, password) = site.bare().client(), site.add_user()
     assert log_in(client, user, password).status_code == 200
     assert log_in(client, "bob", password).status_code == 401
-    assert [log_in(client, user, "wrong").status_code for _ in range(5)] == [401] * 4 + [429]
+    assert [log_in(client, user, "wrong").status_code for _ in range(5)] == [401] * 5
     assert client.get("/api/session", auth=(user, password)).status_code == 429
 
 
@@ -111,3 +113,61 @@ def test_the_command_stores_only_a_hash_and_refuses_a_short_password(site):
     assert json.loads(users.read_text())["admin"].startswith("scrypt:")
     assert users.stat().st_mode & 0o777 == 0o600
     assert log_in(client, "admin", "größer als acht").status_code == 200
+
+
+def test_a_401_says_how_to_log_in_but_opens_no_box_over_the_page(site):
+    client = site.bare(web={"host": "0.0.0.0"}).client()
+    assert client.get("/api/status").www_authenticate.type == "basic"
+    assert client.get("/api/status", headers={"X-Requested-With": "page"}).www_authenticate.type == "cookie"
+
+
+def test_each_role_may_make_only_its_own_changes(site):
+    client = site.bare(web={"host": "0.0.0.0"}).client()
+
+    def allowed(role):
+        log_in(client, *site.add_user(role, role))
+        assert client.get("/api/status").status_code == 200
+        codes = {path: client.post(path, json={"sha": "abcd"}).status_code for path in paths(client, "POST")}
+        return {path for path, code in codes.items() if code not in (401, 403)}
+
+    assert allowed("viewer") == set()
+    assert allowed("operator") == {"/api/mark", "/api/label"}
+    assert allowed("engineer") == set(paths(client, "POST"))
+
+
+def test_a_user_of_the_last_release_is_an_engineer_and_a_new_password_keeps_the_role(site):
+    client, state_dir = site.bare().client(), site.config.state_dir
+    (state_dir / "users.json").write_text(json.dumps({"admin": generate_password_hash(site.password)}))
+    site.add_user("wall", "viewer")
+    site.add_user("wall")
+    assert [log_in(client, name, site.password).json["role"] for name in ("admin", "wall")] == ["engineer", "viewer"]
+
+
+def test_only_a_viewers_login_outlives_a_restart_and_not_its_password(site):
+    site.bare(web={"host": "0.0.0.0"})
+    cookies = {}
+    for role in "viewer", "engineer":
+        cookies[role] = log_in(site.client(), *site.add_user(role, role)).headers["Set-Cookie"].partition(";")[0]
+
+    def after_restart(role):
+        client = site.client()
+        client.set_cookie(*cookies[role].split("="))
+        return client.get("/api/status").status_code
+
+    assert (after_restart("viewer"), after_restart("engineer")) == (200, 401)
+    assert cookies["viewer"].split("=")[1] not in (site.config.state_dir / "viewers.json").read_text()
+    site.add_user("viewer")
+    assert after_restart("viewer") == 401
+
+
+@pytest.mark.parametrize(("peer", "status"), [("127.0.0.1", 200), ("192.0.2.1", 200), ("192.0.2.9", 429)])
+def test_behind_a_known_proxy_wrong_passwords_count_against_the_browsers_own_address(site, monkeypatch, peer, status):
+    monkeypatch.setattr(logins, "MAX_WRONG_FOR_NAME", 1)
+    client, (user, password) = site.bare(web={"proxies": ["192.0.2.1"]}).client(), site.add_user()
+
+    def send(password, forwarded):
+        given, headers = {"user": user, "password": password}, {"X-Forwarded-For": forwarded}
+        return client.post("/api/login", json=given, headers=headers, environ_base={"REMOTE_ADDR": peer}).status_code
+
+    assert [send("wrong", "192.0.2.50"), send(password, "192.0.2.51, 192.0.2.50")] == [401, 429]
+    assert send(password, "192.0.2.51") == status

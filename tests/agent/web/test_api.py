@@ -8,7 +8,7 @@ import pytest
 from depthgate.agent import web
 from depthgate.agent.inspection.alarms import Alarm
 from depthgate.agent.record.journal import Journal
-from depthgate.agent.web import app, live
+from depthgate.agent.web import app, history, live
 from depthgate.models.result import Result
 from depthgate.models.verdict import CheckScore, Finding, Reason
 
@@ -43,6 +43,20 @@ def test_filters_combine_and_pages_miss_and_repeat_nothing(filled):
     assert all_ids(filled, since="2026-03-01T01:00:01+01:00", until="2026-03-01T00:00:03Z") == [8, 7, 6, 5, 4, 3]
     assert all_ids(filled, reason="anomaly", verdict="pass") == all_ids(filled, part_id="' OR 1 --") == []
     assert filled.get("/api/choices").json["recipes"] == ["a", "b"]
+
+
+def test_a_search_takes_what_the_page_shows_and_what_a_person_pastes(filled):
+    for text in "p75", " p75\t", "P75", "p 75", "#75", "75":
+        assert all_ids(filled, search=text) == [75]
+    assert all_ids(filled, search="q75") == all_ids(filled, search="#75", verdict="reject") == []
+    assert all_ids(filled, part_id="P75") == []
+
+
+def test_the_count_and_the_export_have_a_limit(filled, monkeypatch):
+    monkeypatch.setattr(history, "MAX_COUNT", 1000)
+    counts = [filled.get(f"/api/parts?recipe={name}").json for name in "ab"]
+    assert [(page["count"], page["count_is_whole"]) for page in counts] == [(1000, False), (1000, True)]
+    assert filled.get("/api/parts.csv").json == {"error": "Over 1,000 parts match. Export a shorter time."}
 
 
 def test_a_long_trend_is_a_sample_that_spans_its_time_and_keeps_its_rejects(filled):

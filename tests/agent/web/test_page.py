@@ -1,6 +1,7 @@
 """In Chromium, over a line that the test feeds."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -9,9 +10,10 @@ from playwright.sync_api import expect
 
 from depthgate.agent.inspection.alarms import Alarm
 from depthgate.agent.inspection.events import ProcessEvent
-from depthgate.agent.record import audit, marks
+from depthgate.agent.record import audit
 from depthgate.agent.record.process import ProcessRecord
-from depthgate.models.verdict import Reason
+from depthgate.agent.web import archive
+from depthgate.models.verdict import CheckScore, Finding, Reason
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;"
 
@@ -64,57 +66,6 @@ def test_a_station_that_hangs_or_is_gone_is_not_shown_as_running(site, page):
     expect(page.locator("#lamp")).to_be_hidden()
 
 
-def test_history_filters_and_shows_a_part_id_as_text(site, page):
-    site.bare().serve()
-    for n in range(60):
-        site.part(0.5 if n % 20 else 2.0, f"lot-{n}")
-    site.part(2.0, MARKUP)
-    site.until(lambda: page.request.get(f"{site.url}api/parts/61").ok)
-    page.goto(site.url)
-    expect(page.locator("#last-name")).to_contain_text(MARKUP)
-    page.get_by_role("link", name="History").click()
-    rows = page.locator("#rows tr")
-    expect(rows).to_have_count(50)
-    page.get_by_role("button", name="Show older parts").click()
-    expect(rows).to_have_count(61)
-    expect(page.locator("#trend circle")).to_have_count(61)
-    expect(page.locator("#gathering circle")).to_have_count(4)
-    for name, option, matches in ("verdict", "Reject", 4), ("reason", "Too dark", 0):
-        page.locator(f"[name={name}]").select_option(label=option)
-        expect(rows).to_have_count(matches)
-        page.locator(f"[name={name}]").select_option(label="All")
-        expect(rows).to_have_count(50)
-    page.locator("[name=period]").select_option("between")
-    page.locator("[name=until]").fill("2020-01-01T00:00")
-    expect(page.get_by_text("No part matches")).to_be_visible()
-    page.locator("[name=period]").select_option(label="Last hour")
-    page.locator("[name=recipe]").select_option("cookie")
-    page.get_by_label("Part id").fill(MARKUP)
-    page.get_by_role("button", name="Search").click()
-    expect(rows).to_have_count(1)
-    rows.click()
-    expect(page.locator("#part-name")).to_have_text(f"Part {MARKUP}")
-    expect(page.locator("img[src=x]")).to_have_count(0)
-
-
-def test_marking_a_part_asks_for_a_login_and_is_audited(site, page, log_in):
-    site.bare().serve().part(2.0)
-    site.until(lambda: page.request.get(f"{site.url}api/parts/1").ok)
-    page.goto(f"{site.url}#history")
-    page.locator("#rows tr").click()
-    page.get_by_role("button", name="Really good").click()
-    expect(page.get_by_text("depthgate password --config")).to_be_visible()
-    site.add_user()
-    log_in("not the password")
-    expect(page.locator("#login-error")).to_have_text("Wrong name or password.")
-    log_in()
-    expect(page.get_by_role("button", name="Really good")).to_have_attribute("aria-pressed", "true")
-    page.get_by_role("button", name="Really bad").click()
-    expect(page.locator("#rows")).to_contain_text("Really bad")
-    changes = [(entry["who"], entry["before"], entry["after"]) for entry in audit.entries(site.config.state_dir)]
-    assert changes == [("ana (web)", "reject", "good"), ("ana (web)", "good", "bad")]
-
-
 def test_under_a_listed_name_viewing_needs_a_login_and_another_name_is_refused(site, page, log_in):
     site.bare(web={"names": ["line1.test"]}).serve().add_user()
     assert page.goto(f"http://other.test:{site.port}/").status == 421
@@ -139,38 +90,6 @@ def test_a_page_on_another_port_cannot_use_the_browsers_login(site, page, log_in
     assert site.requests.pending is None
 
 
-def test_a_box_on_a_part_that_passed_becomes_its_mask_in_the_frame(site, page, log_in):
-    site.bare().serve().part(0.5)
-    site.add_user()
-    site.until(lambda: page.request.get(f"{site.url}api/parts/1").json().get("picture"))
-    page.goto(f"{site.url}#history")
-    page.locator("#rows tr").click()
-    page.get_by_role("button", name="Box the defect").click()
-    layer = page.locator("#boxing .boxes")
-    expect(layer).to_be_visible()
-    box = layer.bounding_box()
-    for (x, y), press in ((0.1, 0.5), page.mouse.down), ((0.3, 0.9), page.mouse.up):
-        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"], steps=2)
-        press()
-    page.get_by_role("button", name="Mark really bad").click()
-    log_in()
-    expect(page.locator("#rows")).to_contain_text("Really bad")
-    [case] = marks.marked_bad(site.config.state_dir, "cookie")
-    # The map has cells of 2 pixels, and is turned a quarter about its corner at (61, 9).
-    assert cv2.boundingRect(case.mask.astype("u1")) == pytest.approx((25, 13, 16, 8), abs=1)
-
-
-def test_without_a_box_a_bad_parts_mask_is_the_outline_that_the_station_found(site):
-    site.bare()
-    for score in (2.0, 0.5):
-        site.part(score)
-    client = site.client()
-    site.until(lambda: client.get("/api/parts/2", base_url=site.url).json.get("picture"))
-    assert [marks.mark(site.config.state_dir, result_id, "bad", "ana") for result_id in (1, 2)] == [True, True]
-    [case] = marks.marked_bad(site.config.state_dir, "cookie")  # nothing shows where the second one's defect is
-    assert cv2.boundingRect(case.mask.astype("u1")) == pytest.approx((49, 17, 4, 4), abs=1)
-
-
 def test_a_process_alarm_is_in_plain_words_and_its_clip_plays(site, page):
     site.bare().serve().state.alarms.set(Alarm.PROCESS, "it scores 3.1")
     times = "2026-03-01T08:15:00.250+00:00", "2026-03-01T08:15:07.250+00:00"
@@ -185,3 +104,107 @@ def test_a_process_alarm_is_in_plain_words_and_its_clip_plays(site, page):
     for picture in page.request.get(f"{site.url}api/process/{event.id}/clip").json()["pictures"]:
         page.wait_for_selector(f'#events img[src="{picture}"]')
     assert page.request.get(f"{site.url}api/process/..%2Fresults/clip").status == 404
+
+
+def test_a_line_that_stands_still_or_gets_no_triggers_shows_no_pass(site, page):
+    site.bare(trigger={"mode": "plc"}, mqtt={}).serve()
+    site.state.handshake.open_ticket(None, Finding(Reason.OK))
+    page.goto(site.url)
+    lamp = page.locator("#lamp")
+    expect(lamp).to_have_class("pass")
+    site.state.alarms.set("broker", "127.0.0.1:1883: [Errno 111] Connection refused")
+    expect(lamp).to_contain_text("No triggersThe broker link is down")
+    expect(page.locator("#alarms")).to_contain_text("1883: Connection refused")
+    site.state.alarms.clear("broker")
+    page.route("**/api/live", lambda route: route.fulfill(json=route.fetch().json() | {"idle_s": 900}))
+    expect(lamp.locator("b")).to_have_text("No part for 15 min")
+    expect(lamp).to_have_class("waiting")
+    expect(page.locator("#state")).to_have_text("Waiting")
+    page.unroute_all(behavior="ignoreErrors")
+
+
+def test_a_reject_keeps_its_place_in_the_strip(site, page):
+    page.goto(site.bare().serve().url)
+    for number in range(8):
+        site.part(2.0, f"p{number}")
+    tiles = page.locator("#rejects button")
+    expect(tiles).to_have_count(8)
+    before = tiles.all_inner_texts()
+    site.part(2.0, "p8")
+    expect(tiles).to_have_text([name.replace("p0", "p8") for name in before])
+
+
+def test_messages_for_a_terminal_lose_their_paths_and_flags(site, page):
+    page.goto(site.bare().serve().url)
+    for given, shown in {
+        "/var/lib/line 1/rgb/0007.png: no part is in view": "0007.png: no part is in view",
+        "it lets through 1 known bad part; --allow-escapes activates it anyway": "It lets through 1 known bad part",
+        "there are 2; run `depthgate capture`": "There are 2",
+        "Cut off. Widen --roi, or pass --scene surface": "Cut off. Widen the region, or choose the scene “surface”",
+        "Take out those that are bad, or vouch for them with --keep": "Take out those that are bad",
+        "3 mm/s is over 1/2 of it": "3 mm/s is over 1/2 of it",
+    }.items():
+        assert page.evaluate("text => import('./static/shared/plain.js').then(m => m.plain(text))", given) == shown
+
+
+def test_a_wall_panel_is_back_after_a_restart_and_after_a_person_has_used_it(site, page, log_in, tap):
+    site.bare(web={"names": ["line1.test"]}).serve().add_user("wall", "viewer")
+    site.add_user()
+    page.goto(f"http://line1.test:{site.port}/")
+    tap("Log in", "#locked")
+    log_in(name="wall")
+    expect(page.locator("#lamp")).to_be_visible()
+    page.evaluate("() => { import('./static/shared/login.js').then(m => m.change('label', {label: 'x'})) }")
+    expect(page.locator("#login-title")).to_have_text("Log in as an engineer")
+    log_in()
+    expect(page.locator("#account")).to_have_text("Log out ana")
+    site.server.close()
+    expect(page.locator("#offline")).to_be_visible()
+    site.serve()
+    expect(page.locator("#account")).to_have_text("Log out wall")
+    expect(page.locator("#lamp")).to_be_visible()
+
+
+def test_a_change_shows_on_every_panel_outlasts_the_network_and_can_be_cancelled(site, page, log_in, tap):
+    site.bare().serve().add_user()
+    page.goto(site.url)
+    request = site.requests.submit("revise", "bob (web)", {})
+    request.job.news = {"progress": {"stage": "Training", "done": 1, "total": 4}}
+    bar = page.locator("#change")
+    expect(bar).to_contain_text("bob (web) is changing the recipe. Training: 25%")
+    page.context.set_offline(True)
+    expect(page.locator("#offline")).to_be_visible()
+    site.requests.fail(request, "the fit failed")
+    page.context.set_offline(False)
+    expect(bar).to_contain_text("Nothing was changed. The fit failed.")
+    site.requests.submit("teach", "bob (web)", {})
+    tap("Cancel the change")
+    tap("Cancel the change", "#confirm")
+    log_in()
+    expect(bar).to_contain_text("It was cancelled by ana (web)")
+    assert (site.requests.pending, audit.entries(site.config.state_dir)[-1]["action"]) == (None, "teach cancelled")
+
+
+def test_a_label_is_chosen_from_the_known_ones_and_its_threshold_has_a_true_preview(
+    site, page, log_in, tap, monkeypatch
+):
+    view = SimpleNamespace(size=(80, 60), region=(0, 0, 80, 60))
+    known = archive.RecipeMetadata(site.folder, view, (2.0,), True, ("M6", "M8"), False, b"")
+    monkeypatch.setattr(archive.Archive, "metadata", lambda self, sha: known)
+    site.bare(label="M6").serve().add_user()
+    for reason, score in (Reason.OK, 1.0), (Reason.WRONG_LABEL, 6.0), (Reason.UNKNOWN_LABEL, 101.0):
+        site.state.handshake.open_ticket(None, Finding(reason, checks=(CheckScore("label", score, 2.0),)))
+    site.until(lambda: page.request.get(f"{site.url}api/parts/3").ok)
+    status = page.request.get(f"{site.url}api/status").json()
+    status["status"]["recipe_sha"] = "00"  # as if it had loaded
+    page.route("**/api/status", lambda route: route.fulfill(json=status))
+    page.goto(f"{site.url}#setup")
+    expect(page.locator("#label option")).to_have_text(["None: triggers bring it", "M6", "M8"])
+    page.get_by_label("Threshold", exact=True).fill("7")
+    expect(page.locator("#what-if")).to_contain_text("1 fewer than now.Parts under a wrong label may then pass")
+    page.locator("#label").select_option("")
+    tap("Set label")
+    log_in()
+    expect(page.locator("#notice")).to_have_text("The batch has no label now.")
+    page.reload()
+    expect(page.locator("#audit")).to_contain_text("Label cleared: it was M6")

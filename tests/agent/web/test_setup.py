@@ -17,15 +17,6 @@ from depthgate.models.taught import Taught
 from station_rig import Feed
 
 
-def drag(page, start, end):
-    """Between two shares of the picture's width and height."""
-    expect(page.locator("#areas")).to_be_visible()
-    box = page.locator("#areas").bounding_box()
-    for (x, y), press in (start, page.mouse.down), (end, page.mouse.up):
-        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"], steps=2)
-        press()
-
-
 def confirm(page, action):
     page.locator("#confirm").get_by_role("button", name=action).click()
 
@@ -43,15 +34,16 @@ def station(site, cookie_recipe, cookie_set):
     return site
 
 
-def test_a_reject_is_shown_live_and_beside_what_the_model_expected(station, page):
+def test_a_reject_is_shown_live_and_beside_a_good_part(station, page):
     page.goto(station.url)
     expect(page.locator("#lamp b")).to_have_text("reject")
     expect(page.locator("#last-pictures figcaption")).to_have_text(["Colour", "Height"])
     expect(page.locator("#last-pictures polygon").first).to_be_visible()
     page.locator("#rejects button").first.click()
-    captions = [f"{what}: {kind}" for what in ("Seen", "Expected", "Map") for kind in ("colour", "height")]
+    captions = [f"{what}: {kind}" for what in ("Seen", "A good part", "Map") for kind in ("colour", "height")]
     expect(page.locator("#part figcaption")).to_have_text(captions)
     assert len({image.get_attribute("src") for image in page.locator("#part img").all()}) == 5
+    expect(page.locator("#part .key").first).to_contain_text(re.compile(r"-1\.\d1\d\.\d mm"))
 
 
 def test_a_threshold_is_tried_applied_and_rolled_back_and_the_product_switched(station, page, log_in):
@@ -72,11 +64,22 @@ def test_a_threshold_is_tried_applied_and_rolled_back_and_the_product_switched(s
     expect(page.locator("#what-if")).to_contain_text(re.compile("reject 0 of.*pass 1 part marked really bad"))
     page.get_by_role("button", name="Apply threshold").click()
     confirm(page, "Apply")
-    expect(page.locator("#confirm")).to_contain_text("It lets through 1 known bad part")
+    expect(page.locator("#change")).to_contain_text("It lets through 1 known bad part")
+    expect(page.locator("#untried")).to_contain_text("Refused or never used (1)")
     assert station.state.recipe.sha == first
+    page.get_by_role("button", name="Use it anyway").click()
     confirm(page, "Use it anyway")
     expect(page.locator("#threshold-now")).to_have_text("in use: 5000")
+    rows = [
+        r"cookie: the threshold set from .* to 5e.03.* by ana.*In use",
+        "cookie: as first taught.*Served last",
+        "biscuit",
+    ]
+    expect(page.locator("#recipes li")).to_have_text(list(map(re.compile, rows)))
+    stale = page.request.post(f"{station.url}api/rollback", data={"of": first}).json()["change"]
+    assert "has changed meanwhile" in station.requests.get(stale["id"]).outcome.result(60).error
     page.get_by_role("button", name="Roll back").click()
+    expect(page.locator("#confirm")).to_contain_text(re.compile(f"at threshold {in_use:.2f}.*the change by ana"))
     confirm(page, "Roll back")
     expect(page.locator("#threshold-now")).to_have_text(f"in use: {in_use:.2f}")
     page.locator("#recipes li", has_text="biscuit").get_by_role("button", name="Switch").click()
@@ -84,33 +87,43 @@ def test_a_threshold_is_tried_applied_and_rolled_back_and_the_product_switched(s
     expect(page.locator("#recipe")).to_have_text("Recipe biscuit")
     expect(page.locator("#audit li").first).to_contain_text(re.compile("Activate: cookie .* biscuit .*ana"))
     actions = [entry["action"] for entry in audit.entries(station.config.state_dir) if entry["who"] == "ana (web)"]
-    assert actions == ["mark", "revise refused", "revise", "rollback", "activate"]
+    assert actions == ["mark", "revise refused", "activate", "rollback refused", "rollback", "activate"]
 
 
-def test_the_region_and_ignored_areas_are_dragged_in_the_frames_pixels(station, page, log_in, monkeypatch):
+def test_the_region_and_ignored_areas_are_drawn_by_finger(station, page, log_in, tap, drag, monkeypatch):
     monkeypatch.setattr(camera, "STALE_S", 3600)
     page.goto(f"{station.url}#setup")
-    expect(page.locator("#coverage")).to_contain_text(re.compile(r"Depth on (99|100)\.\d% of the region · 2\d\d mm"))
+    expect(page.locator("#stage .coverage")).to_contain_text(re.compile(r"on (99|100)\.\d% of the region · 2\d\d mm"))
+    page.set_viewport_size({"width": 600, "height": 800})
+    assert page.locator("#stage img").bounding_box()["width"] > 400
+    page.set_viewport_size({"width": 1024, "height": 600})
     x, y, width, height = Recipe.read(station.config.recipe).view.region
-    page.get_by_role("button", name="Region").click()
-    drag(page, ((x + 3) / 640, (y + 3) / 480), (0.1, 0.1))
-    page.get_by_role("button", name="Apply", exact=True).click()
+    tap("Region")
+    drag("#stage .boxes", ((x + 3) / 640, (y + 3) / 480), (0.1, 0.45))
+    tap("Apply")
     confirm(page, "Apply")
     log_in()
-    expect(page.locator("#notice")).to_contain_text("is now in use")
+    expect(page.locator("#change")).to_contain_text("That region cuts off 8 of 8 good parts")
+    drag("#stage .boxes", (0.1, 0.45), (0.1, 0.1))
+    tap("Apply")
+    confirm(page, "Apply")
+    expect(page.locator("#change")).to_contain_text("is now in use")
     region = page.request.get(f"{station.url}api/setup").json()["region"]
     assert region == pytest.approx([64, 48, x + width - 64, y + height - 48], abs=2)
-    expect(page.locator("#areas rect")).to_have_attribute("x", str(region[0]))  # a new recipe ends any drawing
+    expect(page.locator("#stage rect")).to_have_attribute("x", str(region[0]))  # a new recipe ends any drawing
 
-    page.get_by_role("button", name="Areas to ignore").click()
-    expect(page.locator("#stage-name")).to_contain_text("A passed part")
-    drag(page, (0.1, 0.1), (0.2, 0.2))
-    drag(page, (0.4, 0.4), (0.5, 0.5))
-    drag(page, (0.45, 0.45), (0.5, 0.5))
-    page.locator("#areas .remove").first.click()
-    page.get_by_role("button", name="Apply", exact=True).click()
+    tap("Areas to ignore")
+    expect(page.locator("#area-part")).to_have_text("Part #9")  # the reject
+    expect(page.locator("#round-part")).to_be_visible()
+    drag("#area-boxes", (0.1, 0.1), (0.2, 0.2))
+    drag("#area-boxes", (0.5, 0.5), (0.7, 0.7))
+    drag("#area-boxes", (0.6, 0.6), (0.65, 0.55))
+    page.locator("#area-boxes .remove").first.tap()
+    tap("Apply", "#areas")
     confirm(page, "Apply")
-    expect(page.locator("#notice")).to_contain_text("needs frames of 20 good parts")  # and then a fit, of minutes
-    asked = station.requests.get(2).arguments
-    assert np.allclose(asked["ignore"], [(288, 216, 64, 48)], atol=2)
-    assert page.request.get(f"{station.url}api/parts/{asked['drawn_on']}").json()["verdict"] == "pass"
+    expect(page.locator("#change")).to_contain_text("needs frames of 20 good parts, and there are 0")
+    asked = station.requests.get(3).arguments
+    assert np.allclose(asked["areas"], [(0.55, 0.45, 0.2, 0.2)], atol=0.01)
+    assert asked["all_round"]
+    tap("Areas to ignore")
+    expect(page.locator("#area-boxes rect")).to_have_count(1)

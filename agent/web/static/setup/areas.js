@@ -80,7 +80,7 @@ function showEffect() {
 async function save() {
   const count = boxes.boxes.length;
   const title = count ? `Ignore ${words.count(count, "area")}?` : "Inspect the whole part again?";
-  const fit = "The new fit takes minutes, and keeps a threshold that was set by hand.";
+  const fit = "The new fit takes minutes, and a threshold that was set by hand keeps its margin.";
   if (!(await confirmed(title, count ? `No defect is found there any more. ${fit}` : fit, "Apply"))) return;
   isSent = Boolean(await change("revise", { areas: boxes.shares, all_round: goesRound(), of: drawing.recipe_sha }));
   if (isSent) $("areas").close();

@@ -64,10 +64,10 @@ async function cancel({ id, who }) {
 }
 
 /** The refused recipe is in the station's store, so it need not be made again. */
-function overruling({ action, error, candidate, of }) {
+function overruling({ action, error, effect, candidate, of }) {
   if (!error?.includes(OVERRULE)) return null;
   const ask = async () => {
-    if (!(await confirmed("Let bad parts through?", said(error), "Use it anyway"))) return;
+    if (!(await confirmed("Let bad parts through?", `${said(error)} ${effect ?? ""}`, "Use it anyway"))) return;
     if (action === "rollback") await change("rollback", { of, allow_escapes: true });
     else await change("activate", { ...candidate, of, allow_escapes: true });
   };
