@@ -35,7 +35,7 @@ MAX_LOOKED_AT = 200  # rejects, among which those are sought
 
 
 def with_ignored_areas(state_dir: Path, old: Recipe, arguments: dict[str, Any], progress: Progress) -> Recipe:
-    """From the `revise` command's `arguments`. The crop stays, and a threshold that was set by hand keeps its margin."""
+    """As the `revise` command asks. The crop stays, and a threshold that was set by hand keeps its margin."""
     require_good_parts_to_teach(old)
     if old.needs_label:
         raise InputError(f"{old.name} checks labels, so its areas need a new calibration from all of its parts")

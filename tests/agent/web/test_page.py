@@ -42,7 +42,7 @@ def test_the_lamp_has_a_word_and_a_sign_for_each_verdict(site, page):
 
 
 def test_an_alarm_is_in_plain_words_and_takes_the_last_pass_off_the_lamp(site, page):
-    page.goto(site.bare().serve().url)
+    page.goto(site.bare(camera={"source": "realsense"}).serve().url)
     site.part(0.5)
     expect(page.locator("#lamp b")).to_have_text("pass")
     site.state.alarms.set(Alarm.CAMERA, MARKUP)

@@ -9,7 +9,7 @@ const REWORDINGS = [
   [/,? or [^,;.]*--\w[^;.]*/g, ""],
 ];
 const FOR_A_TERMINAL = /(?:^|\s)--\w|`|camera\.json/;
-const CLAUSE_END = /(?<=[;.]) /;
+const CLAUSE_END = /(?<=[;.] )/;
 
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
@@ -17,7 +17,7 @@ export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export function usable(text) {
   const reworded = REWORDINGS.reduce((sofar, [pattern, words]) => sofar.replace(pattern, words), text);
   const kept = reworded.split(CLAUSE_END).filter((clause) => !FOR_A_TERMINAL.test(clause));
-  return sentence(kept.join(" ").replace(/;$/, ""));
+  return sentence(kept.join("").replace(/; $/, "").trim());
 }
 
 export const plain = (text) => usable(text) || sentence(text.replace(/--(?=\w)|`/g, ""));
