@@ -3,6 +3,7 @@
 import queue
 import socket
 import threading
+import time
 from contextlib import ExitStack, closing, suppress
 
 import numpy as np
@@ -170,7 +171,9 @@ def drag(page):
         expect(page.locator(selector)).to_be_visible()
         box, session = page.locator(selector).bounding_box(), page.context.new_cdp_session(page)
         points = [[{"x": box["x"] + x * box["width"], "y": box["y"] + y * box["height"]}] for x, y in (start, end)]
-        for kind, touches in zip(("touchStart", "touchMove", "touchEnd"), (*points, []), strict=True):
-            session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": touches})
+        # It rests before it lifts. A flick would start a fling, and the next tap would only stop that.
+        for kind, touches, ago_s in ("touchStart", points[0], 1), ("touchMove", points[1], 0.5), ("touchEnd", [], 0):
+            event = {"type": kind, "touchPoints": touches, "timestamp": time.time() - ago_s}
+            session.send("Input.dispatchTouchEvent", event)
 
     return move_finger

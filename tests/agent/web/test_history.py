@@ -148,7 +148,6 @@ def test_boxes_become_the_mask_outlast_the_network_are_shown_again_and_go_only_w
     tap("Edit the boxes")
     drag("#boxing .boxes", (0.6, 0.1), (0.8, 0.3))
     expect(page.locator("#boxing .boxes rect")).to_have_count(2)
-    page.screenshot(path="/tmp/p22/a.png")
     tap("Mark really bad")
     expect(page.locator("#part .marked rect")).to_have_count(2)
     tap("Really bad")
