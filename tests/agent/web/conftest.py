@@ -3,7 +3,6 @@
 import queue
 import socket
 import threading
-import time
 from contextlib import ExitStack, closing, suppress
 
 import numpy as np
@@ -36,7 +35,7 @@ class Site:
     """A station file, and what the test starts from it."""
 
     password = "correct horse"
-    until, free_port = staticmethod(until), staticmethod(free_port)
+    until = staticmethod(until)
 
     def __init__(self, folder, stack):
         self.folder, self.stack, self.port = folder, stack, free_port()
@@ -78,6 +77,12 @@ class Site:
         self.until(lambda: station.started.is_set() and self._listens(), 120)
         self._use(station)
         return self
+
+    def triggered(self, recipe, camera, **keys):
+        """A whole station that judges a part only when the test triggers it."""
+        trigger = {"mode": "plc", "source": "modbus", "deadline_ms": 60_000}
+        modbus = {"host": "127.0.0.1", "port": free_port(), "clients": ["127.0.0.1"]}
+        return self.whole(recipe, camera, trigger=trigger, modbus=modbus, **keys)
 
     def neighbour(self, markup):
         """The address of another page on this machine."""
@@ -171,9 +176,7 @@ def drag(page):
         expect(page.locator(selector)).to_be_visible()
         box, session = page.locator(selector).bounding_box(), page.context.new_cdp_session(page)
         points = [[{"x": box["x"] + x * box["width"], "y": box["y"] + y * box["height"]}] for x, y in (start, end)]
-        # It rests before it lifts. A flick would start a fling, and the next tap would only stop that.
-        for kind, touches, ago_s in ("touchStart", points[0], 1), ("touchMove", points[1], 0.5), ("touchEnd", [], 0):
-            event = {"type": kind, "touchPoints": touches, "timestamp": time.time() - ago_s}
-            session.send("Input.dispatchTouchEvent", event)
+        for kind, touches in ("touchStart", points[0]), ("touchMove", points[1]), ("touchEnd", []):
+            session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": touches})
 
     return move_finger

@@ -11,10 +11,6 @@ from depthgate.models.recipe import MadeFor
 REALSENSE = {"source": "realsense", "fps": 6, "warm_up_frames": 0, "lost_after_s": 2}
 
 
-def on_triggers(site):
-    return {"trigger": {"mode": "plc", "source": "modbus", "deadline_ms": 60_000}, "modbus": {"port": site.free_port()}}
-
-
 def verdict(site, page):
     site.trigger()
     return page.locator("#lamp b")
@@ -22,7 +18,7 @@ def verdict(site, page):
 
 def test_a_camera_that_is_unplugged_and_plugged_in_again(site, page, software_camera, cookie_recipe, good):
     device = software_camera(good, fps=6).plug().show(good)
-    page.goto(site.whole(cookie_recipe, REALSENSE, **on_triggers(site)).url)
+    page.goto(site.triggered(cookie_recipe, REALSENSE).url)
     expect(page.locator("#state")).to_have_text("Running")
     expect(verdict(site, page)).to_have_text("pass")
     device.unplug()
@@ -45,7 +41,7 @@ def test_an_operator_switches_between_recipes_whose_camera_settings_differ(
         light = replace(recipe, camera=MadeFor("0123", gain=gain), taught=replace(recipe.taught, frames=()))
         light.write(site.folder / f"{name}.recipe")
     device = software_camera(good, fps=6).plug().show(good)
-    site.whole("cookie.recipe", REALSENSE, changeover={"recipes": {2: "biscuit.recipe"}}, **on_triggers(site))
+    site.triggered("cookie.recipe", REALSENSE, changeover={"recipes": {2: "biscuit.recipe"}})
     site.add_user(role="operator")
     page.goto(f"{site.url}#setup")
     expect(page.locator("#stage img")).to_be_visible()
@@ -65,7 +61,7 @@ def test_an_operator_switches_between_recipes_whose_camera_settings_differ(
 def test_a_folder_that_is_renamed_is_named_and_plays_on_when_it_is_back(site, page, cookie_set, cookie_recipe):
     folder = shutil.copytree(cookie_set / "test" / "hole", site.folder / "belt")
     shutil.copy(cookie_set / "camera.json", folder)
-    page.goto(site.whole(cookie_recipe, {"source": "belt", "fps": 5, "loop": True}, **on_triggers(site)).url)
+    page.goto(site.triggered(cookie_recipe, {"source": "belt", "fps": 5, "loop": True}).url)
     expect(page.locator("#state")).to_have_text("Running")
     folder.rename(site.folder / "away")
     told = "The folder or recording that the station plays gives no pictures. Belt has been renamed, moved or deleted"

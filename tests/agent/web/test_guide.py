@@ -13,7 +13,7 @@ from depthgate.agent.web.setup import guide
 def test_a_bare_station_is_led_to_a_recipe_that_serves(site, page, log_in, tap, cookie_set, cookie_recipe, monkeypatch):
     monkeypatch.setattr(guide, "make_recipe", partial(make_recipe_like, cookie_recipe))
     camera = {"source": str(cookie_set / "test" / "good")}
-    site.whole(None, camera, trigger={"mode": "plc", "source": "modbus"}, modbus={"port": site.free_port()}).add_user()
+    site.triggered(None, camera).add_user()
     page.goto(site.url)
     expect(page.locator("#guide .coverage")).to_contain_text("Depth on")
     page.get_by_label("The product's name").fill("Oat cookie")

@@ -20,6 +20,8 @@ export class Boxes {
   constructor(layer, onEdit) {
     this.layer = layer;
     layer.addEventListener("pointerdown", (event) => this.editable && this.#start(event));
+    // Chromium would take a quick drag for a fling, and spend the next tap on stopping it.
+    layer.addEventListener("touchstart", (event) => this.editable && event.preventDefault(), { passive: false });
     layer.addEventListener("pointermove", (event) => this.#dragTo?.(this.#point(event)));
     layer.addEventListener("lostpointercapture", () => (this.#finish(), onEdit()));
   }
