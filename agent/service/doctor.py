@@ -42,7 +42,8 @@ def examine(config: StationFile) -> Iterator[Diagnosis]:
     status = _status(config)
     recipe, unreadable = None, ""
     try:
-        recipe = Recipe.read(RecipeStore(config).active_file())
+        store = RecipeStore(config)
+        recipe = Recipe.read(store.active_file()) if store.has_active() else None
     except (InputError, OSError) as error:
         unreadable = str(error)
     settings = filled_in(config.camera, recipe) if recipe else config.camera
@@ -54,7 +55,7 @@ def examine(config: StationFile) -> Iterator[Diagnosis]:
     if recipe:
         yield _recipe(config, recipe, frame, running=status is not None)
         yield check_optics(recipe, settings, may_ask_camera=status is None)
-    elif config.recipe is None and not RecipeStore(config).revisions():
+    elif not unreadable:
         yield Diagnosis("recipe", "warning", "there is none yet", "run the station, and set one up on its page")
     else:
         yield Diagnosis("recipe", "failed", unreadable, "copy it again, or make one with depthgate calibrate")

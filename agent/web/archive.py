@@ -15,6 +15,7 @@ from depthgate.models.recipe import Recipe
 from depthgate.models.view import View
 
 from ..inspection.state import StationState
+from ..inspection.ticket import RecipeIdentity
 from ..recipes.store import RecipeStore
 from ..record import FOLDER, maps, query
 
@@ -60,6 +61,13 @@ class Archive:
             return self._cached_metadata(sha)
         except (InputError, OSError):
             return None
+
+    def in_use(self) -> tuple[RecipeIdentity, RecipeMetadata]:
+        recipe = self._state.recipe
+        metadata = self.metadata(recipe.sha)
+        if metadata is None:
+            raise NotFound("No recipe has loaded yet.")
+        return recipe, metadata
 
     def view(self, sha: str) -> View | None:
         metadata = self.metadata(sha)

@@ -14,10 +14,10 @@ MAX_CACHED = 8  # recipes
 
 @lru_cache(MAX_CACHED)
 def good_part_pictures(file: Path, sha: str) -> Pictures:
-    """One that the recipe was taught from, or else the median of them all. The `sha` tells a file's versions apart."""
+    """The first that the recipe was taught from, or else the median of them all. The `sha` tells a file's versions apart."""
     contents = Recipe.without_weights(file)
     view = contents.view
-    for taught in contents.taught.frames[-1:]:
+    for taught in contents.taught.frames[:1]:
         recipe = Recipe(**vars(contents), pictures=PicturesOnDisk(file, tuple(taught.pictures.values())))
         frame = frame_of(recipe, taught)
         if part := next((part for part in view.detect(frame).parts if part.whole), None):

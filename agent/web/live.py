@@ -97,7 +97,7 @@ class LiveView:
         """Newest first. One whose thumbnail is not drawn yet is left for a later request."""
         events = list(self._rejects)[::-1]
         undrawn = [event for event in events if event.result.id not in self._thumbnails]
-        for event in undrawn[:THUMBNAILS_AT_ONCE]:
+        for event in undrawn[-THUMBNAILS_AT_ONCE:]:  # the oldest, so that the strip fills in order
             self._thumbnails[event.result.id] = self._draw_thumbnail(event)
         results = [event.result for event in events if event.result.id in self._thumbnails]
         self._thumbnails = {result.id: self._thumbnails[result.id] for result in results}

@@ -75,7 +75,7 @@ def _found_again(cutter: Cutter, part: Part, to_frame: Array) -> Ignored:
     missing = cv2.morphologyEx(on_part & ~outline, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     contours, _ = cv2.findContours(missing, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     areas = np.array([cv2.boxPoints(cv2.minAreaRect(contour)) for contour in contours], np.float32).reshape(-1, 4, 2)
-    whole = _filled(cv2.convexHull(cv2.findNonZero(outline | missing)), outline.shape)
+    whole = _filled(cv2.convexHull(cv2.findNonZero(cv2.bitwise_or(outline, missing))), outline.shape)
     return Ignored(areas, all_round=False, outline=whole.view(bool), weight=None)
 
 

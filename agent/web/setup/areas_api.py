@@ -33,10 +33,7 @@ def area_routes(state: StationState, archive: Archive) -> Blueprint:
 
     @api.get("/areas")
     def areas() -> dict[str, Any]:
-        recipe = state.recipe
-        metadata = archive.metadata(recipe.sha)
-        if metadata is None:
-            raise NotFound("No recipe has loaded yet.")
+        recipe, metadata = archive.in_use()
         part_ids = sorted(kept_parts("reject") + kept_parts("pass"), reverse=True)
         result_id = request.args.get("part", next(iter(part_ids), 0), type=int)
         frame = archive.frame(result_id) if result_id in part_ids else None

@@ -5,7 +5,6 @@ from typing import Any
 
 from flask import Blueprint, g, request
 from pydantic import TypeAdapter
-from werkzeug.exceptions import NotFound
 
 from depthgate.models.errors import InputError
 
@@ -66,10 +65,7 @@ def setup_routes(state: StationState, archive: Archive) -> Blueprint:
 
     @api.get("/setup")
     def setup() -> dict[str, Any]:
-        recipe = state.recipe
-        metadata = archive.metadata(recipe.sha)
-        if metadata is None:
-            raise NotFound("No recipe has loaded yet.")
+        recipe, metadata = archive.in_use()
         return {
             "recipe": recipe.name,
             "recipe_sha": recipe.sha,

@@ -7,6 +7,9 @@ import * as words from "../shared/words.js";
 import { parts } from "./tiles.js";
 
 const ENOUGH_PARTS = 60; // below which the threshold is a cautious estimate
+const COMPARING =
+  "Made marks are spots and dents that the station draws on good parts. " +
+  "One that lies near the threshold may pass after any new fit.";
 
 const line = (text) => text && html("p", {}, text);
 const warning = (text) => text && html("p", { class: "warning" }, text);
@@ -53,7 +56,8 @@ const PANELS = {
   captured: (guide) => ({
     title: guide.job === "teach" ? "Nothing was learned" : words.count(guide.parts, "good part"),
     lines: [
-      guide.job !== "teach" && line("Look through them. Touch any that is not good, to leave it out with those that lay beside it."),
+      guide.job !== "teach" &&
+        line("Look through them. Touch any that is not good, to leave it out with those that lay beside it."),
       guide.job === "fresh" &&
         guide.parts < ENOUGH_PARTS &&
         line(`With under ${ENOUGH_PARTS} parts, more good ones will be rejected.`),
@@ -73,9 +77,7 @@ const PANELS = {
     title: guide.job === "fresh" ? "What was found" : "What would change",
     lines: [
       guide.job === "fresh" && line("Check that the line follows your part, and that the sizes are right."),
-      review.blinder
-        ? warning(said(review.blinder))
-        : guide.job !== "fresh" && line("It stops all that the recipe in use is known to stop."),
+      review.blinder ? warning(said(review.blinder)) : guide.job !== "fresh" && line(COMPARING),
     ],
     buttons: [
       button("Try it on parts", send("try"), guide.job === "fresh" ? "primary" : null, isActivating),

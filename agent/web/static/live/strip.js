@@ -14,6 +14,7 @@ let heldUntil = 0;
 /** `rejects` are newest first. */
 export function showStrip(rejects) {
   if (Date.now() < heldUntil) return;
+  if (!rejects.length) tiles.clear(); // as after a restart of the station
   const ids = rejects.map(({ result }) => result.id);
   const stale = [...tiles.keys()].filter((id) => !ids.includes(id));
   if (!tiles.size) fill(strip, !rejects.length && empty("No rejects since the station started."));
@@ -24,13 +25,7 @@ export function showStrip(rejects) {
     tiles.delete(oldest);
     tiles.set(reject.result.id, tile);
   }
-  for (const id of stale.filter((id) => id > (ids[0] ?? 0) || !ids.length)) remove(id); // the station has restarted
   for (const [id, tile] of tiles) tile.classList.toggle("newest", id === ids[0]);
-}
-
-function remove(id) {
-  tiles.get(id).remove();
-  tiles.delete(id);
 }
 
 function tileOf({ result, pictures }) {

@@ -5,6 +5,7 @@ const REWORDINGS = [
   [/(?<=^|[\s'"(])\/(?:[^/:;'"]*[^/:;'" ]\/)+/g, ""], // a path, but for its last name
   [/(?:run|use) `?(?:depthgate )?(?:recalibrate )?--bind`?/g, "press “The camera was moved” under Set-up"],
   [/pass --scene (\w+)/g, "choose the scene “$1”"],
+  [/^[a-z]+(?:_[a-z]+)+(?=: )/, (reason) => reason.replaceAll("_", " ")],
   [/--roi/g, "the region"],
   [/,? or [^,;.]*--\w[^;.]*/g, ""],
 ];
