@@ -19,7 +19,6 @@ from ...recipes.job import Reporter
 from ...recipes.lots import Lot
 from ...recipes.picker import Picker, SceneHints
 from ...recipes.recalibration import Recalibration
-from ...recipes.travel import read_travel
 from ...service.client import StationClient
 from ...tracking.track import Sighting
 from ..pictures import close_up, thumbnail
@@ -60,15 +59,12 @@ def make_recipe(reporter: Reporter, config: StationFile, plan: Plan, folder: Pat
     if plan.beside_line:
         priority.lower_to_idle(config.camera)
     old = Recipe.read(plan.old_file) if plan.old_file else None
-    changes = plan.changes
     if folder:
         lot = Lot.in_folder(folder)
-        if old is None:
-            changes = changes | {"travel_degrees": read_travel(folder)}
     else:
         assert old
         lot = Lot.marked(config.state_dir, old)
-    recalibration = Recalibration(config, plan.product, old, plan.job, plan.who, changes, reporter.progress)
+    recalibration = Recalibration(config, plan.product, old, plan.job, plan.who, plan.changes, reporter.progress)
     screening = recalibration.screen(lot)
     new, comparison = recalibration.make(lot, screening)
     check_station_file(config, new)
