@@ -14,7 +14,7 @@ MAX_CACHED = 8  # recipes
 
 @lru_cache(MAX_CACHED)
 def good_part_pictures(file: Path, sha: str) -> Pictures:
-    """The first that the recipe was taught from, or else the median of them all. The `sha` tells a file's versions apart."""
+    """The first that the recipe was taught from, or else their median. The `sha` tells versions of a file apart."""
     contents = Recipe.without_weights(file)
     view = contents.view
     for taught in contents.taught.frames[:1]:
