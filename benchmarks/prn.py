@@ -2,9 +2,10 @@
 
     python benchmarks/prn.py [--bottle FOLDER] [--kolektor FOLDER] [--rendered cookie housing] [--runs prn default ...]
 
-The bottle's first 4, 3 and 3 defects are moved from test/ to train/, in a temporary copy. A rendered family has 130
-good parts and one defect of each kind to train on. `--runs ablation` turns off each part of the method in turn,
-and `no-real` trains on made defects alone. With `--epochs 1` a run is short, and only its inspection time counts.
+The bottle's first 4, 3 and 3 defects are moved from test/ to train/, in a temporary copy. Kolektor gives its
+first ten. A rendered family has 130 good parts and one defect of each kind to train on.
+`--runs ablation` turns off each part of the method in turn, and `no-real` trains on made defects alone.
+With `--epochs 1` a run is short, and only its inspection time counts.
 """
 
 import argparse
@@ -55,7 +56,8 @@ def sets(arguments, folder):
         root = bottle_split(arguments.bottle, folder)
         yield "bottle", read_samples(root), read_cases(root)
     if arguments.kolektor:
-        yield "kolektor", read_samples(arguments.kolektor), read_cases(arguments.kolektor)
+        samples = read_samples(arguments.kolektor)
+        yield "kolektor", replace(samples, bad=samples.bad[:10]), read_cases(arguments.kolektor)
     for family in arguments.rendered:
         yield family, *rendered(family, arguments.seed)
 

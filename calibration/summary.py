@@ -30,7 +30,7 @@ def findings_in_words(gathered: Gathered, frames: int, parts: int) -> list[str]:
         lines.append(view.background.in_words(view.unit))
     if view.uses_depth and (view.belt or view.layout != Layout()):
         lanes = f", with {len(view.layout.lanes_mm) - 1} lanes across it" if view.layout.lanes_mm else ""
-        lines.append(f"x runs at {view.layout.travel_degrees:.0f} degrees in the picture (0 right, 90 down){lanes}.")
+        lines.append(f"x runs at {round(view.layout.travel_degrees)} degrees in the picture (0 right, 90 down){lanes}.")
         if view.belt and not view.layout.travel_known:
             lines.append("The frames show no travel, so that is assumed. If the belt runs another way, pass --travel.")
     if any(view.cutter.slip_mm):
