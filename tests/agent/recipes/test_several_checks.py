@@ -44,6 +44,7 @@ def test_a_label_check_stops_a_mix_up_and_outlives_a_recalibration(
     assert result["defects"]
 
 
+@short_training()
 def test_a_reject_teaches_a_prn_check_for_as_long_as_it_is_marked_bad(
     line, cell, depthgate, active, few_frames, bad, monkeypatch
 ):
