@@ -9,6 +9,7 @@ from .defects import defects_of, score_of
 from .geometry.crop import Crop
 from .geometry.parts import Flaw, Part
 from .maps import AnomalyMap
+from .measurement import Measurement, amount, limits_in_words
 from .methods.check import Reading
 from .recipe import CheckSpec, Recipe
 from .verdict import MAX_DEFECTS, CheckScore, Defect, Finding, Reason, Verdict, same_defect
@@ -16,6 +17,15 @@ from .view import View
 
 TURNED_DEGREES = 10  # from here on, light and depth shadows fall on a part in a way that was not taught
 MAX_VIDEO_SEVERITY = 1.3  # times the threshold, to which a codec's artefacts can lift a good part
+# A measurement says more exactly what is wrong than these do. Every other reason explains an odd measurement.
+VAGUER_REASONS = (
+    Reason.OK,
+    Reason.ANOMALY,
+    Reason.WRONG_SIZE,
+    Reason.WRONG_HEIGHT,
+    Reason.WRONG_VOLUME,
+    Reason.WRONG_COLOUR,
+)
 
 
 class _Scored(NamedTuple):
@@ -51,6 +61,27 @@ def finding_for(recipe: Recipe, part: Part, crop: Crop, readings: Sequence[Readi
         compressed = "the picture is compressed video, so if the part is good, teach some from this source"
         finding = replace(finding, detail=f"{detail}; {compressed}")
     return part.placed(replace(finding, defects=_defects(ranked, flaw, view, part, crop)))
+
+
+def held_to_tolerances(finding: Finding) -> Finding:
+    """With the reason that its measurements give: a fault if one was not made, and else a reject if one is outside."""
+    failed = {name: measured for name, measured in finding.measurements.items() if not measured.ok}
+    if not failed:
+        return finding
+    details = [_failure_in_words(name, measured) for name, measured in failed.items()]
+    if finding.reason not in VAGUER_REASONS:
+        return replace(finding, detail="; ".join([finding.detail, *details]))
+    are_all_made = all(measured.value is not None for measured in failed.values())
+    reason = Reason.OUT_OF_TOLERANCE if are_all_made else Reason.NOT_MEASURED
+    return replace(finding, reason=reason, detail="; ".join(filter(None, [*details, finding.detail])), excess=math.inf)
+
+
+def _failure_in_words(name: str, measured: Measurement) -> str:
+    if measured.value is None:
+        return f"{name} cannot be measured: {measured.problem}"
+    mean = f" (the mean of {measured.frames} frames)" if measured.frames > 1 else ""
+    limits = limits_in_words(measured.min, measured.max, measured.unit)
+    return f"{name} is {amount(measured.value, measured.unit)}{mean}, and must be {limits}"
 
 
 def _scored(recipe: Recipe, spec: CheckSpec, reading: Reading) -> _Scored:

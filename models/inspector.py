@@ -3,24 +3,27 @@
 import copy
 import logging
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from .arrays import Array
-from .decision import finding_for
+from .decision import finding_for, held_to_tolerances
 from .errors import InputError
 from .frame import Frame
 from .geometry.crop import Crop
 from .geometry.parts import Part
+from .measurement import Measurement
 from .methods.check import Reading
 from .methods.loading import open_check
+from .methods.measure.check import averaged, check_measurable, measure
 from .recipe import Recipe
 from .runtimes import open_engine
-from .verdict import Finding, Reason
-from .view import Detections
+from .verdict import Finding, Reason, Verdict
+from .view import Detections, Posed
 
 log = logging.getLogger(__name__)
 
@@ -41,10 +44,19 @@ class Laps(dict[str, float]):
         self._last_s = now_s
 
 
+@dataclass(frozen=True)
+class OtherFrames:
+    """More frames of the parts that are being judged, over which their measurements are averaged."""
+
+    sightings: Mapping[Part, Sequence[tuple[Frame, Part]]]  # by the part as it is judged; the best first
+    has_time: Callable[[], bool]  # for one more
+
+
 class Inspector:
     """A recipe, ready to judge. `runtime` is auto or a runtime's name; `cache` holds built engines."""
 
     def __init__(self, recipe: Recipe, runtime: str = "auto", cache: Path | None = None) -> None:
+        check_measurable(recipe)
         self.recipe = recipe
         self._checks = [open_check(spec) for spec in recipe.checks]
         # A GPU runs one graph at a time, and no verdict may wait for a watch.
@@ -105,7 +117,7 @@ class Inspector:
         except Exception as error:
             return Detections(trouble=_failed(error))
 
-    def judge(self, frame: Frame, parts: Sequence[Part]) -> list[Finding]:
+    def judge(self, frame: Frame, parts: Sequence[Part], others: OtherFrames | None = None) -> list[Finding]:
         """A finding for each of these parts. Never raises."""
         if not self.recipe.checks:
             return [part.placed(NO_CHECK) for part in parts]
@@ -113,7 +125,8 @@ class Inspector:
             return [part.placed(NO_LABEL) for part in parts]
         try:
             batches = (parts[start : start + MAX_AT_ONCE] for start in range(0, len(parts), MAX_AT_ONCE))
-            return [finding for batch in batches for finding in self._judge(frame, batch)]
+            findings = [finding for batch in batches for finding in self._judge(frame, batch)]
+            return list(map(held_to_tolerances, self._averaged(findings, parts, others) if others else findings))
         except Exception as error:
             failure = _failed(error)
             return [part.placed(failure) for part in parts]
@@ -141,7 +154,8 @@ class Inspector:
 
     def _judge(self, frame: Frame, parts: Sequence[Part]) -> list[Finding]:
         laps = Laps()
-        crops = [self.recipe.view.crop(frame, part) for part in parts]
+        posed = [self.recipe.view.posed(frame, part) for part in parts]
+        crops = list(map(self.recipe.view.cut, posed))
         laps.end("crop")
         by_crop = zip(*self._read(crops, laps), strict=True)
         findings = [
@@ -149,7 +163,33 @@ class Inspector:
             for part, crop, readings in zip(parts, crops, by_crop, strict=True)
         ]
         laps.end("finish")
+        if self.recipe.measurements:
+            findings = [
+                finding if finding.verdict is Verdict.FAULT else replace(finding, measurements=self._measure(part))
+                for finding, part in zip(findings, posed, strict=True)
+            ]
+            laps.end("measure")
         return [replace(finding, stages_ms=dict(laps)) for finding in findings]
+
+    def _measure(self, posed: Posed) -> dict[str, Measurement]:
+        recipe = self.recipe
+        assert recipe.gauge
+        return measure(recipe.view, recipe.gauge, recipe.measurements, posed)
+
+    def _averaged(self, findings: list[Finding], parts: Sequence[Part], others: OtherFrames) -> list[Finding]:
+        """The parts take turns, so that each has had as many frames when the time is up."""
+        laps = Laps()
+        measured = {part: finding for part, finding in zip(parts, findings, strict=True) if finding.measurements}
+        more: dict[Part, list[dict[str, Measurement]]] = {part: [] for part in measured}
+        for turn in zip_longest(*(others.sightings.get(part, ()) for part in measured)):
+            for part, sighting in zip(measured, turn, strict=True):
+                if sighting and others.has_time():
+                    more[part].append(self._measure(self.recipe.view.posed(*sighting)))
+        laps.end("average")
+        for part, finding in measured.items():
+            means = averaged(self.recipe.measurements, finding.measurements, more[part])
+            measured[part] = replace(finding, measurements=means, stages_ms=finding.stages_ms | laps)
+        return [measured.get(part, finding) for part, finding in zip(parts, findings, strict=True)]
 
 
 def nothing_whole(detections: Detections) -> Finding:

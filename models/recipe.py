@@ -16,7 +16,7 @@ from safetensors.numpy import save
 from .arrays import Array, Stored
 from .errors import InputError, causes
 from .frame import Frame
-from .measurement import MeasurementSpec
+from .measurement import Gauge, MeasurementSpec
 from .method_table import traits_of
 from .taught import PICTURE_PREFIX, PicturesOnDisk, Taught
 from .view import View
@@ -87,6 +87,7 @@ class Contents:
     watches: tuple[CheckSpec, ...] = ()  # of the stream of frames; they raise alarms, and no verdict waits for them
     taught: Taught = field(default_factory=Taught)
     measurements: tuple[MeasurementSpec, ...] = ()
+    gauge: Gauge | None = None  # with measurements
 
     @property
     def graphs(self) -> tuple[CheckSpec, ...]:

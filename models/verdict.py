@@ -120,7 +120,7 @@ class Finding:
     checks: tuple[CheckScore, ...] = ()
     defects: tuple[Defect, ...] = ()
     map: AnomalyMap | None = None  # of the worst check that draws one, in the units of `worst`
-    stages_ms: dict[str, float] = field(default_factory=dict)  # find, crop, prepare, graph, finish
+    stages_ms: dict[str, float] = field(default_factory=dict)  # find, crop, prepare, graph, finish, measure
     lane: int = 0  # or the number of its nest; 0 for none
     nest: str | None = None
     excess: float = math.inf  # if a limit stopped it: how far it went, where 1 is that limit

@@ -42,6 +42,17 @@ class Detections:
     foreign: tuple[Part, ...] = ()  # things on the belt that are no parts; each has its flaw
 
 
+@dataclass(frozen=True, eq=False)
+class Posed:
+    """One part, isolated at the camera's full resolution, and its pose."""
+
+    frame: Frame
+    part: Part
+    patch: Patch
+    pose: Array  # (3, 3), from the template's mm to mm around the part's centre
+    slip_mm: Array  # by which the patch's colour was moved onto its shape
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class View(Optics):
     scene: Annotated[AnyScene, Field(discriminator="kind")]
@@ -116,6 +127,9 @@ class View(Optics):
         return ForeignFinder(self, self.belt, background)
 
     def crop(self, frame: Frame, part: Part) -> Crop:
+        return self.cut(self.posed(frame, part))
+
+    def posed(self, frame: Frame, part: Part) -> Posed:
         """With the colour moved onto the shape, by the usual slip or else by the one that this part shows."""
         frame = self.conformed(frame)
         slip_mm = np.array(self.cutter.slip_mm)
@@ -127,9 +141,12 @@ class View(Optics):
                 slip_mm = measured_mm if is_slip(self, part, measured_mm) else np.zeros(2)
                 patch = patch_of(self, self.scene, frame, part, self.cutter, slip_mm)
                 pose, _ = self.cutter.pose_and_slip(patch)
-        measures = measures_of(patch, raised=part.height_mm > 0)
-        crop = self.cutter.cut(patch, pose)
-        return replace(crop, slip_mm=float(np.hypot(*slip_mm)), label=frame.label, measures=measures)
+        return Posed(frame, part, patch, pose, slip_mm)
+
+    def cut(self, posed: Posed) -> Crop:
+        measures = measures_of(posed.patch, raised=posed.part.height_mm > 0)
+        crop = self.cutter.cut(posed.patch, posed.pose)
+        return replace(crop, slip_mm=float(np.hypot(*posed.slip_mm)), label=posed.frame.label, measures=measures)
 
     def flaw(self, part: Part, crop: Crop) -> Flaw | None:
         """What stops a part whatever its score."""

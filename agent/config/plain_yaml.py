@@ -19,7 +19,7 @@ def read_yaml(path: Path) -> object:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
-            raise InputError(f"{path}: larger than the {MAX_BYTES // 1024} kB that a station file may be")
+            raise InputError(f"{path}: larger than the {MAX_BYTES // 1024} kB that such a file may be")
         _refuse_unsupported_syntax(text)
         root = yaml.compose(text, yaml.BaseLoader)
         return root and _value(root)

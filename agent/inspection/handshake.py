@@ -265,7 +265,8 @@ class Handshake:
             return self._deadline_fault(ticket)
         if product := self.awaited_product or ticket.awaited_product:  # so it was judged as another product
             detail = f"the PLC asked for {product}, which does not serve yet"
-            return replace(finding, reason=Reason.NOT_READY, detail=detail, checks=(), defects=(), map=None)
+            unjudged = replace(finding, checks=(), defects=(), map=None, measurements={})
+            return replace(unjudged, reason=Reason.NOT_READY, detail=detail)
         if finding.passed and Alarm.DUPLICATE_STATION in self._alarms.active():
             # The PLC cannot tell our pass from that of a camera on another belt.
             return replace(finding, reason=Reason.NOT_READY, detail="another station answers in this one's place")

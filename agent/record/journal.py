@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 MAX_WAITING = 10_000  # results held in memory while the disk takes none
 MAX_MAPS = 512  # of the latest results, held in case their frames are kept
 TRIM_ROWS = 200  # deleted in one transaction
-LATE_FIELDS = ("verdict", "reason", "detail", "score", "threshold", "checks", "defects")
+LATE_FIELDS = ("verdict", "reason", "detail", "score", "threshold", "checks", "defects", "measurements")
 DISK_ERRORS = (OSError, sqlite3.Error, InputError)
 INSERT = """
     INSERT OR IGNORE INTO results (id, captured_ms, part_id, verdict, reason, recipe, score, sent, result)

@@ -49,7 +49,12 @@ def disc(u: float, v: float, radius: float) -> Array:
 
 def box(u: float, v: float, half_u: float, half_v: float, corner: float = 1.0) -> Array:
     """Distance inside a rounded rectangle; negative outside."""
-    du, dv = np.abs(U - u) - half_u + corner, np.abs(V - v) - half_v + corner
+    return inside_box(U - u, V - v, half_u, half_v, corner)
+
+
+def inside_box(u: Array, v: Array, half_u: float, half_v: float, corner: float) -> Array:
+    """The same at any points, which are given from the rectangle's centre."""
+    du, dv = np.abs(u) - half_u + corner, np.abs(v) - half_v + corner
     inside: Array = corner - np.hypot(np.maximum(du, 0), np.maximum(dv, 0)) - np.minimum(np.maximum(du, dv), 0)
     return inside
 

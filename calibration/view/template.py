@@ -46,7 +46,7 @@ def fit_template(cutter: Cutter, patches: Sequence[Patch], parts: Sequence[Part]
     angles = [angle_of(template.pose_of(thumbnail)) for thumbnail in thumbnails]
     if np.quantile(np.abs(angles), 0.9) > ALIKE_RADIANS:
         first_hull = in_part(parts[first].outline_px, patches[first], np.eye(3))
-        template, aligned = settled_from(_long_axis(first_hull))
+        template, aligned = settled_from(long_axis(first_hull))
     if mixed:  # some of the products may have a pose, and their size tells them apart, so none is stretched
         return template
     # What differs among good parts, such as the colour of a variant, must not pull the pose.
@@ -55,7 +55,7 @@ def fit_template(cutter: Cutter, patches: Sequence[Patch], parts: Sequence[Part]
     return _stretching(template, aligned, thumbnails, _size_range(patches, parts))
 
 
-def _long_axis(hull: Array) -> float:
+def long_axis(hull: Array) -> float:
     """In radians. An oblong goes by its sides, which hold it tighter than the axis of its area does."""
     points = hull.astype(np.float32)
     _, (width, height), degrees = cv2.minAreaRect(points)

@@ -63,6 +63,7 @@ class Patch:
     corner: tuple[int, int]
     solid: Array | None = None  # (H, W) uint8: the part's own pixels, once it is isolated
     colours: Colours = Colours()
+    ground_mm: float = 0.0  # over the plane: the level that `height` counts from, once the part is isolated
 
     @classmethod
     def around(cls, optics: Optics, frame: Frame, part: Part, reach: float, slip_mm: Array) -> "Patch":

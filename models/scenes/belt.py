@@ -85,13 +85,16 @@ class Belt:
                 return patch
             return isolate_flat(patch, colour, hull, self.contrast, optics.step, usual)
 
+        ground_mm = 0.0
         if part.sag_mm is not None:
-            height -= patch.from_grid(part.sag_mm, optics)
+            sag_mm = patch.from_grid(part.sag_mm, optics)
+            height -= sag_mm
+            ground_mm = float(sag_mm.mean())
         if self.cleats and part.cleated is not None:
             lines = np.rint(optics.step * patch.from_grid(self.cleats.along, optics)).astype(np.intp)
             near = patch.from_grid(part.cleated, optics).view(bool)
             colour = remove_cleats(colour, height, hull, lines - lines.min(), near, self.contrast, optics.step)
-        level_to_belt(height, hull, self.contrast, optics.step)
+        patch = replace(patch, ground_mm=ground_mm + level_to_belt(height, hull, self.contrast, optics.step))
         if usual is None:
             return replace(patch, colour=paint_out_neighbours(colour, height, hull, self.contrast, optics.step))
         return isolate_raised(replace(patch, colour=colour), height, hull, self.contrast, optics.step, usual)

@@ -93,7 +93,8 @@ class Fixture:
         """Height counts from the nest's floor, so a part that sits below the fixture's top is like any other."""
         if patch.height is None or not part.lane:
             return patch
-        return replace(patch, height=patch.height - np.float32(self.nests[part.lane - 1].floor_mm))
+        floor_mm = self.nests[part.lane - 1].floor_mm
+        return replace(patch, height=patch.height - np.float32(floor_mm), ground_mm=floor_mm)
 
     def conclude(self, findings: list[Finding]) -> list[Finding]:
         """Each nest, and last the whole fixture, which takes the reason of its worst nest."""

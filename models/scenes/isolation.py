@@ -22,11 +22,12 @@ CRUMB_SHARE = 0.05  # of the largest piece; on a tiny part, a piece of this size
 CRUMB_MM2 = 20.0  # a disc of 4 mm, with its blur
 
 
-def level_to_belt(height: Array, hull: Array, contrast_mm: float, step: int) -> None:
-    """Count `height` from the belt around the part."""
+def level_to_belt(height: Array, hull: Array, contrast_mm: float, step: int) -> float:
+    """Count `height` from the belt around the part, and return the level of that."""
     bare = _sparse_bare(height, outside_hull(hull, height.shape, 2 * step), contrast_mm)
-    if bare.any():
-        height -= _median(height[SPARSER][bare])
+    level_mm = float(_median(height[SPARSER][bare])) if bare.any() else 0.0
+    height -= level_mm
+    return level_mm
 
 
 def isolate_raised(patch: Patch, height: Array, hull: Array, contrast_mm: float, step: int, usual: Colours) -> Patch:

@@ -1,0 +1,1 @@
+"""Measurements: dimensions of a part, each with its tolerance. They need no graph and no runtime."""
