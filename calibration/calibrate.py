@@ -19,6 +19,8 @@ from .datasets.listing import Lazy, mapped
 from .gather import MIN_DISTINCT, Example, Gathered, LeftOut, asked_for
 from .join import made_now, recipe_with
 from .methods.fit import Fit, FitInput, ScoresUnseen
+from .methods.measure.fit import fit_measurements
+from .methods.measure.plan import Plan
 from .methods.table import check_for_good_parts
 from .options import MIN_PARTS, Options
 from .outcome import Calibration
@@ -42,14 +44,19 @@ def calibrate(
     progress: Progress | None = None,
     base: Recipe | None = None,
     earlier: Recipe | None = None,
+    measure: Plan | None = None,
 ) -> Calibration:
-    """A new recipe, or `base` with one more check. A check may learn from the one that it replaces in either recipe."""
+    """A new recipe, or `base` with one more check. A check may learn from the one that it replaces in either recipe.
+
+    Their measurements are carried over, unless `measure` gives others.
+    """
     progress = progress or silent
     check_for_good_parts(options)
     good = data.good[: options.shots] if options.shots else data.good
     gathered = _gathered(good, data.empty, options, progress, base)
     view, examples = gathered.view, gathered.examples
     good, bad = mapped(view.conformed, good), mapped(lambda case: case.conformed(view), data.bad)
+    measuring = fit_measurements(gathered, good, measure, base or earlier)  # first, so that a wrong region costs no fit
 
     replaced = (spec for old in (earlier, base) if old for spec in old.checks if spec.method == options.method)
     crops = [example.crop for example in examples]
@@ -77,9 +84,10 @@ def calibrate(
         *marks_in_words(marks, view),
         *fitted.notes,
         *Expectation(options.false_reject, min(parts, len(unseen.by_part)), int(is_over.sum())).in_words(),
+        *measuring.in_words(),
     )
     made = made_now(options, len(good), parts, summary, [frame.origin for frame in gathered.left_out])
-    recipe = recipe_with(replace(spec, marks=marks), view, made, base)
+    recipe = measuring.put_in(recipe_with(replace(spec, marks=marks), view, made, base))
     learned_from = sorted({example.frame for example in gathered.examples})
     recipe = after_fit(recipe, Lazy(partial(good.__getitem__, index) for index in learned_from))
     shown = tuple(example.crop for example in gathered.examples[:8])

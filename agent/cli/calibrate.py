@@ -9,7 +9,7 @@ import typer
 
 from depthgate.calibration.methods.method import Method
 from depthgate.calibration.methods.table import METHODS, method_for, methods_reading
-from depthgate.calibration.options import Box, NestChoice, Options
+from depthgate.calibration.options import METHOD_OPTIONS, Box, NestChoice, Options
 from depthgate.calibration.progress import Progress
 from depthgate.models.errors import InputError
 
@@ -18,12 +18,16 @@ from .bars import progress_bars
 from .found import say_found
 
 if TYPE_CHECKING:
+    from depthgate.calibration.methods.measure.plan import Plan
     from depthgate.calibration.outcome import Calibration
     from depthgate.models.recipe import Recipe
 
 app = typer.Typer()
 
 BOX = "X,Y,W,H"
+Measure = Annotated[
+    Path | None, typer.Option(help="The measurements to make, with their limits, in YAML.", metavar="FILE")
+]
 # The options that shape the view, with their flags.
 VIEW_FLAGS = {
     "roi": "--roi",
@@ -52,7 +56,8 @@ def calibrate(
         Path | None, typer.Option(help="A recipe to put this check in. It is replaced, unless --out is given.")
     ] = None,
     size: Annotated[str, typer.Option(help="tiny, small, medium or full; for stead, fast or base.")] = "small",
-    method: Annotated[str, typer.Option(help=f"{', '.join(METHODS)}.")] = "crossmodal",
+    method: Annotated[str | None, typer.Option(help=f"{', '.join(METHODS)}. [default: {Options.method}]")] = None,
+    measure: Measure = None,
     shots: Annotated[int | None, typer.Option(help="Use only the first N good frames.", metavar="N")] = None,
     false_reject: Annotated[
         float | None, typer.Option(help="The share of good parts that may be scrapped. [default: 0.01, or --add-to's]")
@@ -112,7 +117,7 @@ def calibrate(
         shots=shots,
         false_reject=Options.false_reject if false_reject is None else false_reject,
         roi=box("--roi", roi) if roi else None,
-        method=method,
+        method=method or Options.method,
         scene=scene,
         ignore=tuple(box("--ignore", text) for text in ignore or ()),
         smallest_defect=smallest_defect,
@@ -144,7 +149,11 @@ def calibrate(
         options = replace(options, false_reject=base.made.options["false_reject"])
     if base is None and travel is None:
         options = replace(options, travel_degrees=read_travel(data))
-    fit = _prepare_fit(chosen, data, options, base)
+    plan = read_plan(measure) if measure else None
+    if base and plan and method is None:
+        fit = _prepare_measurements(data, options, base, plan)
+    else:
+        fit = _prepare_fit(chosen, data, options, base, plan)
 
     from depthgate.calibration.report import check_report_path, write_calibration_report
     from depthgate.models.runtimes import prime_cache
@@ -181,6 +190,14 @@ def box(option: str, text: str) -> Box:
     if min(x, y) < 0 or min(width, height) < 1:
         raise InputError(f"{option} {text}: X and Y must be 0 or more, and W and H at least 1")
     return x, y, width, height
+
+
+def read_plan(path: Path) -> "Plan":
+    from depthgate.calibration.methods.measure.plan import Plan
+
+    from ..config.plain_yaml import read_yaml
+
+    return Plan.parse(read_yaml(path), path)
 
 
 def comma_separated(texts: Iterable[str]) -> tuple[str, ...]:
@@ -222,11 +239,40 @@ def _read_base(path: Path, options: Options) -> "Recipe":
     return base
 
 
+def _prepare_measurements(
+    data: Path, options: Options, base: "Recipe", plan: "Plan"
+) -> Callable[[Progress], "Calibration"]:
+    """For --add-to with --measure alone, which fits no check."""
+    from depthgate.calibration.revision.renew import revised
+    from depthgate.calibration.revision.tolerances import changes_in_words, with_measurements
+
+    from ..cameras.files import samples_at, samples_found
+
+    has_new_rate = options.false_reject != base.made.options["false_reject"]
+    if has_new_rate or any(map(options.is_given, ("size", "keep", *METHOD_OPTIONS))):
+        raise InputError(
+            "--add-to with --measure fits no check, so it takes no option of one; give --method to fit one"
+        )
+    good = samples_at(data).good[: options.shots]
+    say_found(samples_found(data))
+    if not len(good):
+        raise InputError(f"{data}: there are no frames of good parts")
+
+    def measured(progress: Progress) -> "Calibration":
+        calibration = with_measurements(base, plan, good, progress)
+        origin = f"Revised from {base.name} {base.sha[:12]}: {changes_in_words(base, calibration.recipe)}."
+        return replace(calibration, recipe=revised(calibration.recipe, origin, *calibration.summary))
+
+    return measured
+
+
 def _prepare_fit(
-    method: Method, data: Path, options: Options, base: "Recipe | None"
+    method: Method, data: Path, options: Options, base: "Recipe | None", plan: "Plan | None"
 ) -> Callable[[Progress], "Calibration"]:
     """The calibration, ready to run. Good parts are read before torch loads, so a wrong folder is refused at once."""
     if method.own_data:
+        if plan:
+            raise InputError(f"--measure needs good parts, and {options.method} learns from folders of its own")
         own_data = method.own_data()
         say_found(own_data.found(data, "train"))
         return lambda progress: own_data.calibrate(data, options, progress, base)
@@ -238,4 +284,4 @@ def _prepare_fit(
 
     from depthgate.calibration.calibrate import calibrate as calibrate_on_good_parts
 
-    return lambda progress: calibrate_on_good_parts(samples, options, progress, base)
+    return lambda progress: calibrate_on_good_parts(samples, options, progress, base, measure=plan)

@@ -102,6 +102,8 @@ def _open(
 
 
 def _line(result: "Result") -> str:
+    from depthgate.models.measurement import amount
+
     finding = result.finding
     verdict = result.verdict.name.lower()
     fields = [typer.format_filename(result.frame), typer.style(f"{verdict:6}", fg=VERDICT_COLOURS[verdict])]
@@ -109,6 +111,8 @@ def _line(result: "Result") -> str:
         fields.append(f"score {finding.worst.score:.2f}, threshold {finding.worst.threshold:.2f}")
     if finding.x_mm is not None:
         fields.append(f"at {finding.x_mm:.0f}, {finding.y_mm:.0f} mm")
+    for name, measured in finding.measurements.items():
+        fields.append(f"{name} {'?' if measured.value is None else amount(measured.value, measured.unit)}")
     if not finding.passed:
         fields.append(f"{finding.reason.name.lower()}: {finding.detail}".removesuffix(": "))
     return "  ".join(fields)

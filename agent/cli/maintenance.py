@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from depthgate.models.errors import InputError
 
 from .calibrate import BOX, box
 from .found import say_found
-from .recipe import AsJson, product_name
+from .recipe import AsJson, number, product_name
 from .station import Config
 
 if TYPE_CHECKING:
@@ -69,14 +70,31 @@ def verify(
     repeat: Annotated[int, typer.Option(min=1, max=100, help="They all come this many times.")] = 1,
     keep: Annotated[bool, typer.Option("--keep", help="Mark them, so that they join the kept set.")] = False,
     study: Annotated[bool, typer.Option("--study", help="Run nothing; show the gauge study so far.")] = False,
+    operator: Annotated[str, typer.Option(help="Who loads the parts, for gauge R&R.", metavar="NAME")] = "",
+    reference: Annotated[
+        list[str] | None,
+        typer.Option(help="A true value of the part named master. [default: the recipe's]", metavar="NAME=VALUE"),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write the study as a page to print and sign.", metavar="FILE")
+    ] = None,
     wait: Wait = 120,
     as_json: AsJson = False,
 ) -> None:
     """Run known parts through the live station. Fails if a verdict is wrong."""
+    from depthgate.calibration.report import check_report_path
+    from depthgate.calibration.revision.capability import Capability
+    from depthgate.calibration.revision.gauge import Study
+    from depthgate.calibration.revision.sign_off import SignOff
+    from depthgate.models.recipe import Recipe
+
     from ..recipes.verification import Verification, known_parts
 
     client, _, recipe = open_product(config, None)
-    verification = Verification(client.config.state_dir, client.who, client.ask)
+    verification = Verification(client.config.state_dir, client.who, client.ask, operator)
+    references = _references(reference or (), recipe)
+    if out:
+        check_report_path(out)
     recipe_sha = recipe.sha if recipe else ""
     trials: list[dict[str, Any]] = []
     if not study:
@@ -85,10 +103,38 @@ def verify(
         recipe_sha = trials[-1]["recipe_sha"]
         if keep:
             verification.keep(trials[: len(known)])
-    gauge = verification.study(recipe_sha)
-    typer.echo(json.dumps({"trials": trials, "study": asdict(gauge)}) if as_json else "\n".join(gauge.in_words()))
+    if trials and recipe and recipe.sha != recipe_sha:  # the product was changed meanwhile
+        recipe = Recipe.read(client.store.find(recipe_sha, trials[-1]["recipe"]))
+        references = _references((), recipe)
+    so_far = verification.trials(recipe_sha)
+    gauge = Study.of(so_far)
+    capabilities = [
+        Capability.of(spec, so_far, references[spec.name]) for spec in (recipe.measurements if recipe else ())
+    ]
+    if as_json:
+        typer.echo(
+            json.dumps({"trials": trials, "study": asdict(gauge), "measurements": list(map(asdict, capabilities))})
+        )
+    else:
+        typer.echo("\n".join([*gauge.in_words(), *(line for study in capabilities for line in study.in_words())]))
+    if out and recipe:
+        SignOff(client.config.station, recipe, gauge, capabilities, any(trial.simulated for trial in so_far)).write(out)
+        say(f"Wrote {out}.")
     if wrong := [trial["part"] for trial in trials if not trial["right"]]:
         raise InputError(f"verification failed: {len(wrong)} of {len(trials)} verdicts were wrong: {', '.join(wrong)}")
+
+
+def _references(texts: Sequence[str], recipe: "Recipe | None") -> dict[str, float | None]:
+    """The master's true value of each measurement: as given, or else the one that it was corrected by."""
+    references = {spec.name: spec.master for spec in recipe.measurements} if recipe else {}
+    for text in texts:
+        name, _, value = text.partition("=")
+        if name not in references:
+            raise InputError(
+                f"--reference {text}: expected NAME=VALUE, with one of {', '.join(references) or 'no name'}"
+            )
+        references[name] = number(f"--reference {name}", value)
+    return references
 
 
 def open_product(config: Path, product: str | None) -> "tuple[StationClient, str, Recipe | None]":

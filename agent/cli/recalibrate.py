@@ -11,7 +11,7 @@ import typer
 from depthgate.models.errors import InputError
 
 from .bars import progress_bars
-from .calibrate import box, comma_separated
+from .calibrate import Measure, box, comma_separated, read_plan
 from .maintenance import Product, Roi, Scene, Wait, capture_options, open_product, option_changes, say_what_folders_hold
 from .recipe import AllowEscapes
 from .station import Config
@@ -29,6 +29,7 @@ app = typer.Typer()
 
 OPTIONS_BY_JOB: dict[str, set[str]] = {  # the other jobs take them all
     "plane": set(),
+    "measure": set(),
     "threshold": {"false_reject"},
     "add": {"method", "false_reject", "size"},
     "bind": {"false_reject", "roi", "travel_degrees"},
@@ -58,6 +59,7 @@ def recalibrate(
     add: Annotated[
         str | None, typer.Option(help="Fit only this check, such as prn, beside the others.", metavar="METHOD")
     ] = None,
+    measure: Measure = None,
     parts: Annotated[
         int | None, typer.Option(min=3, max=10_000, help="To capture. [default: 30; 100 to start afresh; 10 to bind]")
     ] = None,
@@ -72,6 +74,9 @@ def recalibrate(
     wait: Wait = 60,
 ) -> None:
     """Teach the recipe that these parts are good too, compare it with the one in use, and activate it."""
+    from depthgate.calibration.revision.tolerances import require_no_new_regions
+    from depthgate.calibration.samples import Samples
+
     from ..recipes import priority
     from ..recipes.checks import refusal_for
     from ..recipes.lots import Lot
@@ -81,27 +86,35 @@ def recalibrate(
     changes = option_changes(
         size=size, false_reject=false_reject, travel_degrees=travel, roi=region, scene=scene, method=add
     )
-    job = _job(only, bind, fresh, changes)
+    plan = read_plan(measure) if measure else None
     if data and from_record:
         raise InputError("give --data or --from-record, not both")
     if kept and not kept.is_dir():
         raise InputError(f"{kept}: no such folder")
     client, name, old = open_product(config, product)
+    only_measures = bool(plan and old and not fresh)
+    job = _job(only, bind, fresh, only_measures, changes)
     _check_job_suits_recipe(job, name, old)
-    say_what_folders_hold(client, data, kept, uses_camera=not (data or from_record))
+    if only_measures and (from_record or parts or accept):
+        raise InputError("--measure fits no check, so it takes no --from-record, --parts or --accept")
+    if plan and not data:
+        require_no_new_regions(plan, old if only_measures else None)
+    say_what_folders_hold(client, data, kept, uses_camera=not (data or from_record or only_measures))
     product_at_start = client.active_product
 
     if from_record:
         lot = _marked_lot(client, name, old)
     elif data:
         lot = Lot.in_folder(data)
+    elif only_measures:
+        lot = Lot(Samples(()))
     else:
         options = capture_options(client, old, parts or _default_parts(job, old), wait, changes)
         lot = _captured_lot(client, name, old, job, options)
     if client.is_running():
         priority.lower_to_idle(client.config.camera)
     with progress_bars() as progress:
-        recalibration = Recalibration(client.config, name, old, job, client.who, changes, progress)
+        recalibration = Recalibration(client.config, name, old, job, client.who, changes, progress, plan)
         screening = recalibration.screen(lot).accepting(comma_separated(accept or ()))
     screening = _shown_and_accepted(client, name, lot, screening, may_ask=not yes)
     with progress_bars() as progress:
@@ -125,19 +138,20 @@ def recalibrate(
         typer.echo(client.activate(new, allow_escapes))
 
 
-def _job(only: Only | None, bind: bool, fresh: bool, changes: dict[str, Any]) -> "Job":
+def _job(only: Only | None, bind: bool, fresh: bool, measure: bool, changes: dict[str, Any]) -> "Job":
     is_asked: dict[Job, bool] = {
         "plane": only is Only.PLANE,
         "threshold": only is Only.THRESHOLD,
         "bind": bind,
         "add": "method" in changes,
         "fresh": fresh,
+        "measure": measure,
     }
     jobs = [job for job in is_asked if is_asked[job]]
     if not jobs:
         return "teach"
     if len(jobs) > 1:
-        raise InputError("give one of --only, --bind, --add and --fresh")
+        raise InputError(f"give one of --only, --bind, --add and {'--measure' if measure else '--fresh'}")
     [job] = jobs
     for key in changes:
         if key not in OPTIONS_BY_JOB.get(job, changes):
@@ -153,7 +167,7 @@ def _check_job_suits_recipe(job: "Job", product: str, old: "Recipe | None") -> N
 
     if old is None and job not in ("teach", "fresh"):
         raise InputError(f"there is no recipe of {product} to renew yet; recalibrate without --only, --bind or --add")
-    if old and (job not in ("plane", "add") or not old.checks):
+    if old and (job not in ("plane", "add", "measure") or not old.checks):
         require_good_parts_to_teach(old)
 
 

@@ -1,6 +1,8 @@
 """The recipe, mark and audit commands."""
 
 import json
+import math
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -19,6 +21,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 AllowEscapes = Annotated[
     bool, typer.Option("--allow-escapes", help="Even if it passes bad parts or made marks that the one in use stops.")
 ]
+MEASUREMENT_FACTS = ("unit", "min", "max", "master", "correction", "usual", "spread")
 
 
 class Truth(str, Enum):
@@ -61,6 +64,10 @@ def show(
         "region": ",".join(map(str, view.region)),
         "uses": channels if recipe.checks else None,
         "checks": [{"method": spec.method, "threshold": spec.threshold} for spec in recipe.checks],
+        "measurements": {
+            spec.name: {**spec.asked, **{key: getattr(spec, key) for key in MEASUREMENT_FACTS}}
+            for spec in recipe.measurements
+        },
         "watches": [{"method": spec.method, "threshold": spec.threshold} for spec in recipe.watches],
         "taught_frames": len(recipe.taught.frames),
         **asdict(recipe.made),
@@ -110,6 +117,35 @@ def rollback(config: Config, allow_escapes: AllowEscapes = False) -> None:
     typer.echo(StationClient.of(config).roll_back(allow_escapes))
 
 
+@recipes.command()
+def limits(
+    name: Annotated[str, typer.Argument(help="One of the active recipe's measurements.")],
+    config: Config,
+    least: Annotated[str | None, typer.Option("--min", help="A number, or none. [default: as it is]")] = None,
+    most: Annotated[str | None, typer.Option("--max", help="A number, or none. [default: as it is]")] = None,
+    allow_escapes: AllowEscapes = False,
+) -> None:
+    """Change a measurement's limits, from the next part on. It takes no new fit."""
+    from depthgate.calibration.methods.measure.plan import Tolerance, parsed
+    from depthgate.calibration.revision.renew import signed
+    from depthgate.calibration.revision.tolerances import changes_in_words, spec_named, with_limits
+    from depthgate.models.recipe import Recipe
+
+    from ..service.client import StationClient
+
+    given = {key: text for key, text in (("min", least), ("max", most)) if text is not None}
+    if not given:
+        raise InputError("give --min, --max or both")
+    client = StationClient.of(config)
+    old = Recipe.read(client.locate(None))
+    spec = spec_named(old, name)
+    asked = {key: None if text == "none" else number(f"--{key}", text) for key, text in given.items()}
+    new = with_limits(old, {name: parsed(Tolerance, {"min": spec.min, "max": spec.max} | asked, name)})
+    typer.echo("\n".join(new.made.summary))
+    new = client.store.add_new(signed(new, old, client.who, changes_in_words(old, new)), old.name)
+    typer.echo(client.activate(new, allow_escapes))
+
+
 @app.command()
 def mark(
     result_id: Annotated[int, typer.Argument(min=0, max=2**63 - 1, metavar="ID", help="From `record find`.")],
@@ -140,6 +176,13 @@ def audit(config: Config, as_json: AsJson = False) -> None:
 
     for entry in entries(state_dir_of(config)):
         typer.echo(json.dumps(entry) if as_json else _audit_line(entry))
+
+
+def number(option: str, text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(value := float(text)):
+            return value
+    raise InputError(f"{option} {text}: expected a number")
 
 
 def product_name(text: str) -> str:

@@ -2,18 +2,20 @@
 
 import json
 import sys
-from collections.abc import Iterator
 from datetime import datetime, timedelta
 from enum import Enum
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from depthgate.models.errors import InputError
 
 from .station import Config
+
+if TYPE_CHECKING:
+    from ..record.query import Filter
 
 app = typer.Typer()
 record = typer.Typer(help="Look up and export what a station has recorded.", no_args_is_help=True)
@@ -43,7 +45,10 @@ def find(
     as_json: Annotated[bool, typer.Option("--json", help="One result a line.")] = False,
 ) -> None:
     """Show results, newest first, each with its kept frame."""
-    results = _results(config, since, until, verdict, reason, newest_first=True, id=id, part_id=part_id, recipe=recipe)
+    from ..record import query
+
+    folder, wanted = _search(config, since, until, verdict, reason, id=id, part_id=part_id, recipe=recipe)
+    results = query.find(folder, wanted, newest_first=True)
     shown = 0
     for result in islice(results, limit):
         typer.echo(json.dumps(result) if as_json else _line(result))
@@ -66,14 +71,15 @@ def export(
     recipe: RecipeName = None,
 ) -> None:
     """Write results as CSV for a spreadsheet, oldest first."""
-    from ..record.query import CSV_ENCODING, write_csv
+    from ..record import query
 
-    results = _results(config, since, until, verdict, reason, newest_first=False, part_id=part_id, recipe=recipe)
-    first = list(islice(results, 1))  # a record that cannot be read fails here, before a file is made
-    file = open(out or sys.stdout.fileno(), "x", encoding=CSV_ENCODING, newline="", closefd=bool(out))  # noqa: SIM115
+    folder, wanted = _search(config, since, until, verdict, reason, part_id=part_id, recipe=recipe)
+    names = query.measurement_names(folder, wanted)  # a record that cannot be read fails here, before a file is made
+    target = out or sys.stdout.fileno()
+    file = open(target, "x", encoding=query.CSV_ENCODING, newline="", closefd=bool(out))  # noqa: SIM115
     try:
         with file:
-            count = write_csv(chain(first, results), file)
+            count = query.write_csv(query.find(folder, wanted), file, names)
     except BaseException:  # half a file would pass for the whole, and would block the next try
         if out:
             out.unlink(missing_ok=True)
@@ -81,15 +87,10 @@ def export(
     typer.echo(f"Exported {count} results.", err=True)
 
 
-def _results(
-    config: Path,
-    since: str | None,
-    until: str | None,
-    verdict: str | None,
-    reason: str | None,
-    newest_first: bool,
-    **exact: Any,
-) -> Iterator[dict[str, Any]]:
+def _search(
+    config: Path, since: str | None, until: str | None, verdict: str | None, reason: str | None, **exact: Any
+) -> "tuple[Path, Filter]":
+    """The record's folder, and which of its results are wanted."""
     from depthgate.models.verdict import Reason, Verdict
 
     from ..config import read_station_file
@@ -102,7 +103,7 @@ def _results(
         until=_parse_time(until),
         **exact,
     )
-    return query.find(read_station_file(config).state_dir / FOLDER, wanted, newest_first=newest_first)
+    return read_station_file(config).state_dir / FOLDER, wanted
 
 
 def _member_name(option: str, given: str | None, members: type[Enum]) -> str | None:

@@ -11,6 +11,7 @@ import numpy as np
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.parts import Part
+from depthgate.models.inspector import OtherFrames
 from depthgate.models.recipe import Recipe
 from depthgate.models.runtimes.engine import Engine
 from depthgate.models.verdict import Finding, Reason
@@ -33,7 +34,7 @@ class Inspects(Protocol):
     @property
     def watch_engines(self) -> Sequence[Engine]: ...
     def detect(self, frame: Frame) -> Detections: ...
-    def judge(self, frame: Frame, parts: Sequence[Part]) -> list[Finding]: ...
+    def judge(self, frame: Frame, parts: Sequence[Part], others: OtherFrames | None = None) -> list[Finding]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +65,9 @@ class Pipeline:
             return Detections(trouble=Finding(Reason.WRONG_CAMERA, why))
         return self.inspector.detect(frame)
 
-    def judge(self, frame: Frame, parts: Sequence[Part]) -> list[Finding]:
+    def judge(self, frame: Frame, parts: Sequence[Part], others: OtherFrames | None = None) -> list[Finding]:
         """A finding for each of these parts."""
-        return self.inspector.judge(frame, parts)
+        return self.inspector.judge(frame, parts, others) if others else self.inspector.judge(frame, parts)
 
 
 def time_blank_job(inspector: Inspects) -> float:

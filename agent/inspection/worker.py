@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.parts import Part
-from depthgate.models.inspector import crash
+from depthgate.models.inspector import OtherFrames, Sightings, crash
 from depthgate.models.verdict import Finding, Reason
 
 from .handshake import Handshake
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 MAX_WAITING = 8  # jobs; each holds a frame
 RETIME_EVERY_S = 1.0
 MIN_STUCK_S = 2.0
+AVERAGING_RESERVE = 0.25  # of the deadline is left, at least, when the last frame of an average is begun
 
 OVERLOADED = Finding(Reason.BUSY, "parts arrive faster than they can be inspected")
 
@@ -38,6 +39,7 @@ class Job:
     tickets: Sequence[Ticket]
     combine: Combine = list
     detect_ms: float = 0.0  # how long the loop took to find the parts
+    other_sightings: Sightings | None = None  # over which their measurements are averaged, as far as time allows
     queued_s: float = field(default_factory=time.monotonic)
 
 
@@ -105,18 +107,28 @@ class InferenceWorker:
         try:
             assert first.pipeline  # no frame is read before there is one
             with self._busy():
-                findings = job.combine(first.pipeline.judge(replace(job.frame, label=first.label), job.parts))
+                frame = replace(job.frame, label=first.label)
+                findings = job.combine(first.pipeline.judge(frame, job.parts, self._other_frames(job)))
             answers = list(zip(job.tickets, findings, strict=True))
         except Exception as error:
             log.exception("inspection failed")
             answers = [(ticket, crash(error)) for ticket in job.tickets]
-        job_s = time.monotonic() - began_s
+        # Averaging gives way to any other job, so it says nothing of how many jobs can be done in time.
+        averaging_ms = max(finding.stages_ms.get("average", 0) for _, finding in answers)
+        job_s = time.monotonic() - began_s - averaging_ms / 1000
 
         for ticket, finding in answers:
             self._handshake.answer(ticket, replace(finding, stages_ms={"find": job.detect_ms, **finding.stages_ms}))
         was_scored = any(finding.checks for _, finding in answers)  # an early failure says nothing of the speed
         if was_scored and first.pipeline is self._handshake.pipeline:
             self._latency.add(self._handshake.config, job.queued_s - first.started_s, job_s)
+
+    def _other_frames(self, job: Job) -> OtherFrames | None:
+        def has_time() -> bool:
+            reserve_s = AVERAGING_RESERVE * self._handshake.config.trigger.deadline_s
+            return self._unfinished == 1 and min(map(self._handshake.time_left_s, job.tickets)) > reserve_s
+
+        return OtherFrames(job.other_sightings, has_time) if job.other_sightings else None
 
     def _retime_if_too_slow(self) -> None:
         """A PLC sends no parts to a station that is not ready, so only blank jobs can show that it is fast again."""

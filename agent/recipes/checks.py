@@ -7,6 +7,7 @@ from pathlib import Path
 
 from depthgate.calibration.revision.compare import Comparison, Known, compare, replay
 from depthgate.calibration.revision.same_weights import is_only_stricter
+from depthgate.calibration.revision.tolerances import laxer_tolerances
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
@@ -50,7 +51,7 @@ def why_blinder(
     needs_trial = lost_in_trial is None
     if old.sha == new.sha or not (needs_trial or _known_bad_parts(config, old, new)):
         return lost_in_trial or None
-    if is_only_stricter(old, new):
+    if is_only_stricter(old, new) and not laxer_tolerances(old, new):
         return None
     try:  # in a child, whose low priority keeps a hundred inspections from delaying the line's
         arguments = config, store.keep_copy(old) or old, store.keep_copy(new) or new, frame, needs_trial

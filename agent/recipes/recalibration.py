@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from depthgate.calibration.datasets import GOOD, read_cases
 from depthgate.calibration.datasets.listing import Lazy
+from depthgate.calibration.methods.measure.plan import Plan
 from depthgate.calibration.progress import Progress, silent
 from depthgate.calibration.revision import renew, teach
 from depthgate.calibration.revision.compare import Comparison, Known, compare, replay
@@ -16,6 +17,7 @@ from depthgate.calibration.revision.hold import held_to_marks
 from depthgate.calibration.revision.refit import joined
 from depthgate.calibration.revision.same_weights import reseated
 from depthgate.calibration.revision.screening import Screening, screen
+from depthgate.calibration.revision.tolerances import changes_in_words, with_measurements, without_measurements
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.inspector import Inspector
@@ -30,7 +32,7 @@ from .lots import Lot
 from .store import RecipeStore
 from .teaching import Teaching
 
-Job = Literal["teach", "fresh", "add", "plane", "threshold", "bind"]
+Job = Literal["teach", "fresh", "add", "plane", "threshold", "bind", "measure"]
 
 DEFAULT_PARTS: dict[Job, int] = {"teach": 30, "fresh": 100, "add": 30, "plane": 0, "threshold": 30, "bind": 10}
 TRAINS_WEIGHTS = ("teach", "fresh", "add")
@@ -45,10 +47,13 @@ class Recalibration:
     who: str
     changes: dict[str, Any] = field(default_factory=dict)  # to the calibration's Options
     progress: Progress = silent
+    plan: Plan | None = None  # of measurements, in place of the old recipe's
 
     def screen(self, lot: Lot) -> Screening:
         """Put the new parts through the recipe in use. A mark of good is a person's acceptance."""
-        if self.old is None or self.job == "plane" or not lot.samples.good:
+        if self.old and self.job == "measure" and lot.folder:
+            require_same_camera(lot.camera, self.old)
+        if self.old is None or self.job in ("plane", "measure") or not lot.samples.good:
             return Screening(lot.samples.good)
         if self.job in ("threshold", "add"):
             require_same_camera(lot.camera, self.old)
@@ -60,9 +65,11 @@ class Recalibration:
         if screening.suspects and not screening.good_count:
             first = screening.suspects[0]
             raise InputError(f"the recipe in use stops this lot, so nothing is learned. {first.origin}: {first.why}")
-        if not (lot.samples.good or self.job in ("teach", "add")):
+        if not (lot.samples.good or self.job in ("teach", "add", "measure")):
             raise InputError(f"no part of {self.product} is marked good; see `depthgate mark`")
         new, change = self._fit(lot, screening)
+        if self.plan:
+            new, change = self._measured(new, change, self.plan, lot)
         new = replace(new, path=Path(f"{self.product}.recipe"))
         if self.job in TRAINS_WEIGHTS:
             self.progress("Building the engine", 0, 1)
@@ -82,15 +89,20 @@ class Recalibration:
         assert self.old
         return Inspector(self.old, self.config.runtime)
 
+    @cached_property
+    def _to_learn_from(self) -> Inspector:
+        """The recipe in use, without its measurements if a fresh start brings others."""
+        return reseated(self._in_use, without_measurements(self._in_use.recipe)) if self.plan else self._in_use
+
     def _inspector_for(self, lot: Lot) -> Inspector:
         """The recipe in use, with a new view if the camera has changed. Without one, it stops every frame."""
-        old = self._in_use.recipe
+        old = self._to_learn_from.recipe
         if self.job == "bind":
             return reseated(self._in_use, renew.renew_view(old, lot.samples, **self._view_changes(lot)))
         if self.job in ("teach", "fresh") and not teach.can_see(old.view, lot.samples.good):
             with suppress(InputError):
                 return reseated(self._in_use, renew.renew_view(old, lot.samples, **self._view_changes(lot)))
-        return self._in_use
+        return self._to_learn_from
 
     def _changes_for(self, lot: Lot) -> dict[str, Any]:
         """A new view takes the travel that its capture measured, unless that would move lanes or an origin."""
@@ -105,7 +117,9 @@ class Recalibration:
 
     def _fit(self, lot: Lot, screening: Screening) -> tuple[Recipe, str]:
         """The revision, and what was changed."""
-        in_use = self._in_use if self.old else None
+        if self.old and self.job == "measure":
+            return self.old, ""
+        in_use = self._to_learn_from if self.old else None
         changes = self._changes_for(lot)
         teaching = Teaching(self.config.state_dir, self.product, in_use, lot, screening, changes, self.progress)
         if self.old is None or self.job == "fresh":
@@ -117,6 +131,13 @@ class Recalibration:
         if self.job == "plane":
             return renew.renew_plane(self.old, lot.samples.empty or lot.samples.good), "a new plane of the belt"
         return self._with_new_threshold(self.old, lot, screening)
+
+    def _measured(self, fitted: Recipe, change: str, plan: Plan, lot: Lot) -> tuple[Recipe, str]:
+        """With the plan's measurements, after any fit."""
+        new = with_measurements(fitted, plan, lot.samples.good, self.progress).recipe
+        of_the_fit = () if self.job == "measure" else fitted.made.summary
+        new = replace(new, made=replace(new.made, summary=(*of_the_fit, *new.made.summary)))
+        return new, ", with ".join(filter(None, (change, changes_in_words(self.old or fitted, new))))
 
     def _with_new_threshold(self, old: Recipe, lot: Lot, screening: Screening) -> tuple[Recipe, str]:
         assert screening.view

@@ -5,10 +5,11 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from depthgate.calibration.revision.gauge import Study, Trial
+from depthgate.calibration.revision.gauge import Trial
 from depthgate.models.errors import InputError
 
 from ..config.maintenance import KNOWN_PART
@@ -16,7 +17,7 @@ from ..record import FOLDER, audit, marks, query
 
 POLL_S = 0.05
 MAX_RECORDING_S = 10.0  # for the station to write a part's frame
-RESULT_FIELDS = ("id", "verdict", "reason", "score", "recipe", "recipe_sha")  # that a trial keeps
+RESULT_FIELDS = ("id", "verdict", "reason", "score", "recipe", "recipe_sha", "simulated")  # that a trial keeps
 
 Ask = Callable[..., dict[str, Any]]  # sends a command to the running station: ask(name, **arguments)
 
@@ -45,6 +46,7 @@ class Verification(NamedTuple):
     state_dir: Path
     who: str
     ask: Ask
+    operator: str = ""  # who loads the parts, in a study of several
 
     def run(self, parts: Sequence[KnownPart], wait_s: float, say: Callable[[str], None]) -> list[dict[str, Any]]:
         """A trial for each part. Whatever happens, the run is audited and the station goes back to production."""
@@ -54,8 +56,10 @@ class Verification(NamedTuple):
             say(f"Send these through, in this order: {', '.join(part.name for part in parts)}.")
             for part, result in zip(parts, self._results(wait_s), strict=False):
                 right = Trial(part.name, part.good, result["verdict"]).right
-                fields = {key: result[key] for key in RESULT_FIELDS}
-                trials.append({"part": part.name, "good": part.good, "right": right, **fields})
+                kept = {key: result[key] for key in RESULT_FIELDS}
+                kept["operator"] = self.operator
+                kept["values"] = {name: measured["value"] for name, measured in result["measurements"].items()}
+                trials.append({"part": part.name, "good": part.good, "right": right, **kept})
                 line = f"{part.name}: {result['verdict']} ({result['reason']}), result {result['id']}"
                 say(line if right else f"{line}  WRONG")
         finally:
@@ -73,11 +77,12 @@ class Verification(NamedTuple):
                 time.sleep(POLL_S)
             marks.mark(self.state_dir, trial["id"], "good" if trial["good"] else "bad", self.who)
 
-    def study(self, recipe_sha: str) -> Study:
+    def trials(self, recipe_sha: str) -> list[Trial]:
         """Of every run with this revision."""
         runs = [entry["after"] for entry in audit.entries(self.state_dir) if entry["action"] == "verify"]
         trials = [trial for run in runs for trial in run if trial["recipe_sha"] == recipe_sha]
-        return Study.of([Trial(trial["part"], trial["good"], trial["verdict"]) for trial in trials])
+        names = {field.name for field in fields(Trial)}  # an earlier release kept only some of them
+        return [Trial(**{name: trial[name] for name in names & trial.keys()}) for trial in trials]
 
     def _has_frame(self, result_id: int) -> bool:
         result = query.by_id(self.state_dir / FOLDER, result_id)

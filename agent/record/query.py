@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -79,14 +79,27 @@ def where(wanted: Filter) -> tuple[str, list[Any]]:
     return clause, [storable(value) if isinstance(value, str) else value for value in conditions.values()]
 
 
-def write_csv(results: Iterable[dict[str, Any]], out: TextIO) -> int:
-    """Write a row for each result, and return how many."""
+def measurement_names(folder: Path, wanted: Filter) -> list[str]:
+    """Of every measurement that these results hold, in the order in which they first came."""
+    clause, values = where(wanted)
+    of_each = "SELECT json_group_array(key) FROM json_each(result, '$.measurements')"
+    with reading(folder) as database:
+        lists = database.execute(f"SELECT DISTINCT ({of_each}) FROM results {clause}", values)
+        return list(dict.fromkeys(name for (names,) in lists for name in json.loads(names)))
+
+
+def write_csv(results: Iterable[dict[str, Any]], out: TextIO, measurements: Sequence[str]) -> int:
+    """Write a row for each result, and return how many. The values of these measurements are its last columns."""
     # All text is quoted, so that it holds together where the spreadsheet splits at semicolons or tabs too.
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(CSV_COLUMNS)
+    writer.writerow(
+        [*CSV_COLUMNS, *(_cell(f"measured {name}" if name in CSV_COLUMNS else name) for name in measurements)]
+    )
     count = 0
     for result in results:
-        writer.writerow(result[name] if name == "captured_at" else _cell(result.get(name)) for name in CSV_COLUMNS)
+        cells = [result[name] if name == "captured_at" else _cell(result.get(name)) for name in CSV_COLUMNS]
+        measured = result.get("measurements", {})  # which a result of an earlier release lacks
+        writer.writerow([*cells, *(measured[name]["value"] if name in measured else None for name in measurements)])
         count += 1
     return count
 

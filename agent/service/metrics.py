@@ -12,6 +12,7 @@ from ..inspection.alarms import ALARM_NAMES
 from ..inspection.events import Answered, Event
 from ..inspection.state import StationState
 from ..inspection.status import State
+from .measurement_metrics import MeasurementMetrics
 
 # Buckets of the histograms
 SECONDS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1, 2.5)
@@ -30,7 +31,9 @@ class Metrics:
         self._age = Histogram("depthgate_age_seconds", "From exposure to verdict", buckets=SECONDS, registry=registry)
         self._stages = Histogram("depthgate_stage_seconds", "By stage", ["stage"], buckets=SECONDS, registry=registry)
         self._scores = Histogram("depthgate_score_ratio", "Score over threshold", buckets=RATIOS, registry=registry)
+        self._measurements = MeasurementMetrics(state)
         registry.register(self)
+        registry.register(self._measurements)
         ProcessCollector(registry=registry)
         state.events.listen("metrics", self._on_event)
 
@@ -61,6 +64,7 @@ class Metrics:
         if isinstance(event, Answered) and not event.result.verification:
             self._verdicts[finding.reason].inc()
             self._age.observe(event.result.age_ms / 1000)
+            self._measurements.add(event.result)
         # A late inspection counts too: the slow ones are those to be seen.
         for stage, took_ms in finding.stages_ms.items():
             self._stages.labels(stage).observe(took_ms / 1000)

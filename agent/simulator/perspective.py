@@ -40,7 +40,9 @@ class Prism:
     holes: tuple["Prism", ...] = ()  # through it; only their outlines count
 
     @classmethod
-    def cylinder(cls, diameter: float, top: float, colour: Colour = GREY, centre: tuple[float, float] = (0, 0)) -> "Prism":
+    def cylinder(
+        cls, diameter: float, top: float, colour: Colour = GREY, centre: tuple[float, float] = (0, 0)
+    ) -> "Prism":
         return cls(diameter, diameter, top, colour, centre, diameter / 2)
 
     def inside(self, x: Array, y: Array, height: float) -> Array:
@@ -109,11 +111,12 @@ def _draw(solid: Solid, camera: SimulatedCamera, window: Window, radiance: Array
         around = Window(*(RAYS_PER_PIXEL * side for side in (x - window.x, y - window.y, width, height))).slices()
         met_at, light = replace(rays, x=rays.x[around], y=rays.y[around]).meet(prism, solid.degrees)
         is_first = met_at > heights[around]
-        heights[around][is_first] = met_at[is_first]
-        shown[around][is_first] = np.column_stack([np.outer(light[is_first], prism.colour), np.ones(is_first.sum())])
-    shown, heights = (cv2.resize(fine, window[2:], interpolation=cv2.INTER_AREA) for fine in (shown, heights))
-    radiance[:] = radiance * (1 - shown[..., 3:]) + shown[..., :3]
-    nearer_mm += heights / rays.camera[2] * camera.belt_mm[window.slices()]
+        np.maximum(heights[around], met_at, out=heights[around])
+        lit = cv2.merge([*(light * np.float32(level) for level in prism.colour), np.ones_like(light)])
+        shown[around] = cv2.copyTo(lit, is_first.view(np.uint8), shown[around].copy())
+    pixels, pixel_heights = (cv2.resize(fine, window[2:], interpolation=cv2.INTER_AREA) for fine in (shown, heights))
+    radiance[:] = radiance * (1 - pixels[..., 3:]) + pixels[..., :3]
+    nearer_mm += pixel_heights / rays.camera[2] * camera.belt_mm[window.slices()]
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,6 +58,7 @@ class Track:
     confirmed: bool = False  # it has been seen whole, at a good part's size
     current: Sighting | None = None  # in the latest frame
     previous: Sighting | None = None  # the last one before that frame
+    sightings: tuple[Sighting, ...] = ()  # the latest few, where the recipe averages its measurements over them
     problem: Finding = MISSED  # why there is no current sighting
     part: Part | None = None  # as it was last seen by itself, whole or not
     seen_s: float | None = None  # the exposure that showed `part` at its x

@@ -38,13 +38,15 @@ class Geometry(NamedTuple):
     min_area: float = 0  # of one good part; anything smaller is a piece of one
     max_area: float = math.inf  # anything larger is two
     spot_x_mm: float | None = None
+    kept_sightings: int = 0  # of each part, besides the one that is inspected
 
     @classmethod
-    def of(cls, view: View) -> "Geometry":
+    def of(cls, view: View, kept_sightings: int = 0) -> "Geometry":
         if view.limits is None:
-            return cls(view.region, view.spot_px)
+            return cls(view.region, view.spot_px, kept_sightings=kept_sightings)
         place, _ = view.locate(*view.spot_px)
-        return cls(view.region, view.spot_px, *view.limits.area, None if place is None else float(place[0]))
+        spot_x_mm = None if place is None else float(place[0])
+        return cls(view.region, view.spot_px, *view.limits.area, spot_x_mm, kept_sightings)
 
 
 class _Blob(NamedTuple):
@@ -71,6 +73,7 @@ class Tracker:
         self._was_blind = False
         self._boxes_before = np.empty((0, 4))
         self._part_sides: Array | None = None  # of the last whole part
+        self._other_sightings: dict[Part, list[Sighting]] = {}
 
     def set_geometry(self, geometry: Geometry) -> None:
         """Go on with another recipe's view. The parts in view keep their tracks, so none is lost or judged twice."""
@@ -78,6 +81,12 @@ class Tracker:
         self._spot = np.array(geometry.spot_px)
         self._min_area, self._max_area = geometry.min_area, geometry.max_area
         self._spot_x_mm = geometry.spot_x_mm
+        self._kept_sightings = geometry.kept_sightings
+
+    def take_other_sightings(self) -> dict[Part, list[Sighting]]:
+        """For each part that has come due since the last call, the other frames that showed it, the latest first."""
+        others, self._other_sightings = self._other_sightings, {}
+        return others
 
     @property
     def sees_a_row(self) -> bool:
@@ -118,6 +127,8 @@ class Tracker:
         """There are no more frames. A part that is whole in the last one is inspected where it is."""
         left = [track for track in self._pending() if track.current or (track.previous and track.is_a_part)]
         self._tracks = []
+        for track in left:
+            self._hand_over_sightings(track, track.current)
         return [track.current or track.located(track.problem) for track in left]
 
     def _update(self, blobs: list[_Blob], frames: float) -> None:
@@ -186,7 +197,7 @@ class Tracker:
         touches_another = is_shared or (track.confirmed and largest.part.area > self._max_area)
         in_pieces = largest.part.area < self._min_area and (others or (track.confirmed and largest.part.whole))
         if touches_another:
-            track.problem = TOUCHING
+            track.problem, track.sightings = TOUCHING, ()  # when they come apart, either may get this track
             if track.part:
                 track.part = replace(track.part, x_mm=largest.part.x_mm)  # it has travelled on
                 track.seen_s = largest.frame.exposed_s
@@ -197,7 +208,7 @@ class Tracker:
         else:
             for blob in others:
                 if blob.part.area >= self._min_area:  # parts that touched have come apart
-                    track.previous = None
+                    track.previous, track.sightings = None, ()
                     split_off = replace(track)
                     self._tracks.append(split_off)
                     self._place(split_off, blob)
@@ -223,6 +234,8 @@ class Tracker:
                 track.in_row = False
                 track.done = heading is not None and bool((track.centre - self._spot) @ heading > 0)
             self._part_sides = sides(blob.box)
+            if self._kept_sightings and not (track.done or blob.part.flaw):
+                track.sightings = (*track.sightings[-self._kept_sightings :], track.current)
 
     def _unclipped_box(self, part: Part) -> Array:
         """The box that a part would have if all of it were in view."""
@@ -277,7 +290,14 @@ class Tracker:
             if decision := track.decide(self._spot, self.travel.heading, self.travel.step, self._unseen_frames):
                 track.done = True
                 due.append(decision)
+                self._hand_over_sightings(track, decision)
         return due
+
+    def _hand_over_sightings(self, track: Track, decision: Sighting | Finding | None) -> None:
+        if isinstance(decision, Sighting) and track.sightings:
+            others = [sighting for sighting in reversed(track.sightings) if sighting.part is not decision.part]
+            self._other_sightings[decision.part] = others
+        track.sightings = ()
 
     def _drop_lost_tracks(self) -> Due:
         """Returns a fault for each part that vanished before its verdict."""

@@ -9,7 +9,7 @@ from werkzeug.exceptions import ServiceUnavailable
 from depthgate.models.errors import InputError
 from depthgate.models.runtimes.child import call_in_child
 
-from ..record.query import CSV_ENCODING, Filter, find, write_csv
+from ..record.query import CSV_ENCODING, Filter, find, measurement_names, write_csv
 
 _working = threading.Lock()
 
@@ -27,5 +27,5 @@ def csv_of(folder: Path, wanted: Filter) -> bytes:
 
 def _write(folder: Path, wanted: Filter) -> bytes:
     text = io.StringIO(newline="")
-    write_csv(find(folder, wanted), text)
+    write_csv(find(folder, wanted), text, measurement_names(folder, wanted))
     return text.getvalue().encode(CSV_ENCODING)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 IN_TEMPLATES = (
     *(charts.histogram, charts.polyline, ranks),
     *(pictures.close_ups, pictures.map_scale),
-    *(scene.scene_pictures, scene.crop_corners, scene.crop_pictures, scene.view_facts),
+    *(scene.scene_pictures, scene.crop_corners, scene.crop_pictures, scene.measured_lines, scene.view_facts),
     *(table.area, table.percent, table.kind_rows, table.category_rows),
 )
 
@@ -36,16 +36,16 @@ def check_report_path(path: Path) -> None:
 def write_evaluation_report(evaluations: Mapping[str, Evaluation], path: Path) -> None:
     """One evaluation or many, by the name of their data."""
     subject = next(iter(evaluations)) if len(evaluations) == 1 else f"{len(evaluations)} categories"
-    _write("evaluation.html", path, title=f"Evaluation of {subject}", evaluations=evaluations)
+    write_page("evaluation.html", path, title=f"Evaluation of {subject}", evaluations=evaluations)
 
 
 def write_calibration_report(calibration: "Calibration", path: Path) -> None:
     """The belt, region and crop that were found, the good parts' scores, and the parts that were left out."""
     if calibration.crops or not calibration.recipe.watches:
-        return _write("calibration.html", path, title="Calibration", calibration=calibration)
+        return write_page("calibration.html", path, title="Calibration", calibration=calibration)
     seen = calibration.frame.colour
     picture = None if seen is None else pictures.inline(seen, 520)
-    return _write("watch.html", path, title="Calibration of a watch", calibration=calibration, picture=picture)
+    return write_page("watch.html", path, title="Calibration of a watch", calibration=calibration, picture=picture)
 
 
 def write_left_out_report(view: View, parts: Iterable[tuple[str, Frame, Finding | None]], path: Path) -> None:
@@ -55,10 +55,10 @@ def write_left_out_report(view: View, parts: Iterable[tuple[str, Frame, Finding 
         for why, frame, finding in parts
         if not view.mismatch(frame)
     ]
-    _write("left_out.html", path, title="Parts that were left out", shown=shown)
+    write_page("left_out.html", path, title="Parts that were left out", shown=shown)
 
 
-def _write(template: str, path: Path, **facts: Any) -> None:
+def write_page(template: str, path: Path, **facts: Any) -> None:
     check_report_path(path)
     loader = FileSystemLoader(Path(__file__).parent / "templates")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)

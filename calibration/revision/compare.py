@@ -12,7 +12,8 @@ from depthgate.models.verdict import Finding, Verdict
 
 from .foreign import laxer_sizes
 from .mark_trial import REFIT_NOISE, MarkTrial, SortedFrames, try_marks
-from .same_weights import has_same_weights, seeing_as
+from .same_weights import has_same_weights, is_only_stricter, reseated, seeing_as
+from .tolerances import laxer_tolerances, without_measurements
 
 MAX_NAMED_ESCAPES = 5
 MAX_LIMIT_GROWTH = 2  # of the span of a limit; two fits on like parts differ by less
@@ -100,13 +101,17 @@ class Comparison:
 
 def compare(old: Inspector, new: Inspector, kept: Iterable[Known], good_frames: Iterable[Frame] = ()) -> Comparison:
     """`good_frames` take the made marks, where the recipes carry too few frames of their own."""
-    parts = replay(old, new, kept)
+    parts, tolerances = replay(old, new, kept), laxer_tolerances(old.recipe, new.recipe)
+    if old.recipe.measurements or new.recipe.measurements:  # made marks try the checks, which a tolerance would hide
+        old, new = (reseated(inspector, without_measurements(inspector.recipe)) for inspector in (old, new))
+        if is_only_stricter(old.recipe, new.recipe):
+            return Comparison(parts, doubts=tuple(tolerances))
     frames = SortedFrames.of(old, new, good_frames) if _judges_defects(old.recipe) else SortedFrames([], [], [])
     if not (old.recipe.name == new.recipe.name or frames.both or has_same_weights(old.recipe, new.recipe)):
         return Comparison(parts)  # another product, whose keenness says nothing of this one's
     marks = try_marks(old, new, frames)
     doubts = _laxer_about_labels(old.recipe, new.recipe) + _laxer_limits(old.recipe, new.recipe)
-    doubts += laxer_sizes(old.recipe.view, new.recipe.view)
+    doubts += laxer_sizes(old.recipe.view, new.recipe.view) + tolerances
     if marks is None and _judges_defects(old.recipe):
         doubts.append(UNTRIED)
     return Comparison(parts, marks, tuple(doubts))

@@ -1,7 +1,7 @@
 """An attribute gauge study: how often the station is wrong about known parts, and how often it agrees with itself."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from ..threshold import upper_bound
 
@@ -13,6 +13,9 @@ class Trial:
     part: str
     good: bool
     verdict: str  # pass, reject or fault
+    operator: str = ""  # who put it on the belt
+    values: Mapping[str, float | None] = field(default_factory=dict)  # its measurements
+    simulated: bool = False
 
     @property
     def right(self) -> bool:

@@ -45,7 +45,7 @@ SEATING_FRAMES = 5  # of a full fixture, show how far the camera has turned
 def signed(recipe: Recipe, old: Recipe | None, who: str, change: str) -> Recipe:
     """With a first line of its summary that says what was changed, and by whom."""
     origin = f"Revised from {old.name} {old.sha[:12]} by {who}: {change}." if old else f"Made by {who}."
-    return _revision(recipe, origin, *recipe.made.summary)
+    return revised(recipe, origin, *recipe.made.summary)
 
 
 def with_threshold(recipe: Recipe, threshold: float) -> Recipe:
@@ -56,7 +56,7 @@ def with_threshold(recipe: Recipe, threshold: float) -> Recipe:
     first, *others = scaled_thresholds(recipe, threshold / was).checks
     first = replace(first, threshold=threshold, hand_factor=hand_factor(recipe) * threshold / was)  # exactly as asked
     checks = (first, *others)
-    return _revision(replace(recipe, checks=checks), f"{SET_BY_HAND}, from {was:.3g}.")
+    return revised(replace(recipe, checks=checks), f"{SET_BY_HAND}, from {was:.3g}.")
 
 
 def hand_factor(recipe: Recipe) -> float:
@@ -103,7 +103,7 @@ def renew_threshold(
     made = replace(recipe.made, options=recipe.made.options | {"false_reject": rate})
     moved = f"The threshold went from {recipe.checks[0].threshold:.3g} to {checks[0].threshold:.3g}."
     words = Expectation(rate, len(scores), over).in_words()
-    return _revision(replace(recipe, checks=tuple(checks), made=made), moved, *words)
+    return revised(replace(recipe, checks=tuple(checks), made=made), moved, *words)
 
 
 def renew_plane(recipe: Recipe, frames: Sequence[Frame]) -> Recipe:
@@ -125,7 +125,7 @@ def renew_plane(recipe: Recipe, frames: Sequence[Frame]) -> Recipe:
     new = sound[0].plane or old
     degrees = math.degrees(math.acos(min(float(np.dot(old.normal, new.normal)), 1)))
     moved = f"The belt's plane moved by {new.distance_mm - old.distance_mm:+.1f} mm and {degrees:.2f} degrees."
-    return _revision(replace(recipe, view=sound[0]), moved)
+    return revised(replace(recipe, view=sound[0]), moved)
 
 
 def renew_view(recipe: Recipe, samples: Samples, **changes: Any) -> Recipe:
@@ -156,7 +156,7 @@ def renew_view(recipe: Recipe, samples: Samples, **changes: Any) -> Recipe:
     if isinstance(old.scene, Fixture) and isinstance(view.scene, Fixture):
         seated = with_ways_of(old.scene, renewed, view.scene, evenly(samples.good, SEATING_FRAMES))
         renewed = replace(renewed, scene=seated)
-    return _revision(replace(recipe, view=renewed, made=replace(recipe.made, options=options)), "The view is new.")
+    return revised(replace(recipe, view=renewed, made=replace(recipe.made, options=options)), "The view is new.")
 
 
 def _tile_size(view: View) -> tuple[int, ...]:
@@ -235,6 +235,7 @@ def _with_threshold(spec: CheckSpec, threshold: float) -> CheckSpec:
     return replace(spec, threshold=threshold, marks=spec.marks if threshold <= spec.threshold else {})
 
 
-def _revision(recipe: Recipe, *summary: str) -> Recipe:
+def revised(recipe: Recipe, *summary: str) -> Recipe:
+    """Made now, with this summary."""
     at = datetime.now(timezone.utc).isoformat(timespec="seconds")
     return replace(recipe, made=replace(recipe.made, at=at, summary=summary))

@@ -14,7 +14,7 @@ def has_same_weights(old: Recipe, new: Recipe) -> bool:
 
 
 def is_only_stricter(old: Recipe, new: Recipe) -> bool:
-    """Whether it is the old recipe with no threshold higher, which needs no trial."""
+    """Whether it has the old recipe's view and checks with no threshold higher, which needs no trial of those."""
     pairs = zip(old.checks, new.checks, strict=False)
     if any(after.threshold > before.threshold for before, after in pairs):
         return False

@@ -18,7 +18,7 @@ from depthgate.models.frame import Frame
 from depthgate.models.geometry.crop import Crop
 from depthgate.models.geometry.parts import Part
 from depthgate.models.inspector import Inspector
-from depthgate.models.verdict import Finding, Verdict
+from depthgate.models.verdict import Finding, Reason, Verdict
 from depthgate.models.view import View
 
 from ..datasets.listing import Lazy, mapped
@@ -210,7 +210,8 @@ class _JudgedPart:
 def _judged(
     inspector: Inspector, shift: _LotShift, index: int, frame: Frame, part: Part, finding: Finding
 ) -> _JudgedPart:
-    if finding.verdict is Verdict.FAULT or finding.map is None:
+    # A drawing's tolerance holds for every lot.
+    if finding.verdict is Verdict.FAULT or finding.reason is Reason.OUT_OF_TOLERANCE or finding.map is None:
         return _JudgedPart(index, frame.origin, finding, None if finding.passed else finding.detail)
     findings = [finding]
     if not finding.passed and shift.colour_gain is not None and frame.colour is not None:

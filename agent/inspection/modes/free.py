@@ -17,13 +17,17 @@ from ..ticket import Ticket
 from .direction import Direction
 from .mode import NOSE_TO_TAIL, Mode, ModeContext
 
+# Frames of a part, besides the inspected one, over which its measurements are averaged. Eight in all cut the noise to
+# about a third, and each holds memory until the verdict.
+AVERAGED_FRAMES = 7
+
 
 class FreeMode(Mode):
     def __init__(self, context: ModeContext, previous: "FreeMode | None") -> None:
         """With the trackers of the last recipe's mode, the things in view are neither lost nor judged twice."""
         self._context = context
         view, period_s = context.recipe.view, context.handshake.config.camera.frame_period_s
-        geometry = Geometry.of(view)
+        geometry = Geometry.of(view, AVERAGED_FRAMES if context.recipe.measurements else 0)
         self._tracker: Tracker = previous._tracker if previous else Tracker(geometry, period_s)
         self._tracker.set_geometry(geometry)
         self._foreign: ForeignTracker = previous._foreign if previous else ForeignTracker(period_s)
@@ -78,8 +82,9 @@ class FreeMode(Mode):
                 tickets[item.frame].append(self._open_ticket(item.frame, part=item.part))
             else:
                 self._open_ticket(latest_frame, finding=item)
+        others = self._tracker.take_other_sightings()
         for frame in parts:
-            self._context.submit(frame, parts[frame], tickets[frame], list)
+            self._context.submit(frame, parts[frame], tickets[frame], list, others)
 
     def _open_ticket(self, frame: Frame | None, finding: Finding | None = None, part: Part | None = None) -> Ticket:
         return self._context.handshake.open_ticket(frame, finding, part, self._direction.turn_degrees)

@@ -116,7 +116,9 @@ class _Setup:
     def _learned(self, name: str, entry: Entry) -> MeasurementSpec:
         view, tool = self.view, TOOLS[entry.tool]
         if (tool.needs_depth and not view.uses_depth) or (tool.needs_colour and not view.uses_colour):
-            raise InputError(f"{entry.tool} needs {'depth' if tool.needs_depth else 'colour'}, and the frames have none")
+            raise InputError(
+                f"{entry.tool} needs {'depth' if tool.needs_depth else 'colour'}, and the frames have none"
+            )
         boxes = {"region": entry.region, "reference": entry.reference}
         regions = {key: self._on_the_part(box, key) for key, box in boxes.items() if box}
         draft = Draft(entry, self._usual, self._specimens, regions)
@@ -169,13 +171,17 @@ class _Setup:
         reading = float(_values(uncorrected, masters, "frames of the master").mean())
         most = max(MAX_CORRECTION_SHARE * abs(master), MAX_CORRECTION_PX * pixel_size(self.view, self.gauge))
         if abs(master - reading) > most:
-            raise InputError(f"the master reads {amount(reading, spec.unit)}, which is too far from {master:g} to correct")
+            raise InputError(
+                f"the master reads {amount(reading, spec.unit)}, which is too far from {master:g} to correct"
+            )
         return replace(uncorrected, correction=master - reading)
 
 
 def _values(spec: MeasurementSpec, specimens: Sequence[OutlinedSpecimen], what: str) -> Array:
     readings = [read(spec, specimen) for specimen in specimens]
-    failed = [(specimen, reading) for specimen, reading in zip(specimens, readings, strict=True) if reading.value is None]
+    failed = [
+        (specimen, reading) for specimen, reading in zip(specimens, readings, strict=True) if reading.value is None
+    ]
     if len(failed) > (1 - MIN_MEASURED_SHARE) * len(readings):
         specimen, reading = failed[0]
         raise InputError(

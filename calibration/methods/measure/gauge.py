@@ -146,14 +146,16 @@ def _edges_of(view: View, gauge: Gauge, parts: Sequence[Posed]) -> Seen:
 def _usual_outline(view: View, gauge: Gauge, seen: Seen) -> Array:
     """Of parts whose rays all came from the gauge's outline, so that their edge points correspond."""
     outlines = [
-        np.column_stack([Placement.of(view, gauge, posed).at_height(edges.pixels, edges.tops_mm[:, None]), edges.tops_mm])
+        np.column_stack(
+            [Placement.of(view, gauge, posed).at_height(edges.pixels, edges.tops_mm[:, None]), edges.tops_mm]
+        )
         for posed, edges in seen
     ]
     return np.asarray(np.median(outlines, axis=0), np.float32)
 
 
 def _squared_up(view: View, gauge: Gauge, seen: Seen) -> Gauge:
-    """The rough outline tells the length's direction to a degree or so, which would add to the length. Edges do better."""
+    """With x by the edges. The rough outline tells it only to a degree or so, which would add to the length."""
     assert view.cutter.template
     if not view.cutter.template.turns:
         return gauge

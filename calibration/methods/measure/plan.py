@@ -21,7 +21,8 @@ MAX_LIMIT = 1e9
 Pixel = Annotated[int, Field(ge=0, le=16384)]
 Side = Annotated[int, Field(ge=1, le=16384)]
 Region = Annotated[
-    tuple[Pixel, Pixel, Side, Side], BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)
+    tuple[Pixel, Pixel, Side, Side],
+    BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given),
 ]
 Number = Annotated[float, Field(ge=-MAX_LIMIT, le=MAX_LIMIT)]
 M = TypeVar("M", bound=BaseModel)
@@ -96,7 +97,7 @@ class Plan:
         """From the YAML of the file at this path. Raises InputError."""
         if not isinstance(contents, dict):
             raise InputError(f"{path}: expected a measurement on each line, such as `top: {{tool: height, max: 12}}`")
-        shared = _parsed(_Shared, contents, str(path))
+        shared = parsed(_Shared, contents, str(path))
         named = {name: given for name, given in contents.items() if name not in _Shared.model_fields}
         if len(named) > MAX_MEASUREMENTS:
             raise InputError(f"{path}: holds {len(named)} measurements, and a recipe takes {MAX_MEASUREMENTS} at most")
@@ -105,14 +106,16 @@ class Plan:
                 raise InputError(f"{path}: {name!r}: a name is a letter, and then up to 31 letters, digits or _")
             if not isinstance(given, dict):
                 raise InputError(f"{path}: {name}: expected its keys in braces, such as {{tool: height}}")
-        entries = {name: _parsed(Entry, given, f"{path}: {name}") for name, given in named.items()}
+        entries = {name: parsed(Entry, given, f"{path}: {name}") for name, given in named.items()}
         if shared.master_frames and all(entry.master is None for entry in entries.values()):
-            raise InputError(f"{path}: master_frames has no effect until a measurement has the master's value in `master`")
+            raise InputError(
+                f"{path}: master_frames has no effect until a measurement has the master's value in `master`"
+            )
         master_frames = read_frames(path.parent / shared.master_frames) if shared.master_frames else ()
         return cls(str(path), entries, shared.mm_per_pixel, master_frames)
 
 
-def _parsed(model: type[M], given: object, origin: str) -> M:
+def parsed(model: type[M], given: object, origin: str) -> M:
     try:
         return model.model_validate(given)
     except ValidationError as error:

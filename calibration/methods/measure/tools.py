@@ -193,7 +193,9 @@ def _count(draft: Draft) -> None:
     levels = [draft.entry.contrast] if draft.entry.contrast else _levels_to_try(reliefs, within, feature, usual)
     counted = {level: _counted(reliefs, level, tables.get("rim")) for level in levels}
     # A level that some features only just reach, or that finds none, gives no steady count.
-    level = first_as_steady({level: counts.std() if counts.any() else math.inf for level, (counts, _) in counted.items()})
+    level = first_as_steady(
+        {level: counts.std() if counts.any() else math.inf for level, (counts, _) in counted.items()}
+    )
     _, min_points = counted[level]
     max_unseen_share = max(share for _, share in seen) + UNSEEN_ROOM
     draft.settings.update(feature=feature, level=level, min_points=min_points, max_unseen_share=max_unseen_share)
@@ -216,7 +218,7 @@ def _counted(reliefs: Sequence[Array], level: float, rim: Array | None) -> tuple
 
 
 def _main_face(usual: UsualPart, area: Array, what: str = "region") -> Array:
-    """The level that holds most of an area. A bore or a slope at its edge would pull the mean, and add to the spread."""
+    """The level that holds most of an area. A bore or a slope would pull the mean, and add to the spread."""
     area = _with_depth(usual, area, what)
     heights = np.sort(usual.points[area][:, 2])
     half = len(heights) // 2
@@ -228,7 +230,9 @@ def _main_face(usual: UsualPart, area: Array, what: str = "region") -> Array:
 
 def _top_face(usual: UsualPart, area: Array) -> Array:
     area = _with_depth(usual, area)
-    return np.asarray(area & (usual.points[..., 2] >= np.quantile(usual.points[area][:, 2], TOP_QUANTILE) - usual.noise_mm))
+    return np.asarray(
+        area & (usual.points[..., 2] >= np.quantile(usual.points[area][:, 2], TOP_QUANTILE) - usual.noise_mm)
+    )
 
 
 def _with_depth(usual: UsualPart, area: Array, what: str = "region") -> Array:

@@ -86,7 +86,7 @@ def _usual_heights(specimens: Sequence[Specimen], points: Array) -> Array:
     ranks = np.arange(len(heights))[:, None, None]
     middle = (ranks >= seen // 4) & (ranks < seen - seen // 4)
     means = np.where(middle, heights, 0).sum(0) / np.maximum(middle.sum(0), 1)
-    return np.where(seen >= MIN_SEEN_SHARE * len(heights), means, np.nan).astype(np.float32)
+    return np.asarray(np.where(seen >= MIN_SEEN_SHARE * len(heights), means, np.nan), np.float32)
 
 
 def _mask_of(specimen: Specimen) -> Array:

@@ -12,7 +12,9 @@ MAX_QUIET_SCRAP = 0.001  # of the good parts may be expected outside the limits 
 def gauge_in_words(gauge: Gauge) -> list[str]:
     lines = []
     if gauge.mm_per_pixel:
-        lines.append(f"Sizes go by {gauge.mm_per_pixel:g} mm a pixel, which holds only while the camera stays as it is.")
+        lines.append(
+            f"Sizes go by {gauge.mm_per_pixel:g} mm a pixel, which holds only while the camera stays as it is."
+        )
     if not gauge.has_perspective:
         lines.append("A part has the same size in pixels wherever it lies, so sizes are taken without perspective.")
     if gauge.draft:

@@ -50,7 +50,9 @@ def find_edges(specimen: Specimen) -> Edges:
         raise NotMeasured("the part's edge is not seen all round")
     beyond_px = np.where(faint, 0, step - places).astype(np.float32)
     pixels = seeds + beyond_px[:, None] * normals
-    if faint_share and mask is not None:  # a few faint rays are a bump of the mask, and many are a faint stretch of edge
+    if (
+        faint_share and mask is not None
+    ):  # a few faint rays are a bump of the mask, and many are a faint stretch of edge
         kept = ~faint | _in_long_runs(faint)
         pixels, normals = pixels[kept], normals[kept]
     tops_mm = _heights(specimen, pixels - step * normals)
@@ -58,7 +60,7 @@ def find_edges(specimen: Specimen) -> Edges:
 
 
 def mask_of(specimen: Specimen) -> Array | None:
-    """The part's pixels (uint8) in its patch. None in a nest that fits it too closely for the camera to tell the two."""
+    """The part's pixels (uint8) in its patch. None where the camera sees no gap between it and its nest."""
     patch, gauge = specimen.posed.patch, specimen.gauge
     if patch.solid is None:
         return _standing_free(specimen) if patch.height is not None and gauge.height_mm else None
@@ -68,7 +70,7 @@ def mask_of(specimen: Specimen) -> Array | None:
     belt, colour = np.array(colours.belt), np.asarray(patch.colour)
     like_belt = cv2.inRange(colour, belt - gauge.shadow_levels, belt + gauge.shadow_levels)
     is_smooth = cv2.inRange(cv2.morphologyEx(colour, cv2.MORPH_GRADIENT, square(3)), (0,) * 3, (SHADOW_SLOPE,) * 3)
-    return np.asarray(patch.solid & ~(like_belt & is_smooth))
+    return np.asarray(patch.solid & ~np.bitwise_and(like_belt, is_smooth))
 
 
 def rough_outline(mask: Array, with_corners: bool = True) -> tuple[Array, Array]:
@@ -86,7 +88,7 @@ def rough_outline(mask: Array, with_corners: bool = True) -> tuple[Array, Array]
     is_seed = np.zeros(len(contour), bool)
     is_seed[:: max(RAY_SPACING_PX, len(contour) // MAX_RAYS)] = True
     if with_corners:
-        is_seed[cv2.convexHull(contour, returnPoints=False)] = True
+        is_seed[cv2.convexHull(contour, returnPoints=False).astype(int)] = True
     pixels = contour[:, 0].astype(np.float32)
     return pixels[is_seed], outward_normals(pixels, RAY_SPACING_PX)[is_seed]
 

@@ -65,7 +65,7 @@ def count(spec: MeasurementSpec, specimen: Specimen) -> float:
     if unseen_share > spec.settings["max_unseen_share"]:
         raise NotMeasured(f"{unseen_share:.0%} of its region has no depth")
     areas = feature_areas(relief, spec.settings["level"], spec.tables.get("rim"))
-    return np.count_nonzero(areas >= spec.settings["min_points"])
+    return int(np.count_nonzero(areas >= spec.settings["min_points"]))
 
 
 def standing_out(specimen: Specimen, feature: str, grid: Array, within: Array) -> tuple[Array, float]:
@@ -95,7 +95,7 @@ def feature_areas(relief: Array, level: float, rim: Array | None) -> Array:
     is_feature = np.ones(len(stats), bool)
     is_feature[0] = False
     if rim is not None:
-        is_feature[labels.ravel()[rim]] = False
+        is_feature[labels.ravel()[rim].astype(int)] = False
     return np.asarray(stats[is_feature, cv2.CC_STAT_AREA])
 
 

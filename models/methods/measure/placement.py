@@ -31,7 +31,9 @@ class Placement:
         pixels = (posed.patch.from_part @ posed.pose @ in_template)[:2].T + posed.patch.corner
         centre, along, across = camera.at_height(pixels, gauge.height_mm)
         along, across = along - centre, across - centre
-        angle = math.atan2(along[1] - across[0], along[0] + across[1])  # the nearest turn to a pose that may be stretched
+        angle = math.atan2(
+            along[1] - across[0], along[0] + across[1]
+        )  # the nearest turn to a pose that may be stretched
         to_camera = rigid(angle, *centre) @ rigid(*gauge.to_template)
         nadir = -to_camera[:2, 2] @ to_camera[:2, :2]
         return cls(camera.to_pixels @ to_camera, nadir, camera.nearness, camera.distorting_lens)

@@ -43,7 +43,7 @@ class Specimen:
 def sampled(image: Array, pixels: Array, outside: float | None = None) -> Array:
     """The image at pixels (H, W, 2) float32. Beyond its edge it is `outside`, or else as at the edge."""
     border = cv2.BORDER_REPLICATE if outside is None else cv2.BORDER_CONSTANT
-    return cv2.remap(image, pixels, None, cv2.INTER_LINEAR, None, border, (outside or 0,))  # type: ignore[call-overload,no-any-return]
+    return cv2.remap(image, pixels, None, cv2.INTER_LINEAR, None, border, (outside or 0,))
 
 
 def shifted(pixels: Array, x: float, y: float) -> Array:

@@ -74,14 +74,14 @@ def test_no_look_up_reads_or_sorts_the_whole_record(tmp_path, wanted, index):
     ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1", "\uff1d1", "007", "1E5", "3/4", "MAR-1", "true", "'a"],
 )
 def test_text_that_a_spreadsheet_would_change_is_marked_as_text(result, text):
-    write_csv([result(1, part_id=text).to_dict()], out := io.StringIO(newline=""))
+    write_csv([result(1, part_id=text).to_dict()], out := io.StringIO(newline=""), ())
     (row,) = csv.DictReader(io.StringIO(out.getvalue(), newline=""))
     assert (row["part_id"], row["x_mm"]) == (f"'{text}", "-3.5")
 
 
 @pytest.mark.parametrize("text", ["A-17", 'a,"b"\nc', "a;=1+1", "Ødegård"])
 def test_other_text_is_exported_unchanged_and_in_quotes(result, text):
-    write_csv([result(1, part_id=text).to_dict()], out := io.StringIO(newline=""))
+    write_csv([result(1, part_id=text).to_dict()], out := io.StringIO(newline=""), ())
     assert ',"' + text.replace('"', '""') + '",' in out.getvalue()
 
 
