@@ -83,7 +83,8 @@ def _flatness(draft: Draft) -> None:
     face, (_, cells) = face[face_of_full_cells], np.unique(cells[face_of_full_cells], return_inverse=True)
     if cells.max() + 1 < MIN_CELLS or counts.min() < 2:
         raise InputError(f"its region is too small for a flatness, which takes {3 * MIN_CELL_POINTS} pixels each way")
-    draft.tables.update(face=face, cells=cells, plane_terms=_plane_terms(face, face[:, :2].mean(0)))
+    terms = _plane_terms(face, face[:, :2].mean(0))
+    draft.tables.update(face=face, cells=cells, cell_sizes=np.bincount(cells), plane_terms=terms)
 
 
 def _lightness(draft: Draft) -> None:

@@ -40,7 +40,7 @@ def find_edges(specimen: Specimen) -> Edges:
     else:
         (seeds, normals), inwards_px = rough_outline(mask), 2 * step
     offsets = np.arange(step, -inwards_px - 1, -1, dtype=np.float32)
-    rays = seeds + offsets[:, None, None] * normals  # (samples, N, 2), from the outside in
+    rays = (seeds.ravel() + np.outer(offsets, normals)).reshape(len(offsets), -1, 2)  # from the outside in
 
     by_colour = specimen.gauge.edges_by == "colour"
     places, contrasts = _colour_steps(specimen, rays) if by_colour else _height_steps(specimen, rays)
@@ -50,12 +50,12 @@ def find_edges(specimen: Specimen) -> Edges:
         raise NotMeasured("the part's edge is not seen all round")
     beyond_px = np.where(faint, 0, step - places).astype(np.float32)
     pixels = seeds + beyond_px[:, None] * normals
-    if (
-        faint_share and mask is not None
-    ):  # a few faint rays are a bump of the mask, and many are a faint stretch of edge
-        kept = ~faint | _in_long_runs(faint)
-        pixels, normals = pixels[kept], normals[kept]
     tops_mm = _heights(specimen, pixels - step * normals)
+    if not by_colour:  # the edge lies at half of just this height, which matters on a side that is wider than the ray
+        tops_mm = np.where(faint, tops_mm, contrasts)
+    if faint_share:
+        kept = ~faint | _in_long_runs(faint) | (mask is None)  # a few faint rays are only a bump of the mask
+        pixels, tops_mm = pixels[kept], tops_mm[kept]
     return Edges(pixels + np.array(specimen.posed.patch.corner, float), tops_mm, float(median(contrasts)), faint_share)
 
 
@@ -90,7 +90,7 @@ def rough_outline(mask: Array, with_corners: bool = True) -> tuple[Array, Array]
     if with_corners:
         is_seed[cv2.convexHull(contour, returnPoints=False).astype(int)] = True
     pixels = contour[:, 0].astype(np.float32)
-    return pixels[is_seed], outward_normals(pixels, RAY_SPACING_PX)[is_seed]
+    return pixels.compress(is_seed, axis=0), outward_normals(pixels, RAY_SPACING_PX).compress(is_seed, axis=0)
 
 
 def outward_normals(points: Array, reach: int = 1) -> Array:
@@ -129,7 +129,7 @@ def _colour_steps(specimen: Specimen, rays: Array) -> tuple[Array, Array]:
     inner = slopes[1:-1]
     is_peak = (inner >= slopes[:-2]) & (inner > slopes[2:]) & (inner >= RIVAL_SHARE * slopes.max(0))
     first, ray = is_peak.argmax(0), np.arange(rays.shape[1])
-    before, peak, after = slopes[first, ray], slopes[first + 1, ray], slopes[first + 2, ray]
+    before, peak, after = slopes[first + np.arange(3)[:, None], ray]
     vertex = (after - before) / (2 * np.maximum(2 * peak - before - after, 1e-3))  # of the parabola through the three
     return first + 1.5 + vertex, np.where(is_peak[first, ray], peak, 0)
 

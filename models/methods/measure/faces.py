@@ -1,5 +1,7 @@
 """The tools that read a face of the part: its height, its flatness and its colour."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -28,13 +30,13 @@ def step(spec: MeasurementSpec, specimen: Specimen) -> float:
 def flatness(spec: MeasurementSpec, specimen: Specimen) -> float:
     """From the lowest to the highest cell, around the plane that fits them best. A cell's mean quiets the noise."""
     seen, heights = _seen(specimen, spec.tables["face"], "region")
-    cells, terms = spec.tables["cells"], spec.tables["plane_terms"]
-    counts = np.bincount(cells[seen], minlength=cells.max() + 1)
-    is_seen = counts >= MIN_SEEN_SHARE * np.bincount(cells)
-    if is_seen.mean() < MIN_SEEN_CELLS:
+    cells, terms, sizes = spec.tables["cells"][seen], spec.tables["plane_terms"][seen], spec.tables["cell_sizes"]
+    counts = np.bincount(cells, minlength=len(sizes))
+    is_seen = counts >= MIN_SEEN_SHARE * sizes
+    if np.count_nonzero(is_seen) < MIN_SEEN_CELLS * len(sizes):
         raise NotMeasured("part of its region has no depth")
-    off_plane = heights - terms[seen] @ _plane(terms[seen], heights)
-    means = np.bincount(cells[seen], off_plane, len(counts))[is_seen] / counts[is_seen]
+    off_plane = heights - terms @ _plane(terms, heights)
+    means = np.bincount(cells, off_plane, len(sizes))[is_seen] / counts[is_seen]
     return float(means.max() - means.min())
 
 
@@ -53,9 +55,11 @@ def mean_lab(specimen: Specimen, face: Array) -> Array:
     return np.asarray(cv2.cvtColor(mean, cv2.COLOR_RGB2Lab)[0, 0])
 
 
-def _seen(specimen: Specimen, face: Array, what: str) -> tuple[Array, Array]:
+def _seen(specimen: Specimen, face: Array, what: str) -> tuple[Array | slice, Array]:
     """Which points of a face (N, 3) have depth, and their heights."""
     heights = specimen.heights(face[None])[0]
+    if math.isfinite(heights.sum()):  # as usual, all of them
+        return slice(None), heights
     seen = ~np.isnan(heights)
     if (share := np.count_nonzero(seen) / len(seen)) < MIN_SEEN_SHARE:
         raise NotMeasured(f"only {share:.0%} of its {what} has depth")
@@ -64,4 +68,7 @@ def _seen(specimen: Specimen, face: Array, what: str) -> tuple[Array, Array]:
 
 def _plane(terms: Array, heights: Array) -> Array:
     """The least-squares factors of terms (N, 3): 1, x and y."""
-    return np.asarray(np.linalg.solve(terms.T @ terms, heights @ terms))
+    is_solved, factors = cv2.solve(terms.T @ terms, (heights @ terms)[:, None])
+    if not is_solved:
+        raise NotMeasured("too little of its face has depth to fit a plane")
+    return np.asarray(factors).ravel()

@@ -6,6 +6,7 @@ meets the ground beyond the part. A side that faces the camera is seen down to i
 
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 
 import cv2
 import numpy as np
@@ -45,7 +46,7 @@ class Outline:
             # A side that only runs out of the region is no end, and would always read as long as the region.
             if region is not None and sign * self._normals[chosen][end, axis].mean() < MIN_FACING:
                 raise NotMeasured("an end of the part is not in its region")
-            reach, top_mm = float(reaches[end].sum()) / len(end), float(tops_mm[end].sum()) / len(end)
+            reach, top_mm = fmean(reaches[end].tolist()), fmean(tops_mm[end].tolist())
             extent += reach - float(self._overshoot(reach - sign * self.placement.nadir[axis], top_mm))
         return extent
 

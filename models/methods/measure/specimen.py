@@ -29,7 +29,8 @@ class Specimen:
         return Placement.of(self.view, self.gauge, self.posed)
 
     def in_patch(self, points: Array) -> Array:
-        return shifted(self.placement.pixels(points), *(-side for side in self.posed.patch.corner))
+        left, top = self.posed.patch.corner
+        return shifted(self.placement.pixels(points), -left, -top)
 
     def heights(self, points: Array) -> Array:
         """(H, W) mm over the ground; NaN where depth is missing."""
@@ -48,7 +49,7 @@ def sampled(image: Array, pixels: Array, outside: float | None = None) -> Array:
 
 def shifted(pixels: Array, x: float, y: float) -> Array:
     """Pixels (H, W, 2) float32, plus these. As complex numbers, since numpy is slow along an axis of two."""
-    return np.asarray(pixels.view(np.complex64) + np.complex64(complex(x, y))).view(np.float32)
+    return np.asarray(pixels.view(np.complex64) + complex(x, y)).view(np.float32)
 
 
 def median(values: Array) -> Array:
