@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
+from depthgate.models.methods.measure.shapes import lines_on_crop
 from depthgate.models.verdict import Finding
 from depthgate.models.view import View
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 IN_TEMPLATES = (
     *(charts.histogram, charts.polyline, ranks),
     *(pictures.close_ups, pictures.map_scale),
-    *(scene.scene_pictures, scene.crop_corners, scene.crop_pictures, scene.measured_lines, scene.view_facts),
+    *(scene.scene_pictures, scene.crop_corners, scene.crop_pictures, lines_on_crop, scene.view_facts),
     *(table.area, table.percent, table.kind_rows, table.category_rows),
 )
 

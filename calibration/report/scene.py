@@ -7,9 +7,6 @@ from depthgate.models.arrays import Array
 from depthgate.models.camera.lens import Window
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.crop import Crop
-from depthgate.models.methods.measure.shapes import lines_of
-from depthgate.models.methods.measure.specimen import Specimen
-from depthgate.models.recipe import Recipe
 from depthgate.models.view import View
 
 from .pictures import height_picture, inline
@@ -40,19 +37,6 @@ def crop_corners(view: View, frame: Frame) -> list[list[list[float]]]:
     corners = np.array([[0, 0, 1], [width, 0, 1], [width, height, 1], [0, height, 1]]) - (0.5, 0.5, 0)
     crops = (view.crop(frame, part) for part in view.detect(frame).parts if part.whole)
     return [(corners @ crop.to_frame[:2].T + 0.5).round(1).tolist() for crop in crops]
-
-
-def measured_lines(recipe: Recipe, frame: Frame) -> dict[str, list[list[list[float]]]]:
-    """By measurement, the lines that show where it is taken on the frame's first whole part."""
-    view = recipe.view
-    part = next((part for part in view.detect(frame).parts if part.whole), None)
-    if recipe.gauge is None or part is None:
-        return {}
-    specimen = Specimen(view, recipe.gauge, view.posed(frame, part))
-    return {
-        spec.name: [(line.astype(float) + 0.5).round(1).tolist() for line in lines_of(spec, specimen)]
-        for spec in recipe.measurements
-    }
 
 
 def crop_pictures(view: View, crop: Crop) -> dict[str, str]:

@@ -73,10 +73,10 @@ def test_calibrate_adds_measurements_to_a_recipe_without_a_fit(depthgate, few_fr
     out, frames = tmp_path / "new.recipe", cookie_set / "validation/good"
     arguments = "calibrate", frames, "--add-to", few_frames.path, "--out", out, "--measure"
     assert "It must be at most 5 mm" in depthgate(
-        *arguments, plan_file({"top": {"tool": "height", "max": 5}}), config=False
+        *arguments, plan_file({"top": {"tool": "height", "max": 5}, "long": {"tool": "length"}}), config=False
     )
     assert Recipe.read(out).checks[0].threshold == few_frames.checks[0].threshold
-    assert "Where top is taken" in out.with_name("new.recipe.html").read_text()
+    assert "Where long is taken" in out.with_name("new.recipe.html").read_text()
     result = json.loads(depthgate("inspect", out, frames, "--json", config=False).splitlines()[-1])
     top = result["measurements"]["top"]
     assert top == {"value": pytest.approx(9.2, abs=0.6), "unit": "mm", "min": None, "max": 5, "ok": False}

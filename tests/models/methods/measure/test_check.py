@@ -14,6 +14,7 @@ from depthgate.models.errors import InputError
 from depthgate.models.measurement import MeasurementSpec
 from depthgate.models.methods.measure.check import TOOLS, averaged, check_measurable
 from depthgate.models.methods.measure.placement import Placement
+from depthgate.models.methods.measure.shapes import lines_on_crop
 
 from solids import CAMERA, Bench, box_at, frame_of, frames_of, housings, insert_steps
 
@@ -153,3 +154,11 @@ def test_a_recipe_whose_regions_belong_to_another_template_does_not_open(bench):
     check_measurable(bench.recipe)
     with pytest.raises(InputError, match="placed for another view"):
         check_measurable(replace(bench.recipe, view=replace(bench.view, cutter=turned)))
+
+
+def test_a_region_is_drawn_where_it_was_given(bench):
+    [posed], box = bench.posed(bench.good[0]), Window(*insert_steps()["insert_1"]["region"])
+    region, _ = lines_on_crop(bench.recipe)["insert_1"]
+    in_crop = np.multiply(region[:4], bench.view.cutter.size) - 0.5
+    to_frame = bench.view.cut(posed).to_frame
+    assert in_crop @ to_frame[:2, :2].T + to_frame[:2, 2] == pytest.approx(box.corners, abs=1.5)
