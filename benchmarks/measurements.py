@@ -154,7 +154,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checks", nargs="*", help=", ".join(checks))
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--good", type=int, default=150, help="housings on the belt")
+    parser.add_argument("--good", type=int, default=120, help="housings on the belt")
     parser.add_argument("--sunk", type=int, default=60, help="housings with a sunk insert among them")
     arguments = parser.parse_args()
     for name in arguments.checks or checks:

@@ -108,6 +108,8 @@ def _draw(solid: Solid, camera: SimulatedCamera, window: Window, radiance: Array
     shown = np.zeros((*heights.shape, 4), np.float32)  # radiance, and 1 on the part
     for prism in solid.prisms:
         x, y, width, height = _window_of([prism], solid, camera)
+        if not (width and height):
+            continue
         around = Window(*(RAYS_PER_PIXEL * side for side in (x - window.x, y - window.y, width, height))).slices()
         met_at, light = replace(rays, x=rays.x[around], y=rays.y[around]).meet(prism, solid.degrees)
         is_first = met_at > heights[around]

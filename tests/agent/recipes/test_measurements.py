@@ -154,14 +154,14 @@ def test_free_mode_averages_over_a_parts_frames_while_there_is_time(cell, measur
     assert [(top.ok, top.frames >= 3) for top in tops] == [(True, averages), (False, averages)]
 
 
-def test_verify_writes_a_page_with_the_gauge_studies(cell, line, depthgate, measured, cookies, tmp_path):
+def test_verify_writes_a_page_with_the_gauge_studies(cell, line, depthgate, measured, cookie_set, tmp_path):
     station, feed, plc = line(recipe=str(measured.path))
     page, rng = tmp_path / "sign-off.html", np.random.default_rng(0)
     options = "--parts", "master=good,<a>=good,b=good", "--repeat", 2, "--reference", "top=9.2", "--out", page, "--json"
     with ThreadPoolExecutor(1) as pool:
         said = pool.submit(depthgate, "verify", *options)
         cell.until(lambda: station.state.handshake.known_parts.is_open)
-        for frame in cookies(3) * 2:
+        for frame in list(read_frames(cookie_set / "train/good")[:3]) * 2:
             noise = rng.integers(0, 3, frame.depth.shape, np.uint16) * (frame.depth > 0)
             feed.shows = replace(frame, depth=frame.depth + noise)
             plc.ask("known")

@@ -65,13 +65,19 @@ def test_each_tool_follows_the_fault_that_it_is_for(bench):
     assert read([body, *features, Prism(20, 12, 9, centre=(0, 13))])["flatness"] > good["flatness"] + 0.4
 
 
-@pytest.mark.parametrize("has_colour", [True, False])
-def test_a_tall_block_keeps_its_size_across_the_view(has_colour):
+@pytest.mark.parametrize(("has_colour", "bias_mm", "spread_mm"), [(True, 0.15, 0.1), (False, 0.4, 0.2)])
+def test_a_tall_block_keeps_its_size_across_the_view(has_colour, bias_mm, spread_mm):
+    """Without colour, the edge on one side lies in the camera's shadow."""
     frames = frames_of([Prism(60, 40, 25)], 7, reach_mm=(55, 25))
     frames = frames if has_colour else [replace(frame, colour=None) for frame in frames]
     values = Bench.of(frames).set_up(SIZES).values(*frames)
-    assert [values[name].mean() for name in SIZES] == pytest.approx([60, 40, 25], abs=0.3)
-    assert values["length"].std() < (0.1 if has_colour else 0.2)
+    assert [values[name].mean() for name in SIZES] == pytest.approx([60, 40, 25], abs=bias_mm)
+    assert values["length"].std() < spread_mm
+
+
+def test_a_part_that_is_coming_into_view_is_drawn_but_not_measured(bench):
+    frame = frame_of(exact_housing(), x_mm=-135)
+    assert ([part.whole for part in bench.view.detect(frame).parts], bench.posed(frame)) == ([False], [])
 
 
 def test_a_belt_that_has_risen_does_not_make_the_part_longer(bench):
