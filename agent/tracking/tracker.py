@@ -118,6 +118,7 @@ class Tracker:
         """Nothing can be seen. Parts are taken to move on, and get `fault` as they pass the spot."""
         for track in self._tracks:
             track.begin_frame(fault)
+            track.sightings = ()  # it may be matched to another part afterwards
         if self._tracks:
             self._unseen_frames += frames
         self._was_blind = True
