@@ -91,8 +91,10 @@ class Recalibration:
 
     @cached_property
     def _to_learn_from(self) -> Inspector:
-        """The recipe in use, without its measurements if a fresh start brings others."""
-        return reseated(self._in_use, without_measurements(self._in_use.recipe)) if self.plan else self._in_use
+        """The recipe in use, without its measurements if others will follow, or if another camera may bias them."""
+        if self.plan or self.job == "bind":
+            return reseated(self._in_use, without_measurements(self._in_use.recipe))
+        return self._in_use
 
     def _inspector_for(self, lot: Lot) -> Inspector:
         """The recipe in use, with a new view if the camera has changed. Without one, it stops every frame."""

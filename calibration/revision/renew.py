@@ -214,7 +214,7 @@ def _scores(inspector: Inspector, good: Sequence[Frame], progress: Progress) -> 
     unfit = ""
     for example in counted(examples, "Scoring parts", progress):
         [finding] = inspector.judge(good[example.frame], [example.part])
-        if finding.reason in (Reason.OK, Reason.ANOMALY):
+        if finding.reason in (Reason.OK, Reason.ANOMALY, Reason.OUT_OF_TOLERANCE):
             by_part.setdefault(example.same_as, []).append([check.score for check in finding.checks])
         else:
             unfit = f"; of another, {finding.detail}"

@@ -1,6 +1,6 @@
 """From a plan and good parts to a recipe's measurements."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,15 +20,28 @@ from depthgate.models.view import Posed, View
 from ...gather import Gathered
 from ...options import Box
 from ...view import evenly
+from . import faces, features
+from .draft import Draft
 from .gauge import MIN_MEASURED_SHARE, RAISED_SHARE, carried_over, fit_gauge, specimens_of
 from .plan import Entry, Plan
-from .tools import Draft, learn
 from .usual import UsualPart
 from .words import gauge_in_words, measurement_in_words
 
 MAX_PARTS = 40  # tell a spread to about a tenth
 # A master that reads farther off than both of these is another part, or its value was mistyped.
 MAX_CORRECTION_SHARE, MAX_CORRECTION_PX = 0.1, 3
+
+# Each raises InputError if its tool has nothing to measure. The other tools need only the gauge.
+LEARNERS: dict[str, Callable[[Draft], None]] = {
+    "height": faces.learn_height,
+    "step": faces.learn_step,
+    "flatness": faces.learn_flatness,
+    "lightness": faces.learn_lightness,
+    "colour": faces.learn_colour,
+    "diameter": features.learn_diameter,
+    "hole": features.learn_round_feature,
+    "count": features.learn_count,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +135,8 @@ class _Setup:
         boxes = {"region": entry.region, "reference": entry.reference}
         regions = {key: self._on_the_part(box, key) for key, box in boxes.items() if box}
         draft = Draft(entry, self._usual, self._specimens, regions)
-        learn(draft)
+        if learn := LEARNERS.get(entry.tool):
+            learn(draft)
         unit = tool.unit.format("mm" if view.uses_depth or self.gauge.mm_per_pixel else "px")
         return MeasurementSpec(name, entry.tool, unit, asked=entry.asked, settings=draft.settings, tables=draft.tables)
 

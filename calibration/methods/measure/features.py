@@ -1,10 +1,8 @@
-"""What each tool learns from the good parts: where its face or its feature lies, and how that stands out."""
+"""Learning where a round feature lies, and how the features that are counted stand out."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
 
 import cv2
 import numpy as np
@@ -12,18 +10,13 @@ import numpy as np
 from depthgate.models.arrays import Array
 from depthgate.models.errors import InputError
 from depthgate.models.measurement import MeasurementSpec
-from depthgate.models.methods.measure import faces, features
-from depthgate.models.methods.measure.specimen import NotMeasured, Specimen, lengths
+from depthgate.models.methods.measure import features
+from depthgate.models.methods.measure.specimen import NotMeasured, lengths
 
+from .draft import MIN_POINTS, TOP_QUANTILE, Draft, enough
 from .gauge import first_as_steady
-from .plan import Entry
 from .usual import UsualPart, eroded, filled
 
-MIN_POINTS, MAX_POINTS = 4, 600  # of a face. Neighbours share their noise, so more points would add only time
-TOP_QUANTILE = 0.995  # of the usual heights is a part's top
-FLATNESS_CELLS = 6  # along the longer side of a face
-MIN_CELL_POINTS = 8  # along a cell's side
-MIN_CELLS = 6  # a plane takes three
 MIN_RELIEF_NOISES = 4  # by which a feature stands out from what is around it, in a frame's depth noise
 MIN_COLOUR_CONTRAST = 30.0  # the same, in grey levels
 MIN_ROUNDNESS = 0.6  # of the circle around a round feature that it fills
@@ -34,75 +27,12 @@ LEVEL_SHARES = (0.5, 0.4, 0.3, 0.65)  # of the features' usual contrast, at whic
 UNSEEN_ROOM = 0.05  # of a count's region may lack depth, beyond the most that a good part lacked
 
 
-@dataclass(frozen=True, eq=False)
-class Draft:
-    """One measurement, while its tool fills in `tables` and `settings`. Its regions are among the tables."""
-
-    entry: Entry
-    usual: UsualPart
-    specimens: Sequence[Specimen]
-    tables: dict[str, Array]
-    settings: dict[str, Any] = field(default_factory=dict)
-
-    def on_part(self, name: str = "region") -> Array:
-        """(H, W) bool: the material in its region or its reference, or all of it if it has none."""
-        material = self.usual.material
-        return material & self.usual.within(self.tables[name]) if name in self.tables else material
-
-
-def learn(draft: Draft) -> None:
-    """Raises InputError if the tool has nothing to measure."""
-    if learner := LEARNERS.get(draft.entry.tool):
-        learner(draft)
-
-
-def _height(draft: Draft) -> None:
-    choose = _main_face if "region" in draft.tables else _top_face
-    draft.tables["face"] = _points(draft.usual, choose(draft.usual, draft.on_part()))
-
-
-def _step(draft: Draft) -> None:
-    _height(draft)
-    around = draft.on_part("reference")
+def learn_diameter(draft: Draft) -> None:
     if "region" in draft.tables:
-        around = around & ~draft.usual.within(draft.tables["region"])
-    reference = draft.tables["reference_face"] = _points(draft.usual, _main_face(draft.usual, around, "reference"))
-    middle = draft.tables["face"][:, :2].mean(0)
-    if cv2.pointPolygonTest(cv2.convexHull(reference[:, :2].copy()), tuple(middle.tolist()), False) > 0:
-        draft.tables["plane_terms"] = _plane_terms(reference, middle)
+        learn_round_feature(draft)
 
 
-def _flatness(draft: Draft) -> None:
-    usual, on_part = draft.usual, draft.on_part()
-    face = _points(usual, _with_depth(usual, on_part) if "region" in draft.tables else _main_face(usual, on_part))
-    start, size = face[:, :2].min(0), np.ptp(face[:, :2], axis=0) + usual.spacing
-    counts = np.maximum(size // max(size.max() / FLATNESS_CELLS - 1e-3, MIN_CELL_POINTS * usual.spacing), 1)
-    _, cells = np.unique((face[:, :2] - start) // (size / counts) @ (1, counts[0]), return_inverse=True)
-    sizes = np.bincount(cells)
-    face_of_full_cells = sizes[cells] >= sizes.max() / 2  # the mean of a few points would be mostly noise
-    face, (_, cells) = face[face_of_full_cells], np.unique(cells[face_of_full_cells], return_inverse=True)
-    if cells.max() + 1 < MIN_CELLS or counts.min() < 2:
-        raise InputError(f"its region is too small for a flatness, which takes {3 * MIN_CELL_POINTS} pixels each way")
-    terms = _plane_terms(face, face[:, :2].mean(0))
-    draft.tables.update(face=face, cells=cells, cell_sizes=np.bincount(cells), plane_terms=terms)
-
-
-def _lightness(draft: Draft) -> None:
-    draft.tables["face"] = _points(draft.usual, _enough(draft.on_part(), "its region is not on the part"))
-
-
-def _colour(draft: Draft) -> None:
-    _lightness(draft)
-    labs = [faces.mean_lab(specimen, draft.tables["face"]) for specimen in draft.specimens]
-    draft.tables["usual_lab"] = np.median(labs, axis=0)
-
-
-def _diameter(draft: Draft) -> None:
-    if "region" in draft.tables:
-        _round_feature(draft)
-
-
-def _round_feature(draft: Draft) -> None:
+def learn_round_feature(draft: Draft) -> None:
     usual = draft.usual
     area = usual.within(draft.tables["region"]) if "region" in draft.tables else usual.footprint
     feature = next(filter(lambda mask: mask is not None, _round_candidates(draft, area)), None)
@@ -148,7 +78,7 @@ def _covering_wall_mm(draft: Draft, depth_mm: float) -> float:
 def _round_candidates(draft: Draft, area: Array) -> Iterator[Array | None]:
     """The round feature by its height, and else by its colour."""
     usual = draft.usual
-    rim = _enough(area & ~eroded(area, 1), "its region is not on the part")
+    rim = enough(area & ~eroded(area, 1), "its region is not on the part")
     level_from = rim if "region" in draft.tables else area
     if usual.heights is not None:
         heights = np.nan_to_num(usual.heights)
@@ -174,13 +104,13 @@ def _is_round(mask: Array) -> bool:
     return bool(mask.sum() >= max(MIN_ROUNDNESS * math.pi * (radius + 0.5) ** 2, MIN_POINTS))
 
 
-def _count(draft: Draft) -> None:
+def learn_count(draft: Draft) -> None:
     usual, tables = draft.usual, draft.tables
     feature = draft.entry.feature or ("coloured" if usual.heights is None else "raised")
     if (usual.colours if feature == "coloured" else usual.heights) is None:
         raise InputError(f"{feature} features need {'colour' if feature == 'coloured' else 'depth'}")
     area = usual.footprint & usual.within(tables["region"]) if "region" in tables else usual.footprint
-    x, y, width, height = cv2.boundingRect(_enough(area, "its region is not on the part").view(np.uint8))
+    x, y, width, height = cv2.boundingRect(enough(area, "its region is not on the part").view(np.uint8))
     stride = math.ceil(max(width, height) / MAX_COUNT_SIDE)
     window = np.s_[y : y + height : stride, x : x + width : stride]
     grid, within = usual.points[window].copy(), area[window].copy()
@@ -216,54 +146,3 @@ def _counted(reliefs: Sequence[Array], level: float, rim: Array | None) -> tuple
     usual_points = float(np.median(np.repeat(areas, areas))) if len(areas) else 0  # specks weigh little
     min_points = max(MIN_FEATURE_SHARE * usual_points, MIN_FEATURE_POINTS)
     return np.array([np.count_nonzero(areas >= min_points) for areas in by_part]), min_points
-
-
-def _main_face(usual: UsualPart, area: Array, what: str = "region") -> Array:
-    """The level that holds most of an area. A bore or a slope would pull the mean, and add to the spread."""
-    area = _with_depth(usual, area, what)
-    heights = np.sort(usual.points[area][:, 2])
-    half = len(heights) // 2
-    spans = heights[half:] - heights[: len(heights) - half]
-    shortest = int(spans.argmin())
-    middle, reach = heights[shortest] + spans[shortest] / 2, max(spans[shortest] / 2, usual.noise_mm)
-    return np.asarray(area & (np.abs(usual.points[..., 2] - middle) <= reach + 1e-4))
-
-
-def _top_face(usual: UsualPart, area: Array) -> Array:
-    area = _with_depth(usual, area)
-    return np.asarray(
-        area & (usual.points[..., 2] >= np.quantile(usual.points[area][:, 2], TOP_QUANTILE) - usual.noise_mm)
-    )
-
-
-def _with_depth(usual: UsualPart, area: Array, what: str = "region") -> Array:
-    on_part = _enough(area, f"its {what} is not on the part")
-    return _enough(on_part & ~np.isnan(np.asarray(usual.heights)), f"its {what} has no depth on the good parts")
-
-
-def _enough(area: Array, problem: str) -> Array:
-    if np.count_nonzero(area) < MIN_POINTS:
-        raise InputError(problem)
-    return area
-
-
-def _points(usual: UsualPart, face: Array) -> Array:
-    """(N, 3): the face's points, on a grid that is coarse enough for there to be no more than needed."""
-    stride = math.ceil(math.sqrt(np.count_nonzero(face) / MAX_POINTS))
-    return np.asarray(usual.points[::stride, ::stride][face[::stride, ::stride]])
-
-
-def _plane_terms(face: Array, origin: Array) -> Array:
-    return np.column_stack([np.ones(len(face)), face[:, :2] - origin])
-
-
-LEARNERS: dict[str, Callable[[Draft], None]] = {
-    "diameter": _diameter,
-    "height": _height,
-    "step": _step,
-    "flatness": _flatness,
-    "hole": _round_feature,
-    "count": _count,
-    "lightness": _lightness,
-    "colour": _colour,
-}
