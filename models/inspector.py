@@ -31,8 +31,6 @@ MAX_AT_ONCE = 8  # parts through the graph together, which bounds the memory
 NO_CHECK = Finding(Reason.NOT_READY, "the recipe only watches the line, and has no check of parts")
 NO_LABEL = Finding(Reason.NO_LABEL, "the recipe checks parts against their label, and none was given")
 
-Sightings = Mapping[Part, Sequence[tuple[Frame, Part]]]  # of each part that is judged, in other frames; the best first
-
 
 class Laps(dict[str, float]):
     """Milliseconds by stage."""
@@ -50,7 +48,7 @@ class Laps(dict[str, float]):
 class OtherFrames:
     """More frames of the parts that are being judged, over which their measurements are averaged."""
 
-    sightings: Sightings
+    sightings: Mapping[Part, Sequence[tuple[Frame, Part]]]  # by the part as it is judged; the best first
     has_time: Callable[[], bool]  # for one more
 
 

@@ -26,7 +26,9 @@ class Measurement:
         """Whether it was made, and lies within its limits. A value on a limit is within."""
         if self.value is None or not math.isfinite(self.value):
             return False
-        return (self.min is None or self.value >= self.min) and (self.max is None or self.value <= self.max)
+        return not (
+            (self.min is not None and self.value < self.min) or (self.max is not None and self.value > self.max)
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The public fields, as values that strict JSON can hold."""

@@ -8,7 +8,7 @@ from functools import partial
 
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.parts import Part
-from depthgate.models.inspector import Sightings, crash
+from depthgate.models.inspector import crash
 from depthgate.models.verdict import Finding, Reason
 from depthgate.models.view import Detections
 
@@ -165,12 +165,5 @@ class Loop:
         if is_stream and self._unfit_pictures >= UNFIT_PICTURES:
             self._state.alarms.set(Alarm.PICTURE, f"{trouble.reason.name.lower()}: {trouble.detail}")
 
-    def _submit(
-        self,
-        frame: Frame,
-        parts: Sequence[Part],
-        tickets: Sequence[Ticket],
-        combine: Combine,
-        other_sightings: Sightings | None = None,
-    ) -> None:
-        self._worker.submit(Job(frame, parts, tickets, combine, self._detect_ms, other_sightings))
+    def _submit(self, frame: Frame, parts: Sequence[Part], tickets: Sequence[Ticket], combine: Combine) -> None:
+        self._worker.submit(Job(frame, parts, tickets, combine, self._detect_ms))

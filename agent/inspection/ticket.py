@@ -1,5 +1,6 @@
 """A ticket stands for one verdict that is due, from a part's arrival until its result has gone out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
@@ -34,6 +35,7 @@ class Ticket:
     frame: Frame | None = None
     frame_name: str = ""  # outlasts `frame`, which is let go to save memory
     part: Part | None = None  # so that even a deadline's fault has its lane and position
+    other_sightings: Sequence[tuple[Frame, Part]] = ()  # of the part, over which its measurements may be averaged
     turn_degrees: float = 0.0  # from the recipe's x to the travel that was measured on the line
     finding: Finding | None = None
     result: Result | None = None  # once it has gone out

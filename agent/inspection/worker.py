@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.parts import Part
-from depthgate.models.inspector import OtherFrames, Sightings, crash
+from depthgate.models.inspector import OtherFrames, crash
 from depthgate.models.verdict import Finding, Reason
 
 from .handshake import Handshake
@@ -39,7 +39,6 @@ class Job:
     tickets: Sequence[Ticket]
     combine: Combine = list
     detect_ms: float = 0.0  # how long the loop took to find the parts
-    other_sightings: Sightings | None = None  # over which their measurements are averaged, as far as time allows
     queued_s: float = field(default_factory=time.monotonic)
 
 
@@ -128,7 +127,8 @@ class InferenceWorker:
             reserve_s = AVERAGING_RESERVE * self._handshake.config.trigger.deadline_s
             return self._unfinished == 1 and min(map(self._handshake.time_left_s, job.tickets)) > reserve_s
 
-        return OtherFrames(job.other_sightings, has_time) if job.other_sightings else None
+        sightings = {ticket.part: ticket.other_sightings for ticket in job.tickets if ticket.part}
+        return OtherFrames(sightings, has_time) if any(sightings.values()) else None
 
     def _retime_if_too_slow(self) -> None:
         """A PLC sends no parts to a station that is not ready, so only blank jobs can show that it is fast again."""

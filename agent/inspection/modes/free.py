@@ -76,15 +76,17 @@ class FreeMode(Mode):
         """A ticket for each part, in order. Parts that are to be inspected in the same frame make one job."""
         parts: dict[Frame, list[Part]] = defaultdict(list)
         tickets: dict[Frame, list[Ticket]] = defaultdict(list)
+        others = self._tracker.take_other_sightings()
         for item in due:
             if isinstance(item, Sighting):
                 parts[item.frame].append(item.part)
-                tickets[item.frame].append(self._open_ticket(item.frame, part=item.part))
+                ticket = self._open_ticket(item.frame, part=item.part)
+                ticket.other_sightings = others.get(item.part, ())
+                tickets[item.frame].append(ticket)
             else:
                 self._open_ticket(latest_frame, finding=item)
-        others = self._tracker.take_other_sightings()
         for frame in parts:
-            self._context.submit(frame, parts[frame], tickets[frame], list, others)
+            self._context.submit(frame, parts[frame], tickets[frame], list)
 
     def _open_ticket(self, frame: Frame | None, finding: Finding | None = None, part: Part | None = None) -> Ticket:
         return self._context.handshake.open_ticket(frame, finding, part, self._direction.turn_degrees)

@@ -6,7 +6,6 @@ from typing import Protocol
 
 from depthgate.models.frame import Frame
 from depthgate.models.geometry.parts import Part
-from depthgate.models.inspector import Sightings
 from depthgate.models.recipe import Recipe
 from depthgate.models.verdict import Finding
 from depthgate.models.view import Detections
@@ -19,25 +18,13 @@ from ..worker import Combine
 NOSE_TO_TAIL = "parts come nose to tail, so none can be inspected; open a gap between them upstream"
 
 
-class Submit(Protocol):
-    def __call__(
-        self,
-        frame: Frame,
-        parts: Sequence[Part],
-        tickets: Sequence[Ticket],
-        combine: Combine,
-        other_sightings: Sightings | None = None,
-    ) -> None:
-        """Hand a job to the worker."""
-
-
 @dataclass(frozen=True)
 class ModeContext:
     handshake: Handshake
     alarms: Alarms
     recipe: Recipe
     detect: Callable[[Frame], Detections]  # never raises
-    submit: Submit
+    submit: Callable[[Frame, Sequence[Part], Sequence[Ticket], Combine], None]  # to the worker
 
 
 class Mode(Protocol):

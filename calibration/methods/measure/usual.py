@@ -96,7 +96,7 @@ def _mask_of(specimen: Specimen) -> Array:
         return mask > 0
     hull = (part.outline_px - patch.corner).astype(np.int32)
     if patch.height is None or not specimen.gauge.height_mm:
-        return outside_hull(hull, np.asarray(patch.colour).shape, 0) == 0
+        return np.asarray(outside_hull(hull, np.asarray(patch.colour).shape, 0) == 0)
     near = outside_hull(hull, patch.height.shape, step) == 0
     raised = near & ~(patch.height < specimen.gauge.height_mm / 2)
     opened = cv2.morphologyEx(raised.view(np.uint8), cv2.MORPH_OPEN, square(2 * step + 1))  # drops the nest's wall
