@@ -3,6 +3,7 @@
     python benchmarks/measurements.py [spread] [bias] [longer] [belt] [real] [speed] [--data ../shared/data]
 
 All but `real` is simulated, in true perspective. Only `speed` depends on the clock, and it takes a few seconds.
+`belt` takes several minutes.
 """
 
 import argparse
