@@ -11,6 +11,7 @@ from depthgate.calibration.revision.ignored import has_ignored
 from depthgate.models.errors import InputError
 from depthgate.models.frame import Frame
 from depthgate.models.maps import AnomalyMap
+from depthgate.models.methods.measure.shapes import Lines, lines_on_crop
 from depthgate.models.recipe import Recipe
 from depthgate.models.view import View
 
@@ -32,6 +33,7 @@ class RecipeMetadata(NamedTuple):
     labels: tuple[str, ...]  # that its label check knows
     has_ignored: bool  # areas
     fit_id: bytes  # the same for revisions that give a part the same score
+    lines: Lines  # where its measurements are taken
 
 
 class Archive:
@@ -73,6 +75,10 @@ class Archive:
         metadata = self.metadata(sha)
         return metadata.view if metadata else None
 
+    def lines(self, sha: str) -> Lines:
+        metadata = self.metadata(sha)
+        return metadata.lines if metadata else {}
+
     def _read_metadata(self, sha: str) -> RecipeMetadata:
         """Raises for an unknown sha, so that the cache does not remember it as missing."""
         files = [Path(row["file"]) for row in RecipeStore(self._state.config).listing() if row["sha"] == sha]
@@ -83,5 +89,12 @@ class Archive:
         fit_id = b"".join(spec.golden_scores.tobytes() for spec in recipe.checks)
         labels = tuple(recipe.checks[-1].settings["labels"]) if recipe.needs_label else ()
         return RecipeMetadata(
-            files[0], recipe.view, thresholds, recipe.needs_label, labels, has_ignored(recipe), fit_id
+            files[0],
+            recipe.view,
+            thresholds,
+            recipe.needs_label,
+            labels,
+            has_ignored(recipe),
+            fit_id,
+            lines_on_crop(recipe),
         )

@@ -33,7 +33,7 @@ Conditions = Mapping[str, tuple[int, ...]]  # SQL, and the values for its questi
 def page(database: sqlite3.Connection, wanted: Filter, before_ms: int | None, before_id: int) -> Row:
     """Newest first. `next` holds the query's keys for the page after this one."""
     older = {} if before_ms is None else {"(captured_ms, id) < (?, ?)": (before_ms, before_id)}
-    rows = _select(database, {"result": "json(result)"}, wanted, PAGE + 1, older)
+    rows = select(database, {"result": "json(result)"}, wanted, PAGE + 1, older)
     shown, has_more = rows[:PAGE], len(rows) > PAGE
     next_page = {"before_ms": shown[-1]["at_ms"], "before_id": shown[-1]["id"]} if has_more else None
     return {"parts": [row["result"] for row in shown], "next": next_page}
@@ -41,10 +41,10 @@ def page(database: sqlite3.Connection, wanted: Filter, before_ms: int | None, be
 
 def trend(database: sqlite3.Connection, wanted: Filter) -> Row:
     """Score over threshold, oldest first: of all that match if they are few, else of some from each span."""
-    rows = _select(database, POINT, wanted, MAX_POINTS + 1)
+    rows = select(database, POINT, wanted, MAX_POINTS + 1)
     sampled = len(rows) > MAX_POINTS
     if sampled:
-        [oldest] = _select(database, {}, wanted, 1, order="ASC")
+        [oldest] = select(database, {}, wanted, 1, order="ASC")
         start_ms, end_ms = oldest["at_ms"], rows[0]["at_ms"] + 1
         edges_ms = [start_ms + (end_ms - start_ms) * step // TREND_SPANS for step in range(TREND_SPANS + 1)]
         rows = [row for span_ms in pairwise(edges_ms) for row in _sample(database, wanted, span_ms)]
@@ -65,12 +65,12 @@ def defect_spots(database: sqlite3.Connection, wanted: Filter) -> Row:
 
 def recent_scores(database: sqlite3.Connection, recipe: str) -> list[Row]:
     columns = {"score": SCORE, "checks": "json_extract(result, '$.checks')", "reason": "reason", "sha": SHA}
-    return [row for row in _select(database, columns, Filter(recipe=recipe), MAX_SCORES) if row["score"] is not None]
+    return [row for row in select(database, columns, Filter(recipe=recipe), MAX_SCORES) if row["score"] is not None]
 
 
 def with_pictures(database: sqlite3.Connection, wanted: Filter, limit: int) -> list[int]:
     """The ids of the newest few results whose frames were kept."""
-    return [row["id"] for row in _select(database, {}, wanted, limit, {"picture IS NOT NULL": ()})]
+    return [row["id"] for row in select(database, {}, wanted, limit, {"picture IS NOT NULL": ()})]
 
 
 def count(database: sqlite3.Connection, wanted: Filter) -> int:
@@ -111,7 +111,7 @@ def _sample(database: sqlite3.Connection, wanted: Filter, span_ms: tuple[int, in
     """The last few of a span, and its last reject, which they would seldom include."""
     within: Conditions = {"captured_ms >= ? AND captured_ms < ?": span_ms}
     wanted = replace(wanted, since=None, until=None)  # of two bounds, SQLite might seek by the wider
-    return _select(database, POINT, wanted, POINTS_PER_SPAN, within) + _rejects(database, POINT, wanted, 1, within)
+    return select(database, POINT, wanted, POINTS_PER_SPAN, within) + _rejects(database, POINT, wanted, 1, within)
 
 
 def _rejects(
@@ -119,10 +119,10 @@ def _rejects(
 ) -> list[Row]:
     if wanted.verdict not in (None, "reject"):
         return []
-    return _select(database, columns, replace(wanted, verdict="reject"), limit, conditions)
+    return select(database, columns, replace(wanted, verdict="reject"), limit, conditions)
 
 
-def _select(
+def select(
     database: sqlite3.Connection,
     columns: Columns,
     wanted: Filter,

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from flask import Blueprint, Response, request
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_validator
@@ -23,11 +23,13 @@ from .cached_response import let_verdict_go_first
 from .expected import good_part_pictures
 from .export import csv_of
 from .pictures import part_pictures, thumbnail
+from .run_chart import run_chart
 
 REASONS = [reason.name.lower() for reason in Reason]
 PART = f"/parts/<int(max={2**63 - 1}):result_id>"
 
 SqlInteger = Annotated[int, Field(ge=0, lt=2**63)]
+S = TypeVar("S", bound="_Search")
 
 
 class _Search(BaseModel):
@@ -51,12 +53,16 @@ class _Search(BaseModel):
         return reason
 
     @classmethod
-    def from_request(cls) -> "_Search":
+    def from_request(cls: type[S]) -> S:
         return cls.model_validate(request.args.to_dict())
 
     def filter(self, database: sqlite3.Connection) -> Filter:
         wanted = Filter(**self.model_dump(exclude={"search", "before_ms", "before_id"}))
         return history.searched(database, wanted, self.search) if self.search and self.search.strip() else wanted
+
+
+class _MeasurementSearch(_Search):
+    name: str | None = Field(None, exclude=True)
 
 
 def search_routes(state: StationState, archive: Archive) -> Blueprint:
@@ -99,6 +105,12 @@ def search_routes(state: StationState, archive: Archive) -> Blueprint:
         with record() as database:
             return history.trend(database, _Search.from_request().filter(database))
 
+    @api.get("/measurements")
+    def measurements() -> dict[str, Any]:
+        search = _MeasurementSearch.from_request()
+        with record() as database:
+            return run_chart(database, search.filter(database), search.name)
+
     @api.get("/defects")
     def defects() -> dict[str, Any]:
         with record() as database:
@@ -118,7 +130,8 @@ def part_routes(state: StationState, archive: Archive) -> Blueprint:
         result = archive.result(result_id)
         mark = marks(state_dir).get(result_id)
         boxes = boxes_of(state_dir, result_id) if mark == "bad" else []
-        return result | {"picture": bool(result["picture"]), "mark": mark, "boxes": boxes}
+        lines = archive.lines(result["recipe_sha"]) if result.get("measurements") else {}
+        return result | {"picture": bool(result["picture"]), "mark": mark, "boxes": boxes, "lines": lines}
 
     @api.get(f"{PART}/pictures")
     def pictures(result_id: int) -> dict[str, Any]:

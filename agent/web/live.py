@@ -84,7 +84,9 @@ class LiveView:
         result = event.result
         if self._pictures_id != result.id:
             self._pictures, self._pictures_id = self._draw(event), result.id
-        return {"result": result.to_dict(), "ago_s": round(time.monotonic() - at_s, 1), "pictures": self._pictures}
+        ago_s = round(time.monotonic() - at_s, 1)
+        lines = self._archive.lines(result.recipe_sha) if result.measurements else {}
+        return {"result": result.to_dict(), "ago_s": ago_s, "pictures": self._pictures, "lines": lines}
 
     def _draw(self, event: Answered) -> Pictures | None:
         if event.frame is None:

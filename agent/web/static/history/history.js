@@ -1,5 +1,6 @@
 // The History view: the filters, the table, the trend and where defects gather.
 
+import { offerRunChart } from "../measurements/run-chart.js";
 import { get, getFile } from "../shared/api.js";
 import { $, empty, fill, html, svg } from "../shared/dom.js";
 import { chart, figure, layer, level, percent } from "../shared/figure.js";
@@ -37,6 +38,7 @@ function search() {
   ask("parts", (page) => showRows(page, []));
   ask("trend", showTrend);
   ask("defects", showGathering);
+  offerRunChart(query);
 }
 
 function showRows(page, earlier) {

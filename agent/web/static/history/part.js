@@ -1,5 +1,6 @@
 // One recorded part: its pictures, its facts and its mark.
 
+import { drawnMeasurements, listedMeasurements } from "../measurements/on-part.js";
 import { address, go, hashOf } from "../shared/address.js";
 import { get } from "../shared/api.js";
 import { $, empty, fill, html } from "../shared/dom.js";
@@ -69,7 +70,8 @@ function pair(from, caption, layers = () => []) {
 }
 
 async function showPictures(part, pictures, views) {
-  const seen = pair(pictures, "Seen", () => [outlines(pictures), boxLayer(part.boxes)]);
+  const measured = () => pictures.map && drawnMeasurements(part, part.lines);
+  const seen = pair(pictures, "Seen", () => [outlines(pictures), boxLayer(part.boxes), measured()]);
   if (!pictures.map) return fill(views, seen);
   const mapped = pair(pictures, "Map", () => [map(pictures), outlines(pictures)]);
   const waiting = html("p", { class: "expecting" }, "Loading a good part…");
@@ -86,6 +88,7 @@ function facts(part) {
   const rows = [
     ["Reason", words.reason(part.reason)],
     ["Detail", part.reason !== "anomaly" && plain(part.detail)],
+    ["Measurements", listedMeasurements(part)],
     ["Part id", part.part_id],
     ["Label", part.label],
     ["Checks", part.checks.length > 1 && part.checks.map((check) => html("div", {}, words.check(check)))],

@@ -1,5 +1,6 @@
 // The Live view.
 
+import { drawnMeasurements, listedMeasurements } from "../measurements/on-part.js";
 import { $, empty, fill, html, refill, sign } from "../shared/dom.js";
 import { bar, chart, figure, heightKey, level, map, outlines } from "../shared/figure.js";
 import * as words from "../shared/words.js";
@@ -43,12 +44,15 @@ function showPart(last) {
   const facts = result && [result.label, words.clock(result.captured_at)].filter(Boolean).join(" · ");
   fill($("last-name"), result ? ["Part ", words.partNameEnd(result), ` · ${facts}`] : "Last part");
   $("last-detail").textContent = result ? words.why(result) : "";
+  fill($("last-measurements"), result && listedMeasurements(result));
   showScore(result);
   const pictures = last?.pictures;
   if (!pictures) return empty(last ? "There is no picture of this part." : "No part has come yet.");
+  const layers = () => [map(pictures), outlines(pictures)];
+  const measured = pictures.map && drawnMeasurements(result, last.lines);
   return [
-    pictures.colour && figure(pictures.colour, "Colour", map(pictures), outlines(pictures)),
-    pictures.height && figure(pictures.height, "Height", map(pictures), outlines(pictures), heightKey(pictures)),
+    pictures.colour && figure(pictures.colour, "Colour", layers(), measured),
+    pictures.height && figure(pictures.height, "Height", layers(), !pictures.colour && measured, heightKey(pictures)),
   ];
 }
 
