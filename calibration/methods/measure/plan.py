@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from depthgate.models.errors import InputError, causes
 from depthgate.models.frame import Frame
@@ -56,15 +56,10 @@ class Entry(Tolerance):
         """What is measured and where. While that stays the same, all that was learned for it holds."""
         return self.model_dump(mode="json", exclude={"min", "max", "master"}, exclude_none=True)
 
-    @field_validator("tool")
-    @classmethod
-    def _is_known(cls, tool: str) -> str:
-        if tool not in TOOLS:
-            raise ValueError(f"must be one of {', '.join(TOOLS)}")
-        return tool
-
     @model_validator(mode="after")
     def _suits_its_tool(self) -> "Entry":
+        if self.tool not in TOOLS:
+            raise ValueError(f"tool: must be one of {', '.join(TOOLS)}")
         if self.reference and self.tool != "step":
             raise ValueError("reference is for a step")
         if self.tool == "step" and not (self.region or self.reference):

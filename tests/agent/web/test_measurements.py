@@ -10,6 +10,7 @@ from depthgate.calibration.revision.tolerances import with_measurements
 from depthgate.models.measurement import Measurement
 from depthgate.models.verdict import Finding, Reason
 
+from line_rig import free_port
 from solids import plan_of
 from station_rig import Feed
 
@@ -50,7 +51,7 @@ def test_the_last_part_shows_each_value_and_where_it_was_taken(site, page, recip
     few = replace(recipe, taught=replace(recipe.taught, frames=recipe.taught.frames[:4]))
     measured = with_measurements(few, plan, ()).recipe.write(site.folder / "cookie.recipe")
     trigger = {"mode": "plc", "source": "modbus", "deadline_ms": 60_000}
-    site.whole(measured.path, Feed(good), trigger=trigger, modbus={"port": site.free_port(), "clients": ["127.0.0.1"]})
+    site.whole(measured.path, Feed(good), trigger=trigger, modbus={"port": free_port(), "clients": ["127.0.0.1"]})
     site.until(lambda: site.state.current == "ready")
     result = site.trigger()
     page.goto(site.url)
