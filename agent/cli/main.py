@@ -6,7 +6,21 @@ import typer
 
 from depthgate.models.errors import InputError
 
-from . import calibrate, demo, evaluate, inspect, maintenance, recalibrate, recipe, record, service, station, study, web
+from . import (
+    backup,
+    calibrate,
+    demo,
+    evaluate,
+    inspect,
+    maintenance,
+    recalibrate,
+    recipe,
+    record,
+    service,
+    station,
+    study,
+    web,
+)
 
 app = typer.Typer(
     help="Inspect parts on a conveyor with a 3D camera, and tell the PLC which to reject.",
@@ -16,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 OFFLINE = demo, calibrate, inspect, evaluate, study
-FOR_A_STATION = station, recalibrate, maintenance, recipe, service, record, web
+FOR_A_STATION = station, recalibrate, maintenance, recipe, service, record, backup, web
 for commands in (*OFFLINE, *FOR_A_STATION):
     app.add_typer(commands.app)
 

@@ -34,5 +34,9 @@ def shas_ever_active(state_dir: Path) -> set[str]:
     return {side["sha"] for side in sides if _is_recipe(side)}
 
 
+def is_change_of_recipe(entry: dict[str, Any]) -> bool:
+    return _is_recipe(entry["after"]) and entry["after"] != entry["before"]
+
+
 def _is_recipe(value: Any) -> bool:
     return isinstance(value, dict) and "sha" in value

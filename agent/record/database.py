@@ -91,6 +91,12 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
     require_unchanged()
 
 
+def copy(folder: Path, target: Path) -> None:
+    """The database as it is at one moment. It is copied in one step, since every write would begin the steps anew."""
+    with reading(folder) as database, closing(sqlite3.connect(target)) as new:
+        database.backup(new, pages=-1)
+
+
 def file_ids(folder: Path) -> dict[str, int]:
     """The inode of each of the database's files that is there, by name. SQLite writes on to a deleted one."""
     ids = {}

@@ -6,11 +6,15 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+FILE = "ids"  # in the record's folder
 LEASE = 10_000  # ids that are reserved on disk ahead of use
 # A run on a read-only disk leaves no trace, so a start skips the ids that such a run could have used.
 MAX_IDS_A_SECOND = 100
 EPOCH_S = 1_767_225_600  # 2026: a clock that reads less has not been set
 RENEW_S = 10.0
+# A restored station cannot know what the old one did after its backup. Each restart there may have taken a lease.
+RESTORE_IDS_A_SECOND = 2 * LEASE
+RESTORE_MARGIN = 1_000_000  # ids, for the difference between the two clocks
 
 
 class Lease(NamedTuple):
@@ -35,12 +39,9 @@ class ResultIds:
         self._lock = threading.Lock()
         self._wake = threading.Event()
         self._closed = False
-        lease = _read(path)
-        if lease is None and highest_recorded:  # the file is lost, and later ids may have gone unrecorded
-            lease = UNKNOWN
-        self._next = max(lease.first_free() if lease else 1, highest_recorded + 1)
+        self._next = first_free(path, highest_recorded)
         self._renew()
-        if self.error and lease is None:
+        if self.error and self._next == 1:
             self._next = UNKNOWN.first_free()
         self._thread = threading.Thread(target=self._keep_ahead, name="ids", daemon=True)
         self._thread.start()
@@ -69,6 +70,20 @@ class ResultIds:
             self.error = None
         except OSError as error:
             self.error = error
+
+
+def first_free(path: Path, highest_recorded: int) -> int:
+    """The id that a station would begin with now."""
+    lease = _read(path)
+    if lease is None and highest_recorded:  # the file is lost, and later ids may have gone unrecorded
+        lease = UNKNOWN
+    return max(lease.first_free() if lease else 1, highest_recorded + 1)
+
+
+def skip_ahead(path: Path, free_id: int, free_at_s: float) -> None:
+    """Begin above every id that another station can have used, which was at `free_id` at that time."""
+    skipped = RESTORE_MARGIN + int(max(0.0, time.time() - free_at_s) * RESTORE_IDS_A_SECOND)
+    _write(path, Lease(free_id + skipped, max(time.time(), EPOCH_S)))
 
 
 def _read(path: Path) -> Lease | None:

@@ -14,6 +14,7 @@ from . import FOLDER
 from .database import highest_id
 from .frame_recorder import FrameRecorder
 from .frames import FRAMES
+from .ids import FILE as IDS_FILE
 from .ids import ResultIds
 from .journal import Journal
 from .state_folder import StateFolderLock
@@ -31,7 +32,7 @@ FOLDER_LOST = "the state folder was deleted with all that it held; a restart wil
 
 def open_ids(state_dir: Path) -> ResultIds:
     """Never raises, whatever state the disk is in."""
-    return ResultIds(state_dir / FOLDER / "ids", highest_id(state_dir / FOLDER))
+    return ResultIds(state_dir / FOLDER / IDS_FILE, highest_id(state_dir / FOLDER))
 
 
 class Recorder:

@@ -26,6 +26,7 @@ from ..record.ids import EPOCH_S
 from ..record.state_folder import is_locked
 from .control import ask
 from .diagnosis import Diagnosis, Level, StationStatus
+from .doctor_backup import check_backup
 from .doctor_links import check_links
 from .doctor_optics import check_optics
 from .doctor_runtime import check_runtime
@@ -63,6 +64,7 @@ def examine(config: StationFile) -> Iterator[Diagnosis]:
     yield from check_links(config, status)
     yield _disk(config, status)
     yield _clock()
+    yield check_backup(config.state_dir)
 
 
 def _status(config: StationFile) -> StationStatus:

@@ -34,7 +34,7 @@ def failed(diagnoses):
 def test_a_sound_station_passes_every_check_and_nothing_is_written(examine, mosquitto, tmp_path):
     port = mosquitto().start().port
     diagnoses = examine(mqtt={"port": port})
-    assert list(diagnoses) == ["camera", "usb", "runtime", "recipe", "optics", "broker", "disk", "clock"]
+    assert list(diagnoses) == ["camera", "usb", "runtime", "recipe", "optics", "broker", "disk", "clock", "backup"]
     assert not failed(diagnoses)
     assert not (tmp_path / "state").exists()
 
