@@ -14,6 +14,7 @@ from .measurement import Measurement
 
 MAX_DEFECTS = 16  # that a finding lists
 MAX_SAME_PX = 48  # or a large defect would excuse new ones in material that has not been seen before
+UNKNOWN_KIND = "unknown"
 
 Placed = TypeVar("Placed", "Finding", "Defect")
 
@@ -101,6 +102,11 @@ class Defect:
     area_mm2: float | None
     score: float
     seen_in: str  # "colour", "shape" or "both"
+    kind: str = UNKNOWN_KIND  # or the name of the examples that it is like
+    appearance: str | None = None  # raised, sunk, missing, extra, darker, lighter or discoloured
+    length_mm: float | None = None
+    depth_mm: float | None = None  # below the usual surface; negative where it stands above
+    traits: tuple[float, ...] = field(default=(), repr=False)  # by which it is named; they are not published
 
 
 def same_defect(first: Defect, second: Defect) -> bool:

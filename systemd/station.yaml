@@ -31,3 +31,5 @@ web:
 
 # sparkplug:
 #   group: plant1
+
+# shifts: {early: "06:00", late: "14:00", night: "22:00"}

@@ -38,7 +38,7 @@ def evaluate(
     from depthgate.calibration.datasets import categories
     from depthgate.calibration.methods.table import own_data_tested_by
     from depthgate.calibration.report import check_report_path, write_evaluation_report
-    from depthgate.calibration.report.table import category_rows, kind_rows, plain_words, with_mean
+    from depthgate.calibration.report.table import category_rows, kind_rows, mean_in_words, plain_words, with_mean
     from depthgate.models.inspector import Inspector
     from depthgate.models.recipe import Recipe
 
@@ -64,12 +64,13 @@ def evaluate(
         say_found(cases_found(folder), as_json)
     if folders or recipe.is_dir():
         evaluations = _evaluate_each(recipe, folders or [data], options, runtime)
-        print_figures(with_mean(evaluations), aligned(category_rows(evaluations)), as_json)
+        lines = [*mean_in_words(evaluations), *aligned(category_rows(evaluations))]
+        print_figures(with_mean(evaluations), lines, as_json)
     else:
         evaluation = _evaluate(Recipe.read(recipe), _cases(data), runtime)
         evaluations = {data.resolve().name: evaluation}
         table = aligned(kind_rows(evaluation)) if evaluation.bad else []
-        print_figures(evaluation.to_dict(), [*table, *plain_words(evaluation)], as_json)
+        print_figures(evaluation.to_dict(), [*plain_words(evaluation), *table], as_json)
     if report:
         write_evaluation_report(evaluations, report)
 

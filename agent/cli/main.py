@@ -15,7 +15,7 @@ from . import (
     maintenance,
     recalibrate,
     recipe,
-    record,
+    record, report,
     service,
     station,
     study,
@@ -30,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 OFFLINE = demo, calibrate, inspect, evaluate, study
-FOR_A_STATION = station, recalibrate, maintenance, recipe, service, record, backup, web
+FOR_A_STATION = station, recalibrate, maintenance, recipe, service, record, report, backup, web
 for commands in (*OFFLINE, *FOR_A_STATION):
     app.add_typer(commands.app)
 

@@ -1,6 +1,7 @@
 """The recipe, mark and audit commands."""
 
 import json
+from contextlib import suppress
 import math
 from contextlib import suppress
 from enum import Enum
@@ -151,19 +152,28 @@ def mark(
     result_id: Annotated[int, typer.Argument(min=0, max=2**63 - 1, metavar="ID", help="From `record find`.")],
     truth: Annotated[Truth, typer.Argument(help="What the part really was; none takes a mark back.")],
     config: Config,
+    kind: Annotated[
+        str | None, typer.Option(help="Name a bad part's defect; unknown takes the name back.", metavar="NAME")
+    ] = None,
 ) -> None:
     """Say that a recorded part was really good or really bad."""
     from ..record import marks
     from ..service.client import StationClient
+    from ..service.control import NotRunning
 
     client = StationClient.of(config)
-    kept = marks.mark(client.config.state_dir, result_id, MARKS[truth], client.who)
+    kept = marks.mark(client.config.state_dir, result_id, MARKS[truth], client.who, kind=kind)
+    with suppress(NotRunning):
+        client.ask("read_kinds")
     command = f"depthgate recalibrate --from-record --config {config}"
     if truth is Truth.NONE:
         typer.echo(f"Result {result_id} has no mark now. If a recipe has learned from it, this undoes that: {command}")
         return
     frame = "Its frame is in the kept set." if kept else "Its frame was not recorded, so nothing can learn from it."
     typer.echo(f"Result {result_id} is marked {truth.value}. {frame}")
+    if named := marks.named_entries(client.config.state_dir).get(result_id):
+        lesson = "Like defects get that name too." if named["traits"] else "It has no defect on record to learn from."
+        typer.echo(f"Its kind is {named['kind']}. {lesson}")
     if kept and truth is Truth.GOOD:
         typer.echo(f"To teach the recipe the parts that are marked good: {command}")
 

@@ -15,6 +15,7 @@ from depthgate.models.errors import InputError
 from .station import Config
 
 if TYPE_CHECKING:
+    from ..config.shifts import Calendar
     from ..record.query import Filter
 
 app = typer.Typer()
@@ -71,15 +72,15 @@ def export(
     recipe: RecipeName = None,
 ) -> None:
     """Write results as CSV for a spreadsheet, oldest first."""
-    from ..record import query
+    from ..record import marks
+    from ..record.export import ENCODING, CsvExport
 
     folder, wanted = _search(config, since, until, verdict, reason, part_id=part_id, recipe=recipe)
-    names = query.measurement_names(folder, wanted)  # a record that cannot be read fails here, before a file is made
-    target = out or sys.stdout.fileno()
-    file = open(target, "x", encoding=query.CSV_ENCODING, newline="", closefd=bool(out))  # noqa: SIM115
+    table = CsvExport(folder, wanted, marks.kinds(folder.parent))
+    file = open(out or sys.stdout.fileno(), "x", encoding=ENCODING, newline="", closefd=bool(out))  # noqa: SIM115
     try:
         with file:
-            count = query.write_csv(query.find(folder, wanted), file, names)
+            count = table.write(file)
     except BaseException:  # half a file would pass for the whole, and would block the next try
         if out:
             out.unlink(missing_ok=True)
@@ -96,14 +97,15 @@ def _search(
     from ..config import read_station_file
     from ..record import FOLDER, query
 
+    settings = read_station_file(config)
     wanted = query.Filter(
         verdict=_member_name("--verdict", verdict, Verdict),
         reason=_member_name("--reason", reason, Reason),
-        since=_parse_time(since),
-        until=_parse_time(until),
+        since=parse_time(since, settings.calendar),
+        until=parse_time(until, settings.calendar),
         **exact,
     )
-    return read_station_file(config).state_dir / FOLDER, wanted
+    return settings.state_dir / FOLDER, wanted
 
 
 def _member_name(option: str, given: str | None, members: type[Enum]) -> str | None:
@@ -116,13 +118,13 @@ def _member_name(option: str, given: str | None, members: type[Enum]) -> str | N
     return given.lower()
 
 
-def _parse_time(text: str | None) -> datetime | None:
+def parse_time(text: str | None, calendar: "Calendar") -> datetime | None:
     if text is None:
         return None
     try:
         if unit := UNITS.get(text[-1:]):
             return datetime.now().astimezone() - timedelta(**{unit: float(text[:-1])})
-        return datetime.fromisoformat(text.replace("Z", "+00:00")).astimezone()  # Python 3.10 knows no Z
+        return calendar.utc(datetime.fromisoformat(text.replace("Z", "+00:00")))  # Python 3.10 knows no Z
     except (ValueError, OverflowError):
         raise InputError(f"{text!r} is not a time; expected {WHEN.rstrip('.')}") from None
 

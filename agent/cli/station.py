@@ -70,10 +70,16 @@ def _rows(status: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "label", repr(status["label"])
     latency = "not measured yet" if status["latency_ms"] is None else f"{status['latency_ms']:g} ms"
     yield "trigger", f"{status['mode']}; latency {latency}, deadline {status['deadline_ms']:g} ms"
-    yield "parts", ", ".join(f"{count} {verdict}" for verdict, count in status["counts"].items())
+    yield "parts", _counts(status["counts"])
+    if shift := status.get("shift"):  # which a station lacks that has run since before an upgrade
+        yield "shift", f"{shift['name']}: {_counts(shift['counts'])}"
     yield "dropped", ", ".join(f"{count} {name}" for name, count in status["drops"].items() if count) or "nothing"
     for name, detail in status["alarms"].items():
         yield "alarm", f"{name}: {detail}"
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
 
 
 class _JournalFormatter(logging.Formatter):

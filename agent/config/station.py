@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -14,6 +15,7 @@ from .plain_yaml import read_yaml
 from .plc import PROTOCOL_NAMES, ProtocolSections
 from .record import RecordSettings
 from .section import FilePath
+from .shifts import WHOLE_DAY, Calendar, ShiftStarts, ZoneName
 from .trigger import TriggerSettings
 from .web import WebSettings
 
@@ -27,6 +29,8 @@ class StationFile(ProtocolSections):
     state_dir: FilePath = Field(Path("state"), validate_default=True)
     allow_remote_replay: bool = Field(False, description="Let a replay or a simulation signal to other machines")
     shadow: bool = Field(False, description="Inspect and record, but send the PLC nothing")
+    shifts: ShiftStarts = Field(WHOLE_DAY, description="When each starts, by its name")
+    time_zone: ZoneName | None = Field(None, description="Of shifts and reports; else the computer's")
     camera: CameraSettings
     trigger: TriggerSettings
     cell: CellSettings = Field(default_factory=CellSettings)
@@ -40,6 +44,10 @@ class StationFile(ProtocolSections):
     def may_signal_other_machines(self) -> bool:
         """A replay or a simulation never drives another machine by accident."""
         return self.camera.live or self.allow_remote_replay
+
+    @property
+    def calendar(self) -> Calendar:
+        return Calendar(self.shifts, ZoneInfo(self.time_zone) if self.time_zone else None)
 
     def products(self) -> dict[int, Path]:
         """The recipe files that this file names, by the PLC's number."""

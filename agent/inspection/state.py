@@ -2,18 +2,21 @@
 
 import time
 from collections.abc import Callable
+from datetime import datetime, timezone
 from typing import Literal
 
 from .. import __version__
 from ..config import StationFile
-from .alarms import Alarms
+from .alarms import BLOCKING, Alarms
 from .batch_label import BatchLabel
 from .events import Events
 from .handshake import Handshake
 from .latency import Latency
+from .marked_kinds import MarkedKinds
 from .pipeline import Pipeline
 from .port import LabelReply
 from .recent_frames import RecentFrames
+from .shift_counts import ShiftCounts
 from .status import Signals, State, Status
 from .ticket import RecipeIdentity
 
@@ -26,6 +29,9 @@ class StationState:
         self.events = Events()
         self.frames = RecentFrames()
         self.latency = Latency(self.alarms)
+        self.kinds = MarkedKinds()
+        self.shift_counts = ShiftCounts()
+        self.events.listen("shift", self.shift_counts.on_event)
         self.batch_label = BatchLabel(config.state_dir)
         self.handshake = Handshake(config, recipe_name, self.events, self.alarms, next_id, lambda: self.label)
         self._started_s = time.monotonic()
@@ -56,6 +62,12 @@ class StationState:
             return "fault"
         return "ready" if self.phase == "running" else "starting"
 
+    def readiness(self) -> str:
+        """The state, with the name of the alarm in place of `fault`."""
+        current = self.current
+        alarms = (name for name in self.alarms.active() if name in BLOCKING)
+        return next(alarms, current) if current == "fault" else current
+
     def set_label(self, label: str | None) -> LabelReply:
         self.batch_label.set(label)
         pipeline = self.pipeline
@@ -78,6 +90,7 @@ class StationState:
             label=self.label,
             runtime=recipe.runtime,
             counts=self.handshake.counts(),
+            shift=self.shift_counts.at(datetime.now(timezone.utc), config.calendar),
             drops=self.events.drops(),
             alarms=self.alarms.active(),
             latency_ms=self.latency.total_ms,

@@ -1,7 +1,7 @@
 """Snapshots of the station, as links show them."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from depthgate.models.result import Result
 
@@ -34,6 +34,7 @@ class Status:
     label: str | None  # the batch's
     runtime: str | None
     counts: dict[str, int]  # pass, reject and fault, since the start
+    shift: dict[str, Any]  # its name, when it began, and its own counts
     drops: dict[str, int]  # by queue
     alarms: dict[str, str]  # name: what is wrong
     latency_ms: float | None  # from a frame to its verdict; the median of the last few

@@ -15,6 +15,7 @@ from depthgate.models.verdict import Finding, Reason
 
 from .handshake import Handshake
 from .latency import Latency, expected_lead_s
+from .marked_kinds import MarkedKinds
 from .pipeline import time_blank_job
 from .ticket import Ticket
 
@@ -43,7 +44,8 @@ class Job:
 
 
 class InferenceWorker:
-    def __init__(self, handshake: Handshake, latency: Latency) -> None:
+    def __init__(self, handshake: Handshake, latency: Latency, kinds: MarkedKinds) -> None:
+        self._kinds = kinds
         self._handshake = handshake
         self._latency = latency
         self._queue: queue.Queue[Job | None] = queue.Queue()  # `submit` bounds it, and None ends the thread
@@ -108,6 +110,7 @@ class InferenceWorker:
             with self._busy():
                 frame = replace(job.frame, label=first.label)
                 findings = job.combine(first.pipeline.judge(frame, job.parts, self._other_frames(job)))
+            findings = [self._kinds.named(finding, first.pipeline.recipe) for finding in findings]
             answers = list(zip(job.tickets, findings, strict=True))
         except Exception as error:
             log.exception("inspection failed")

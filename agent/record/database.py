@@ -10,6 +10,8 @@ from pathlib import Path
 from depthgate.models.errors import InputError
 from depthgate.models.recipe import write_whole
 
+from .tallies import tables
+
 NAME = "results.db"
 LOG, LOG_INDEX = f"{NAME}-wal", f"{NAME}-shm"  # SQLite keeps these while the database is open
 
@@ -40,6 +42,11 @@ MIGRATIONS: Sequence[str] = (
     CREATE INDEX by_recipe_and_reason ON results (recipe, reason, captured_ms, id, verdict);
     CREATE INDEX by_recipe_and_verdict ON results (recipe, verdict, captured_ms);
     CREATE INDEX unsent ON results (id) WHERE NOT sent;
+    """,
+    f"""
+    -- JSON: what was measured of its first defect, by which a name for it is learned
+    ALTER TABLE results ADD COLUMN traits TEXT;
+    {tables.MIGRATION}
     """,
 )
 
@@ -133,6 +140,11 @@ def set_aside(folder: Path) -> Path:
     return aside
 
 
+def format_of(database: sqlite3.Connection) -> int:
+    """A reader may meet an older one, which only a station migrates."""
+    return int(database.execute("PRAGMA user_version").fetchone()[0])
+
+
 def size_bytes(database: sqlite3.Connection) -> int:
     return int(database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0])
 
@@ -154,7 +166,7 @@ def _modified_ns(path: Path) -> int | None:
 
 
 def _checked_format(database: sqlite3.Connection, folder: Path) -> int:
-    version: int = database.execute("PRAGMA user_version").fetchone()[0]
+    version = format_of(database)
     if version > len(MIGRATIONS):
         raise InputError(f"{folder / NAME}: format {version} was written by a newer depthgate; upgrade this one")
     return version

@@ -17,6 +17,8 @@ from depthgate.models.result import Result
 
 from . import database, maps
 from .query import epoch_ms
+from .tallies import tables
+from .tallies.readiness import ReadinessLog
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +28,8 @@ TRIM_ROWS = 200  # deleted in one transaction
 LATE_FIELDS = ("verdict", "reason", "detail", "score", "threshold", "checks", "defects", "measurements")
 DISK_ERRORS = (OSError, sqlite3.Error, InputError)
 INSERT = """
-    INSERT OR IGNORE INTO results (id, captured_ms, part_id, verdict, reason, recipe, score, sent, result)
-    VALUES (:id, :captured_ms, :part_id, :verdict, :reason, :recipe, :score, :sent, :result)
+    INSERT OR IGNORE INTO results (id, captured_ms, part_id, verdict, reason, recipe, score, sent, result, traits)
+    VALUES (:id, :captured_ms, :part_id, :verdict, :reason, :recipe, :score, :sent, :result, :traits)
 """
 
 
@@ -42,6 +44,7 @@ class Journal:
     def __init__(self, folder: Path, keeps_backlog: bool) -> None:
         """Without `keeps_backlog`, every result counts as sent."""
         self.damage: str | None = None  # what happened to the last database
+        self.readiness = ReadinessLog()  # for the thread that writes
         self._folder = folder
         self._keeps_backlog = keeps_backlog
         self._database: sqlite3.Connection | None = None
@@ -137,6 +140,8 @@ class Journal:
                 last_id, _ = oldest[-1]
                 with stored:
                     stored.execute("DELETE FROM results WHERE id <= ?", (last_id,))
+                    for statement in tables.TRIM:
+                        stored.execute(statement)
                 unsent += sum(not sent for _, sent in oldest)
         except sqlite3.Error as error:
             self._found_damage |= database.is_damage(error)
@@ -192,7 +197,7 @@ class Journal:
             updates = dict(self._updates)
             last_id = self._last_added_id
             sent = {result_id for result_id in self._sent if result_id <= last_id}
-        if not (results or updates or sent):
+        if not (results or updates or sent or self.readiness.waiting):
             return
         with stored:
             rows = (_row(result, sent=result.id in sent or not self._keeps_backlog) for result in results)
@@ -201,8 +206,11 @@ class Journal:
             stored.executemany("UPDATE results SET sent = 1 WHERE id = ? AND NOT sent", sent_rows)
             for (column, result_id), value in updates.items():
                 stored.execute(f"UPDATE results SET {column} = ? WHERE id = ?", (value, result_id))
+            for from_ms, rest in self.readiness.waiting.items():
+                stored.execute("INSERT OR REPLACE INTO readiness VALUES (?, ?, ?)", (from_ms, *rest))
         if self._close_if_deleted():  # they are written again
             return
+        self.readiness.waiting.clear()
         with self._lock:
             self._last_stored_id = last_id
             self._sent -= sent
@@ -213,7 +221,7 @@ class Journal:
 
 
 def _row(result: Result, sent: bool) -> dict[str, object]:
-    worst = result.finding.worst
+    worst, defects = result.finding.worst, result.finding.defects
     return {
         "id": result.id,
         "captured_ms": epoch_ms(result.captured_at),
@@ -224,4 +232,5 @@ def _row(result: Result, sent: bool) -> dict[str, object]:
         "score": float(worst.score) if worst else None,
         "sent": sent,
         "result": result.to_json(),
+        "traits": json.dumps(defects[0].traits) if defects and defects[0].traits else None,
     }

@@ -16,8 +16,10 @@ from depthgate.calibration.datasets.listing import Lazy
 from depthgate.calibration.revision.compare import Known
 from depthgate.calibration.taught import digest_of
 from depthgate.models.errors import InputError
+from depthgate.models.kinds.naming import checked_kind
 from depthgate.models.maps import AnomalyMap
 from depthgate.models.recipe import write_whole
+from depthgate.models.verdict import UNKNOWN_KIND
 
 from . import FOLDER, audit, json_lines, query
 from .maps import recorded_map
@@ -33,8 +35,20 @@ LABEL = "label.json"
 MASK = "gt/defect.png"
 
 
-def mark(state_dir: Path, result_id: int, truth: Truth | None, who: str, boxes: Sequence[RelativeBox] = ()) -> bool:
-    """Say what a part really was; None takes that back. Returns whether its frame is now in the kept set."""
+def mark(
+    state_dir: Path,
+    result_id: int,
+    truth: Truth | None,
+    who: str,
+    boxes: Sequence[RelativeBox] = (),
+    kind: str | None = None,
+) -> bool:
+    """Say what a part really was; None takes that back. Returns whether its frame is now in the kept set.
+
+    `kind` names a bad part's first defect. It lasts while the part is marked bad, and `unknown` takes it back.
+    """
+    if kind is not None and truth != "bad":
+        raise InputError(f"result {result_id}: a kind is for a part that is marked bad")
     name = f"{result_id:012d}"
     result = query.by_id(state_dir / FOLDER, result_id) or _result_of_kept_frame(state_dir, name)
     if result is None:
@@ -42,6 +56,8 @@ def mark(state_dir: Path, result_id: int, truth: Truth | None, who: str, boxes: 
     anomaly_map = recorded_map(state_dir / FOLDER, result_id)
     if boxes and not (truth == "bad" and anomaly_map):
         raise InputError(f"result {result_id}: boxes are for a bad part whose scored picture is on record")
+
+    naming = {} if kind is None else _naming(state_dir, result_id, result["recipe"], checked_kind(kind))
 
     product = state_dir / KEPT / result["recipe"]
     draft = product / ".draft" / name
@@ -61,8 +77,9 @@ def mark(state_dir: Path, result_id: int, truth: Truth | None, who: str, boxes: 
         shutil.rmtree(draft, ignore_errors=True)
 
     before = marks(state_dir).get(result_id, result["verdict"])
-    json_lines.append(state_dir / FILE, id=result_id, truth=truth, frame=digest, boxes=list(boxes))
-    audit.note(state_dir, who, "mark", before, truth, f"result {result_id}")
+    json_lines.append(state_dir / FILE, id=result_id, truth=truth, frame=digest, boxes=list(boxes), **naming)
+    detail = f"result {result_id}, of the kind {naming['kind']}" if naming else f"result {result_id}"
+    audit.note(state_dir, who, "mark", before, truth, detail)
     return bool(folder and truth)
 
 
@@ -70,6 +87,22 @@ def marks(state_dir: Path) -> dict[int, Truth]:
     """The mark of each result that has one, by its id."""
     latest = {entry["id"]: entry["truth"] for entry in json_lines.read(state_dir / FILE)}
     return {result_id: truth for result_id, truth in latest.items() if truth}
+
+
+def named_entries(state_dir: Path) -> dict[int, dict[str, Any]]:
+    """The `kind`, `recipe` and `traits` of each part that has a name, by its result's id, in the order of naming."""
+    named: dict[int, dict[str, Any]] = {}
+    for entry in json_lines.read(state_dir / FILE):
+        if entry["truth"] != "bad" or "kind" in entry:
+            named.pop(entry["id"], None)
+        if entry.get("kind", UNKNOWN_KIND) != UNKNOWN_KIND:
+            named[entry["id"]] = entry
+    return named
+
+
+def kinds(state_dir: Path) -> dict[int, str]:
+    """The kind that a person gave each part, by its result's id."""
+    return {result_id: entry["kind"] for result_id, entry in named_entries(state_dir).items()}
 
 
 def boxes_of(state_dir: Path, result_id: int) -> list[RelativeBox]:
@@ -107,6 +140,12 @@ def marked_bad(state_dir: Path, product: str) -> Sequence[Case]:
         return Case(read_frames(mask.parents[1])[0], "marked", read_mask(mask))
 
     return Lazy(partial(case, mask) for mask in sorted((state_dir / KEPT / product / "bad").glob(f"*/{MASK}")))
+
+
+def _naming(state_dir: Path, result_id: int, product: str, kind: str) -> dict[str, Any]:
+    """The traits are copied, so that the example outlives its result."""
+    earlier = named_entries(state_dir).get(result_id, {}).get("traits")
+    return {"kind": kind, "recipe": product, "traits": query.traits_of(state_dir / FOLDER, result_id) or earlier}
 
 
 def _result_of_kept_frame(state_dir: Path, name: str) -> dict[str, Any] | None:

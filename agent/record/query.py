@@ -1,7 +1,8 @@
-"""Looking results up, and exporting them."""
+"""Looking results up."""
 
 import csv
 import json
+import sqlite3
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,16 +11,6 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from .database import reading, storable
-
-CSV_COLUMNS = (
-    "id", "captured_at", "station", "part_id", "lane", "verdict", "reason", "score", "threshold", "x_mm", "y_mm",
-    "age_ms", "recipe", "recipe_sha", "frame", "simulated", "verification", "detail", "picture", "label",
-)  # fmt: skip
-CSV_ENCODING = "utf-8-sig"  # the byte-order mark tells Excel that it is UTF-8
-# What a spreadsheet leaves alone: it starts with a letter, and is no truth value or date such as "MAR-1".
-_PLAIN_TEXT = re.compile(
-    r"(?!(true|false)\s*$|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[\W\d]+$)[^\W\d_]", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -33,6 +24,7 @@ class Filter:
     recipe: str | None = None
     since: datetime | None = None
     until: datetime | None = None  # not included
+    max_id: int | None = None
 
 
 def find(folder: Path, wanted: Filter, limit: int = -1, newest_first: bool = False) -> Iterator[dict[str, Any]]:
@@ -48,6 +40,15 @@ def find(folder: Path, wanted: Filter, limit: int = -1, newest_first: bool = Fal
 
 def by_id(folder: Path, result_id: int) -> dict[str, Any] | None:
     return next(find(folder, Filter(id=result_id)), None)
+
+
+def traits_of(folder: Path, result_id: int) -> list[float] | None:
+    """What was measured of a result's first defect, if anything."""
+    with reading(folder) as database:
+        database.row_factory = sqlite3.Row
+        row = dict(database.execute("SELECT * FROM results WHERE id = ?", (result_id,)).fetchone() or {})
+    traits: list[float] | None = json.loads(row.get("traits") or "null")  # format 1 has no such column
+    return traits
 
 
 def scored_threshold(result: dict[str, Any]) -> float | None:
@@ -75,38 +76,7 @@ def where(wanted: Filter) -> tuple[str, list[Any]]:
         conditions["captured_ms >= ?"] = epoch_ms(wanted.since)
     if wanted.until:
         conditions["captured_ms < ?"] = epoch_ms(wanted.until)
+    if wanted.max_id is not None:
+        conditions["+id <= ?"] = wanted.max_id
     clause = f"WHERE {' AND '.join(conditions)}" if conditions else ""
     return clause, [storable(value) if isinstance(value, str) else value for value in conditions.values()]
-
-
-def measurement_names(folder: Path, wanted: Filter) -> list[str]:
-    """Of every measurement that these results hold, in the order in which they first came."""
-    clause, values = where(wanted)
-    of_each = "SELECT json_group_array(key) FROM json_each(result, '$.measurements')"
-    with reading(folder) as database:
-        lists = database.execute(f"SELECT DISTINCT ({of_each}) FROM results {clause}", values)
-        return list(dict.fromkeys(name for (names,) in lists for name in json.loads(names)))
-
-
-def write_csv(results: Iterable[dict[str, Any]], out: TextIO, measurements: Sequence[str]) -> int:
-    """Write a row for each result, and return how many. The values of these measurements are its last columns."""
-    # All text is quoted, so that it holds together where the spreadsheet splits at semicolons or tabs too.
-    writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(
-        [*CSV_COLUMNS, *(_cell(f"measured {name}" if name in CSV_COLUMNS else name) for name in measurements)]
-    )
-    count = 0
-    for result in results:
-        cells = [result[name] if name == "captured_at" else _cell(result.get(name)) for name in CSV_COLUMNS]
-        measured = result.get("measurements", {})  # which a result of an earlier release lacks
-        writer.writerow([*cells, *(measured[name]["value"] if name in measured else None for name in measurements)])
-        count += 1
-    return count
-
-
-def _cell(value: Any) -> Any:
-    """An apostrophe before any text that a spreadsheet would run as a formula, or turn into a number or date."""
-    if not isinstance(value, str) or not value:
-        return value
-    text = storable(value).replace("\0", "\ufffd")
-    return text if _PLAIN_TEXT.match(text) else f"'{text}"

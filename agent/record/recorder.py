@@ -49,6 +49,7 @@ class Recorder:
         ids: ResultIds,
         count_parts: Callable[[Frame], int],  # the whole parts in a frame; only a pass that was alone may teach
         lock: StateFolderLock | None = None,
+        readiness: Callable[[], str] | None = None,  # `ready`, or why the station is not
     ) -> None:
         folder = config.state_dir / FOLDER
         self._settings = config.record
@@ -56,6 +57,7 @@ class Recorder:
         self._alarms = alarms
         self._ids = ids
         self._lock = lock
+        self._readiness = readiness
         self.backlog = Journal(folder, keeps_backlog=config.mqtt is not None)
         events.count_drop("frames", 0)
         self._frames = FrameRecorder(
@@ -92,6 +94,8 @@ class Recorder:
 
     def _write(self) -> bool:
         """Store what waits, and bring the `disk` alarm up to date. Returns whether the results were stored."""
+        if self._readiness:
+            self.backlog.readiness.observe(self._readiness())
         failure = None
         try:
             if self._lock:

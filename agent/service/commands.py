@@ -18,6 +18,7 @@ from ..inspection.state import StationState
 from ..recipes.requests import ChangeRequests
 from ..recipes.store import RecipeStore
 from ..record import audit, marks
+from ..record.kinds import marked_examples
 from .frame_tap import next_frame
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,7 @@ class _Mark(Request):
     id: ResultId
     truth: Literal["good", "bad"] | None
     boxes: list[RelativeBox] = Field([], max_length=32)
+    kind: str | None = None
 
 
 class _Change(Request):
@@ -96,6 +98,7 @@ class Commands:
             "latest_change": self._latest_change,
             "cancel": self._cancel,
             "mark": self._mark,
+            "read_kinds": self._read_kinds,
             "verify": self._verify,
             "frame": self._frame,
         }
@@ -170,9 +173,16 @@ class Commands:
         """Result `id` was really `truth`: good, bad, or null to take that back. `kept` says whether it had a frame.
 
         `boxes` ([x, y, w, h] as shares of the part's picture) replace the station's outline of a bad part's defects.
+        `kind` names a bad part's first defect, and the like ones from now on.
         """
         request = _Mark.parse(arguments)
-        return {"kept": marks.mark(self._state.config.state_dir, request.id, request.truth, who, request.boxes)}
+        kept = marks.mark(self._state.config.state_dir, request.id, request.truth, who, request.boxes, request.kind)
+        return {"kept": kept} | self._read_kinds({}, who)
+
+    def _read_kinds(self, arguments: Arguments, who: str) -> Reply:
+        """Take up the names in the marks, which the command line writes by itself."""
+        self._state.kinds.examples = marked_examples(self._state.config.state_dir)
+        return {}
 
     def _verify(self, arguments: Arguments, who: str) -> Reply:
         """With `parts`, the next so many are known ones. The reply has their `results` so far."""

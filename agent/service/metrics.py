@@ -6,7 +6,7 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
-from depthgate.models.verdict import Reason
+from depthgate.models.verdict import Reason, Verdict
 
 from ..inspection.alarms import ALARM_NAMES
 from ..inspection.events import Answered, Event
@@ -28,6 +28,7 @@ class Metrics:
         verdicts = Counter("depthgate_verdicts", "Parts answered", ["verdict", "reason"], registry=registry)
         # Every series starts at 0, or a rate would miss the first part of its kind.
         self._verdicts = {why: verdicts.labels(why.verdict.name.lower(), why.name.lower()) for why in Reason}
+        self._kinds = Counter("depthgate_defects", "Rejects, by their first defect", ["kind", "appearance"], registry=registry)
         self._age = Histogram("depthgate_age_seconds", "From exposure to verdict", buckets=SECONDS, registry=registry)
         self._stages = Histogram("depthgate_stage_seconds", "By stage", ["stage"], buckets=SECONDS, registry=registry)
         self._scores = Histogram("depthgate_score_ratio", "Score over threshold", buckets=RATIOS, registry=registry)
@@ -53,6 +54,8 @@ class Metrics:
         yield InfoMetricFamily("depthgate_station", "What is running", info)
         yield CounterMetricFamily("depthgate_heartbeat", "Turns of the inspection loop", status.heartbeat)
         yield GaugeMetricFamily("depthgate_deadline_seconds", "The deadline of a verdict", status.deadline_ms / 1000)
+        in_shift = GaugeMetricFamily("depthgate_shift_parts", "Parts of the present shift", labels=["verdict"])
+        yield _with_values(in_shift, status.shift["counts"])
         states = GaugeMetricFamily("depthgate_state", "1 for the present state", labels=["state"])
         yield _with_values(states, {state: state == status.state for state in get_args(State)})
         alarms = GaugeMetricFamily("depthgate_alarm", "1 while it is raised", labels=["alarm"])
@@ -65,6 +68,8 @@ class Metrics:
             self._verdicts[finding.reason].inc()
             self._age.observe(event.result.age_ms / 1000)
             self._measurements.add(event.result)
+            if finding.verdict is Verdict.REJECT and finding.defects:
+                self._kinds.labels(finding.defects[0].kind, finding.defects[0].appearance or "").inc()
         # A late inspection counts too: the slow ones are those to be seen.
         for stage, took_ms in finding.stages_ms.items():
             self._stages.labels(stage).observe(took_ms / 1000)

@@ -4,7 +4,8 @@ import logging
 import sys
 import threading
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from datetime import datetime, timezone
 from pathlib import Path
 
 import cv2
@@ -21,6 +22,7 @@ from ..inspection.alarms import Alarm
 from ..inspection.camera_only import CameraOnlyLoop
 from ..inspection.loop import TURN_S, Loop
 from ..inspection.pipeline import Inspects, Pipeline
+from ..inspection.shift_counts import LONGEST_SHIFT
 from ..inspection.state import StationState
 from ..inspection.threads import running
 from ..inspection.worker import MIN_STUCK_S, InferenceWorker
@@ -29,6 +31,9 @@ from ..monitors.process import process_monitor
 from ..recipes.checks import check_station_file
 from ..recipes.requests import ChangeRequests
 from ..recipes.store import RecipeStore
+from ..record import FOLDER
+from ..record.kinds import marked_examples
+from ..record.tallies.sums import verdicts_by_minute
 from ..record.recorder import Recorder, open_ids
 from ..record.state_folder import StateFolderLock
 from ..service.commands import Commands
@@ -108,18 +113,21 @@ class Station:
         ids = open_ids(config.state_dir)
         self.state = state = StationState(config, recipe.name if recipe else "", ids.take)
         stack.callback(state.batch_label.close)
+        state.shift_counts.add(verdicts_by_minute(config.state_dir / FOLDER, datetime.now(timezone.utc) - LONGEST_SHIFT))
+        with suppress(OSError):  # the recorder raises the alarm for a disk that fails
+            state.kinds.examples = marked_examples(config.state_dir)
         self.requests = ChangeRequests(state.handshake, state.alarms)
         self.commands = Commands(state, self.requests)
         self._changeover = Changeover(state, self.requests, self._choice, self._swap, self._own_inspector)
 
         self._drift = stack.enter_context(closing(DriftMonitor(state)))
-        recorder = Recorder(config, state.events, state.alarms, ids, self._count_parts, lock)
+        recorder = Recorder(config, state.events, state.alarms, ids, self._count_parts, lock, state.readiness)
         stack.callback(recorder.close)
         self._links = stack.enter_context(closing(Links(state, self.requests, self.commands, recorder.backlog)))
         self._process = stack.enter_context(process_monitor(state))
         stack.callback(setattr, state, "phase", "stopped")
         stack.callback(self._changeover.close)
-        self._worker = stack.enter_context(closing(InferenceWorker(state.handshake, state.latency)))
+        self._worker = stack.enter_context(closing(InferenceWorker(state.handshake, state.latency, state.kinds)))
 
         self._links.match_config()
         if recipe:

@@ -141,7 +141,8 @@ def _check_site(is_change: bool) -> None:
 
 
 def _with_headers(response: Response) -> Response:
-    response.headers.update(HEADERS)
+    for name, value in HEADERS.items():
+        response.headers.setdefault(name, value)
     response.headers.setdefault("Cache-Control", "no-store")
     if response.status_code == Unauthorized.code:
         # Asked for Basic, a browser would open a login box of its own over the page's.

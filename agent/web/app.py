@@ -21,6 +21,7 @@ from .camera import describe_camera
 from .history_api import part_routes, search_routes
 from .live import LiveView
 from .process_api import process_routes
+from .report_api import report_routes
 from .setup.areas_api import area_routes
 from .setup.guide import Guide
 from .setup.guide_api import guide_routes
@@ -50,6 +51,7 @@ def make_app(state: StationState, commands: Commands, guide: Guide) -> Flask:
         part_routes(state, archive),
         setup_routes(state, archive),
         process_routes(state.config.state_dir),
+        report_routes(state),
         area_routes(state, archive),
         guide_routes(guide),
         command_routes(state, commands),

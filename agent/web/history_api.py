@@ -15,13 +15,13 @@ from depthgate.models.view import View
 
 from ..inspection.state import StationState
 from ..record.database import reading
-from ..record.marks import boxes_of, marks
+from ..record.marks import boxes_of, kinds, marks
 from ..record.query import Filter, scored_threshold
 from . import history
 from .archive import Archive
 from .cached_response import let_verdict_go_first
 from .expected import good_part_pictures
-from .export import csv_of
+from .documents import csv_of
 from .pictures import part_pictures, thumbnail
 from .run_chart import run_chart
 
@@ -77,7 +77,7 @@ def search_routes(state: StationState, archive: Archive) -> Blueprint:
     @api.get("/choices")
     def choices() -> dict[str, Any]:
         with record() as database:
-            return {"reasons": REASONS, "recipes": history.recipe_names(database)}
+            return {"reasons": REASONS, "recipes": history.recipe_names(database), "shifts": list(state.config.shifts)}
 
     @api.get("/parts")
     def parts() -> dict[str, Any]:
@@ -96,7 +96,7 @@ def search_routes(state: StationState, archive: Archive) -> Blueprint:
             wanted = _Search.from_request().filter(database)
             if history.count(database, wanted) > history.MAX_COUNT:
                 raise BadRequest(f"Over {history.MAX_COUNT:,} parts match. Export a shorter time.")
-        response = Response(csv_of(archive.folder, wanted), mimetype="text/csv")
+        response = Response(csv_of(state.config.state_dir, wanted), mimetype="text/csv")
         response.headers["Content-Disposition"] = "attachment; filename=parts.csv"
         return response
 
@@ -131,7 +131,8 @@ def part_routes(state: StationState, archive: Archive) -> Blueprint:
         mark = marks(state_dir).get(result_id)
         boxes = boxes_of(state_dir, result_id) if mark == "bad" else []
         lines = archive.lines(result["recipe_sha"]) if result.get("measurements") else {}
-        return result | {"picture": bool(result["picture"]), "mark": mark, "boxes": boxes, "lines": lines}
+        kind = kinds(state_dir).get(result_id)
+        return result | {"picture": bool(result["picture"]), "mark": mark, "kind": kind, "boxes": boxes, "lines": lines}
 
     @api.get(f"{PART}/pictures")
     def pictures(result_id: int) -> dict[str, Any]:

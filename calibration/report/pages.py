@@ -61,8 +61,12 @@ def write_left_out_report(view: View, parts: Iterable[tuple[str, Frame, Finding 
 
 def write_page(template: str, path: Path, **facts: Any) -> None:
     check_report_path(path)
+    path.write_bytes(filled_page(template, **facts))
+
+
+def filled_page(template: str, **facts: Any) -> bytes:
     loader = FileSystemLoader(Path(__file__).parent / "templates")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     pages.globals |= {function.__name__: function for function in IN_TEMPLATES} | {"infinity": math.inf}
     # A file's name may hold bytes that are not text.
-    path.write_text(pages.get_template(template).render(facts), encoding="utf-8", errors="replace")
+    return pages.get_template(template).render(facts).encode(errors="replace")

@@ -68,6 +68,15 @@ def plain_words(evaluation: Evaluation) -> list[str]:
     return lines
 
 
+def mean_in_words(evaluations: Mapping[str, Evaluation]) -> list[str]:
+    """The false rejects and the escapes, as means over the categories."""
+    figures = with_mean(evaluations)
+    return [
+        f"Good parts stopped: {percent(figures['false_reject_rate'])} on average",
+        f"Defective parts passed: {percent(figures['escape_rate'])} on average",
+    ]
+
+
 def percent(rate: float | None) -> str:
     return "-" if rate is None else f"{rate:.1%}"
 
