@@ -18,6 +18,7 @@ from depthgate.models.view import View
 from .datasets.listing import Lazy, mapped
 from .gather import MIN_DISTINCT, Example, Gathered, LeftOut, asked_for
 from .join import made_now, recipe_with
+from .kinds import with_kinds
 from .methods.fit import Fit, FitInput, ScoresUnseen
 from .methods.measure.fit import fit_measurements
 from .methods.measure.plan import Plan
@@ -48,7 +49,7 @@ def calibrate(
 ) -> Calibration:
     """A new recipe, or `base` with one more check. A check may learn from the one that it replaces in either recipe.
 
-    Their measurements are carried over, unless `measure` gives others.
+    Their kinds of defect are carried over. So are their measurements, unless `measure` gives others.
     """
     progress = progress or silent
     check_for_good_parts(options)
@@ -88,6 +89,9 @@ def calibrate(
     )
     made = made_now(options, len(good), parts, summary, [frame.origin for frame in gathered.left_out])
     recipe = measuring.put_in(recipe_with(replace(spec, marks=marks), view, made, base))
+    if old := base if base and base.named else earlier:
+        recipe = replace(recipe, named=old.named)
+    recipe = with_kinds(recipe, bad, progress)
     learned_from = sorted({example.frame for example in gathered.examples})
     recipe = after_fit(recipe, Lazy(partial(good.__getitem__, index) for index in learned_from))
     shown = tuple(example.crop for example in gathered.examples[:8])

@@ -10,6 +10,7 @@ from depthgate.models.frame import Frame
 from depthgate.models.view import View
 
 GOOD = "good"
+MARKED = "marked"  # the kind of a part that was marked bad on a station, which keeps its own names
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """From what the checks read on a part's crop to its finding: the reason, the defects and the map."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from .defects import defects_of, score_of
 from .geometry.crop import Crop
 from .geometry.parts import Flaw, Part
+from .kinds.traits import Spot, described
 from .maps import AnomalyMap
 from .measurement import Measurement, amount, limits_in_words
 from .methods.check import Reading
@@ -15,6 +17,9 @@ from .recipe import CheckSpec, Recipe
 from .verdict import MAX_DEFECTS, CheckScore, Defect, Finding, Reason, Verdict, same_defect
 from .view import View
 
+log = logging.getLogger(__name__)
+
+MAX_DESCRIBED = 3  # of a part's defects, as each takes time from its verdict
 TURNED_DEGREES = 10  # from here on, light and depth shadows fall on a part in a way that was not taught
 MAX_VIDEO_SEVERITY = 1.3  # times the threshold, to which a codec's artefacts can lift a good part
 # A measurement says more exactly what is wrong than these do. Every other reason explains an odd measurement.
@@ -60,7 +65,7 @@ def finding_for(recipe: Recipe, part: Part, crop: Crop, readings: Sequence[Readi
     elif reason is Reason.ANOMALY and is_video and finding.severity < MAX_VIDEO_SEVERITY:
         compressed = "the picture is compressed video, so if the part is good, teach some from this source"
         finding = replace(finding, detail=f"{detail}; {compressed}")
-    return part.placed(replace(finding, defects=_defects(ranked, flaw, view, part, crop)))
+    return part.placed(replace(finding, defects=recipe.namer.named(_defects(ranked, flaw, view, part, crop))))
 
 
 def held_to_tolerances(finding: Finding) -> Finding:
@@ -125,6 +130,17 @@ def _defects(ranked: list[_Scored], flaw: Flaw | None, view: View, part: Part, c
         check, reading, min_cells = scored
         if scored.is_over and not reading.objection:
             to_frame = crop.cells_to_frame(reading.cell_px)
-            found = defects_of(reading, check.threshold, min_cells, to_frame, view, part.height_mm)
-            defects += [defect for defect in found if not any(same_defect(defect, other) for other in defects)]
+            of_other_checks = tuple(defects)
+            for defect, spot in defects_of(reading, check.threshold, min_cells, to_frame, view, part.height_mm):
+                if not any(same_defect(defect, other) for other in of_other_checks):
+                    is_described = len(defects) < MAX_DESCRIBED
+                    defects.append(_described(defect, spot, crop, view) if is_described else defect)
     return tuple(defects[:MAX_DEFECTS])
+
+
+def _described(defect: Defect, spot: Spot, crop: Crop, view: View) -> Defect:
+    try:
+        return described(defect, spot, crop, view.cutter)
+    except Exception:  # it would turn the reject into a fault, and a description never changes a verdict
+        log.exception("A defect cannot be described")
+        return defect

@@ -5,6 +5,7 @@ import numpy as np
 
 from .arrays import Array
 from .geometry.optics import Optics
+from .kinds.traits import Spot
 from .methods.check import Reading
 from .verdict import MAX_DEFECTS, Defect
 
@@ -39,16 +40,16 @@ def cores_of(values: Array, threshold: float, min_cells: float = 0) -> list[Arra
 
 def defects_of(
     reading: Reading, threshold: float, min_cells: float, to_frame: Array, optics: Optics, height_mm: float
-) -> tuple[Defect, ...]:
-    """The areas over the threshold, worst first. `to_frame` carries map cells to frame pixels."""
+) -> list[tuple[Defect, Spot]]:
+    """The areas over the threshold, worst first, each with how the check saw it. `to_frame` carries map cells to frame pixels."""
     cores = cores_of(reading.map, threshold, min_cells)
     found = [_defect(reading, core, threshold, to_frame, optics, height_mm) for core in cores]
-    return tuple(sorted(found, key=lambda defect: -defect.score)[:MAX_DEFECTS])
+    return sorted(found, key=lambda pair: -pair[0].score)[:MAX_DEFECTS]
 
 
 def _defect(
     reading: Reading, cells: Array, threshold: float, to_frame: Array, optics: Optics, height_mm: float
-) -> Defect:
+) -> tuple[Defect, Spot]:
     values = reading.map[cells]
     row, column = np.average(np.argwhere(cells), axis=0, weights=values - threshold + 1e-6)
     x_px, y_px = (to_frame @ (column, row, 1)).tolist()
@@ -56,8 +57,9 @@ def _defect(
     place, mm_per_px = optics.locate(x_px, y_px, height_mm)
     x_mm, y_mm = (None, None) if place is None else place.tolist()
     area_mm2 = None if place is None else area_px * abs(float(np.linalg.det(mm_per_px)))
-    seen_in = _modality(reading.colour[cells].max(), reading.shape[cells].max())
-    return Defect(x_px, y_px, area_px, x_mm, y_mm, area_mm2, float(values.max()), seen_in)
+    scores = float(reading.colour[cells].max()), float(reading.shape[cells].max())
+    defect = Defect(x_px, y_px, area_px, x_mm, y_mm, area_mm2, float(values.max()), _modality(*scores))
+    return defect, Spot(reading.map, cells, reading.cell_px, *scores)
 
 
 def _modality(colour_score: float, shape_score: float) -> str:

@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from safetensors.numpy import save
 from .arrays import Array, Stored
 from .errors import InputError, causes
 from .frame import Frame
+from .kinds.naming import NamedDefect, Namer
 from .measurement import Gauge, MeasurementSpec
 from .method_table import traits_of
 from .taught import PICTURE_PREFIX, PicturesOnDisk, Taught
@@ -88,6 +90,7 @@ class Contents:
     taught: Taught = field(default_factory=Taught)
     measurements: tuple[MeasurementSpec, ...] = ()
     gauge: Gauge | None = None  # with measurements
+    named: tuple[NamedDefect, ...] = ()  # examples of kinds of defect
 
     @property
     def graphs(self) -> tuple[CheckSpec, ...]:
@@ -127,6 +130,10 @@ class Recipe(Contents):
     @property
     def name(self) -> str:
         return self.path.stem
+
+    @cached_property
+    def namer(self) -> Namer:
+        return Namer(self.named)
 
     @classmethod
     def read(cls, path: Path | str) -> "Recipe":

@@ -3,7 +3,7 @@
 import json
 import math
 import string
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
 from urllib.parse import quote
@@ -118,7 +118,8 @@ def _decimal(value: float | None, places: int) -> str:
 
 
 def _fields(record: Any) -> dict[str, Any]:
-    return {name: value if isinstance(value, str) else _finite(value) for name, value in asdict(record).items()}
+    public = {name: value for name, value in vars(record).items() if name != "traits"}
+    return {name: value if isinstance(value, str) else _finite(value) for name, value in public.items()}
 
 
 def _utc(moment: datetime) -> str:

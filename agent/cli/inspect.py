@@ -103,6 +103,7 @@ def _open(
 
 def _line(result: "Result") -> str:
     from depthgate.models.measurement import amount
+    from depthgate.models.verdict import UNKNOWN_KIND
 
     finding = result.finding
     verdict = result.verdict.name.lower()
@@ -115,6 +116,8 @@ def _line(result: "Result") -> str:
         fields.append(f"{name} {'?' if measured.value is None else amount(measured.value, measured.unit)}")
     if not finding.passed:
         fields.append(f"{finding.reason.name.lower()}: {finding.detail}".removesuffix(": "))
+    if finding.defects and (first := finding.defects[0]).appearance:
+        fields.append(f"({first.appearance if first.kind == UNKNOWN_KIND else first.kind})")
     return "  ".join(fields)
 
 

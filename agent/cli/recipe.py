@@ -1,7 +1,6 @@
 """The recipe, mark and audit commands."""
 
 import json
-from contextlib import suppress
 import math
 from contextlib import suppress
 from enum import Enum

@@ -50,7 +50,9 @@ class CsvExport:
         # All text is quoted, so that it holds together where the spreadsheet splits at semicolons or tabs too.
         writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
         fixed = [*COLUMNS, *(f"defect_{index + 1}_{name}" for index in range(self._defects) for name in DEFECT_COLUMNS)]
-        writer.writerow([*fixed, *(_cell(f"measured {name}" if name in fixed else name) for name in self._measurements)])
+        writer.writerow(
+            [*fixed, *(_cell(f"measured {name}" if name in fixed else name) for name in self._measurements)]
+        )
         count = 0
         for result in find(self._folder, self._wanted):
             writer.writerow(self._row(result))

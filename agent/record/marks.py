@@ -14,6 +14,7 @@ from depthgate.calibration.datasets import Case, read_frames, write_frame
 from depthgate.calibration.datasets.images import encoded, read_mask
 from depthgate.calibration.datasets.listing import Lazy
 from depthgate.calibration.revision.compare import Known
+from depthgate.calibration.samples import MARKED
 from depthgate.calibration.taught import digest_of
 from depthgate.models.errors import InputError
 from depthgate.models.kinds.naming import checked_kind
@@ -137,7 +138,7 @@ def marked_bad(state_dir: Path, product: str) -> Sequence[Case]:
     """The parts marked bad whose defect has a place: the station's outline, or a person's boxes."""
 
     def case(mask: Path) -> Case:
-        return Case(read_frames(mask.parents[1])[0], "marked", read_mask(mask))
+        return Case(read_frames(mask.parents[1])[0], MARKED, read_mask(mask))
 
     return Lazy(partial(case, mask) for mask in sorted((state_dir / KEPT / product / "bad").glob(f"*/{MASK}")))
 

@@ -1,14 +1,12 @@
 """Looking results up."""
 
-import csv
 import json
 import sqlite3
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from .database import reading, storable
 

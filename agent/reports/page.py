@@ -133,7 +133,9 @@ class ReportPage:
             return {}
         with suppress(InputError, OSError):  # the frame or the recipe has gone
             anomaly_map = maps.recorded_map(self._config.state_dir / FOLDER, result["id"])
-            checks = tuple(CheckScore("", result["score"], result["threshold"]) for _ in filter(None, [result["score"]]))
+            checks = tuple(
+                CheckScore("", result["score"], result["threshold"]) for _ in filter(None, [result["score"]])
+            )
             finding = Finding(Reason.ANOMALY, checks=checks, map=anomaly_map if checks else None)
             return close_ups(self._view_of(result["recipe_sha"]), read_frames(Path(result["picture"]))[0], [finding])
         return {}

@@ -58,7 +58,9 @@ def period_of(choice: Choice, calendar: Calendar, now: datetime) -> Period:
     return Period(title or "production", spans, choice.batch or None)
 
 
-def _shifts(name: str, since: datetime | None, until: datetime | None, calendar: Calendar, now: datetime) -> list[Shift]:
+def _shifts(
+    name: str, since: datetime | None, until: datetime | None, calendar: Calendar, now: datetime
+) -> list[Shift]:
     """Each that begins within the time, whole. Without `since`, the last that has begun."""
     if name in (CURRENT, LAST):
         if since or until:

@@ -28,7 +28,9 @@ class Metrics:
         verdicts = Counter("depthgate_verdicts", "Parts answered", ["verdict", "reason"], registry=registry)
         # Every series starts at 0, or a rate would miss the first part of its kind.
         self._verdicts = {why: verdicts.labels(why.verdict.name.lower(), why.name.lower()) for why in Reason}
-        self._kinds = Counter("depthgate_defects", "Rejects, by their first defect", ["kind", "appearance"], registry=registry)
+        self._kinds = Counter(
+            "depthgate_defects", "Rejects, by their first defect", ["kind", "appearance"], registry=registry
+        )
         self._age = Histogram("depthgate_age_seconds", "From exposure to verdict", buckets=SECONDS, registry=registry)
         self._stages = Histogram("depthgate_stage_seconds", "By stage", ["stage"], buckets=SECONDS, registry=registry)
         self._scores = Histogram("depthgate_score_ratio", "Score over threshold", buckets=RATIOS, registry=registry)

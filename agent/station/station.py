@@ -33,9 +33,9 @@ from ..recipes.requests import ChangeRequests
 from ..recipes.store import RecipeStore
 from ..record import FOLDER
 from ..record.kinds import marked_examples
-from ..record.tallies.sums import verdicts_by_minute
 from ..record.recorder import Recorder, open_ids
 from ..record.state_folder import StateFolderLock
+from ..record.tallies.sums import verdicts_by_minute
 from ..service.commands import Commands
 from ..service.systemd import Systemd
 from .changeover import Changeover
@@ -113,7 +113,9 @@ class Station:
         ids = open_ids(config.state_dir)
         self.state = state = StationState(config, recipe.name if recipe else "", ids.take)
         stack.callback(state.batch_label.close)
-        state.shift_counts.add(verdicts_by_minute(config.state_dir / FOLDER, datetime.now(timezone.utc) - LONGEST_SHIFT))
+        state.shift_counts.add(
+            verdicts_by_minute(config.state_dir / FOLDER, datetime.now(timezone.utc) - LONGEST_SHIFT)
+        )
         with suppress(OSError):  # the recorder raises the alarm for a disk that fails
             state.kinds.examples = marked_examples(config.state_dir)
         self.requests = ChangeRequests(state.handshake, state.alarms)

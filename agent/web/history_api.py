@@ -20,8 +20,8 @@ from ..record.query import Filter, scored_threshold
 from . import history
 from .archive import Archive
 from .cached_response import let_verdict_go_first
-from .expected import good_part_pictures
 from .documents import csv_of
+from .expected import good_part_pictures
 from .pictures import part_pictures, thumbnail
 from .run_chart import run_chart
 

@@ -1,4 +1,7 @@
-"""How a defect differs from the same place on a usual part. No model has a say, so examples outlive a recalibration."""
+"""How a defect differs from the same place on a usual part.
+
+All but one trait are measured on the crop's height and colour, and not by the model, so examples outlive a new fit.
+"""
 
 import math
 from dataclasses import replace
@@ -13,124 +16,163 @@ from ..verdict import Defect
 
 MARGIN_PX = 12  # of the crop around a defect, from which the part's own level is taken
 MAX_SIDE_PX = 64  # of the window; a larger one is thinned, which bounds the time
+SLOPE_PX = 21  # over which the height around a defect is smoothed, as a part that is larger than usual slopes
+EDGE_PX = 24  # farther than this from the outline, a defect is simply on the face
 DARKEST = 12  # grey levels that are added before the logarithm, as noise would rule the dark ones
-# The differences that count as equally plain to see
-HEIGHT_NOISES = 2.5
+# A step is a difference that is about as plain to see in height as in colour.
+HEIGHT_STEP = 2.5  # times the noise
 LIGHT_STEP = 0.15  # of the logarithm of brightness
 TINT_STEP = 0.07  # of the logarithm of one channel over the three
-EDGE_PX = 24  # farther than this from the outline, a defect is simply on the face
-GONE_SHARE = 0.35  # of the usual height, under which material is missing; and over which there is material
-# From the logarithms of red, green and blue to lightness and two of tint, each in its steps.
-_OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [-0.58, 1.15, -0.58]], np.float32) / np.array(
+FEATURE_STEPS = 4  # by which print, a rib or an insert differs from what is around it
+PLAIN_RISE_STEPS = 1.5
+TINT_SHARE = 0.6  # of the change of lightness, since a stain of any colour also darkens
+GONE_SHARE = 0.35  # of the usual height, under which there is no material
+FOCUS = 4  # the power of the map by which pixels are weighted, so that what is usual beside a defect counts little
+
+_FINE = np.ones((5, 5), np.uint8)  # a line that is narrower than this is fine
+_LOGARITHMS = np.log(np.arange(256, dtype=np.float32) + DARKEST)
+# From the logarithms of red, green and blue to lightness and two of tint, in steps
+_TO_STEPS = np.array([[1, 1, 1], [1, 0, -1], [-0.58, 1.15, -0.58]], np.float32) / np.array(
     [[3 * LIGHT_STEP], [2 * TINT_STEP], [2 * TINT_STEP]], np.float32
 )
-_LOGARITHMS = np.log(np.arange(256, dtype=np.float32) + DARKEST)
+
+Slices = tuple[slice, slice]
 
 
 class Traits(NamedTuple):
-    """Recipes and marks store these in this order, so none may change its meaning."""
+    """Recipes and marks store these in this order, so none may change its meaning. Steps are compressed by asinh."""
 
-    rise: float  # these three are in steps, compressed as a logarithm does
+    rise: float
     light: float
     tint: float
     log_length: float  # mm, or pixels
     log_width: float
     at_edge: float  # from 0 on the face to 1 at the outline
     on_feature: float  # how much a usual part differs there from what is around, as at an insert or a tablet
+    fine: float  # how much of its lightness lies in fine lines
+    in_colour: float  # from -1 if only shape is behind its score, to 1 if only colour is
 
 
-def described(defect: Defect, cells: Array, cell_px: int, crop: Crop, cutter: Cutter) -> Defect:
-    """With its appearance, length, depth and traits. `cells` is its mask on a map with cells of `cell_px`."""
-    window, core = _window(cells, cell_px)
-    seen = _channels(crop.colour, crop.shape, window, cutter)
-    usual = _channels(cutter.usual_colour, cutter.usual_shape, window, cutter)
-    core = core[: seen.shape[0], : seen.shape[1]]  # the last cells of a map may overhang the crop
-    difference = cv2.GaussianBlur(seen - usual, (3, 3), 0)
-    difference -= _level(difference)
+class Spot(NamedTuple):
+    """A defect as its check saw it."""
 
-    area = _area(difference, core)
+    values: Array  # the check's map
+    cells: Array  # the defect's mask on that
+    cell_px: int
+    colour_score: float
+    shape_score: float
+
+
+def described(defect: Defect, spot: Spot, crop: Crop, cutter: Cutter) -> Defect:
+    """With its appearance, length, depth and traits."""
+    window, core, heat = _window(spot.values, spot.cells, spot.cell_px, cutter.size)
+    usual = _steps(cutter.usual_colour, cutter.usual_shape, window, cutter)
+    seen = _steps(crop.colour, crop.shape, window, cutter)
+    difference = _levelled(cv2.GaussianBlur(seen - usual, (3, 3), 0), core)
+    weights = heat**FOCUS * core
+    weights /= weights.sum()
+
+    area = _area(difference, weights, heat)
     rise, light, *tints = cv2.mean(difference, area)
-    moments = cv2.moments(area, binaryImage=True)
-    step_px = window[0].step
-    length_px = step_px * _length(moments)
-    width_px = step_px * 2 * float(cv2.distanceTransform(area, cv2.DIST_L2, 3).clip(max=MAX_SIDE_PX).max())
-    from_outline_px = step_px * cv2.minMaxLoc(_distances(cutter.outline[window]), area)[0]
-    feature = np.linalg.norm(cv2.mean(usual, area) - _level(usual))
+    *usual_there, tint = *cv2.mean(usual, area), math.hypot(*tints)
+    thinning = window[0].step
+    length = thinning * cutter.pixel * _length_px(area)
+    width = thinning * cutter.pixel * 2 * min(float(_distances_inside(area).max()), MAX_SIDE_PX)
+    from_outline_px = thinning * cv2.minMaxLoc(_distances_inside(cutter.outline[window].astype(np.uint8)), area)[0]
+    fine_lines = cv2.morphologyEx(difference[..., 1], cv2.MORPH_TOPHAT if light > 0 else cv2.MORPH_BLACKHAT, _FINE)
     traits = Traits(
-        *map(math.asinh, (rise, light, math.hypot(*tints))),
-        math.log(length_px * cutter.pixel),
-        math.log(width_px * cutter.pixel),
-        1 - min(from_outline_px / EDGE_PX, 1),
-        math.asinh(feature),
+        rise=math.asinh(rise),
+        light=math.asinh(light),
+        tint=math.asinh(tint),
+        log_length=math.log(length),
+        log_width=math.log(width),
+        at_edge=1 - min(from_outline_px / EDGE_PX, 1),
+        on_feature=math.asinh(math.dist(usual_there, _medians(usual)) / FEATURE_STEPS),
+        fine=math.asinh(2 * math.sqrt(np.vdot(fine_lines**2, weights))),
+        in_colour=(spot.colour_score - spot.shape_score) / (abs(spot.colour_score) + abs(spot.shape_score) or 1),
     )
 
-    step_mm = HEIGHT_NOISES * cutter.noise_mm
+    step_mm = HEIGHT_STEP * cutter.noise_mm
     lowest, highest, _, _ = cv2.minMaxLoc(difference[..., 0], area)
-    height_mm, usual_mm = (step_mm * cv2.mean(picture, area)[0] for picture in (seen, usual))
+    heights_mm = step_mm * cv2.mean(seen, area)[0], step_mm * usual_there[0]
     return replace(
         defect,
-        appearance=_appearance(rise, light, math.hypot(*tints), height_mm, usual_mm, cutter.top_mm),
-        length_mm=None if defect.area_mm2 is None else round(length_px * cutter.pixel, 2),
+        appearance=_appearance(rise, light, tint, *heights_mm, cutter.top_mm),
+        length_mm=None if defect.area_mm2 is None else round(length, 2),
         depth_mm=None if crop.shape is None else round(-step_mm * (highest if rise > 0 else lowest), 2),
-        traits=tuple(round(trait, 3) for trait in traits),
+        traits=tuple(round(trait, 3) for trait in traits) if all(map(math.isfinite, traits)) else (),
     )
 
 
-def _window(cells: Array, cell_px: int) -> tuple[tuple[slice, slice], Array]:
-    """The crop's pixels around a defect, and its cells as a uint8 mask of those."""
+def _window(values: Array, cells: Array, cell_px: int, size: tuple[int, int]) -> tuple[Slices, Array, Array]:
+    """The crop's pixels around a defect. Over those, its cells as 1, and the map as shares of its peak."""
     x, y, width, height = cv2.boundingRect(cells.view(np.uint8))
     margin = math.ceil(MARGIN_PX / cell_px)
-    rows, columns = slice(max(y - margin, 0), y + height + margin), slice(max(x - margin, 0), x + width + margin)
-    core = cells[rows, columns].view(np.uint8).repeat(cell_px, 0).repeat(cell_px, 1)
-    step = min(math.ceil(max(core.shape) / MAX_SIDE_PX), cell_px)  # so that no cell falls between the steps
-    down, across = (
-        slice(span.start * cell_px, span.start * cell_px + size, step)
-        for span, size in zip((rows, columns), core.shape, strict=True)
-    )
-    return (down, across), np.ascontiguousarray(core[::step, ::step])
+    left, top = max(x - margin, 0), max(y - margin, 0)
+    around = slice(top, y + height + margin), slice(left, x + width + margin)
+    core = cells[around]
+    heat = np.minimum(values[around] / values[around][core].max(), 1, dtype=np.float32)
+    heat = cv2.resize(heat, None, fx=cell_px, fy=cell_px)
+    step = min(math.ceil(max(heat.shape) / MAX_SIDE_PX), cell_px)  # so that no cell falls between the steps
+    # The last cells of a map may overhang the crop.
+    rows, columns = min(heat.shape[0], size[1] - top * cell_px), min(heat.shape[1], size[0] - left * cell_px)
+    window = slice(top * cell_px, top * cell_px + rows, step), slice(left * cell_px, left * cell_px + columns, step)
+    thinned = slice(0, rows, step), slice(0, columns, step)
+    return window, core.repeat(cell_px, 0).repeat(cell_px, 1)[thinned].astype(np.float32), heat[thinned]
 
 
-def _channels(colour: Array | None, shape: Array | None, window: tuple[slice, slice], cutter: Cutter) -> Array:
-    """(h, w, 4) of height, lightness and two of tint, in their steps. What the camera does not give is 0."""
-    channels = np.zeros((*cutter.outline[window].shape, 4), np.float32)
+def _steps(colour: Array | None, shape: Array | None, window: Slices, cutter: Cutter) -> Array:
+    """(h, w, 4) of height, lightness and two of tint. What the camera does not give is 0."""
+    steps = np.zeros((*cutter.outline[window].shape, 4), np.float32)
     if shape is not None:
-        channels[..., 0] = shape[window][..., 0] / (HEIGHT_NOISES * cutter.noise_mm)
+        steps[..., 0] = shape[window][..., 0] / (HEIGHT_STEP * cutter.noise_mm)
     if colour is not None:
-        channels[..., 1:] = cv2.transform(cv2.LUT(colour[window], _LOGARITHMS), _OPPONENTS)
-    return channels
+        steps[..., 1:] = cv2.transform(cv2.LUT(colour[window], _LOGARITHMS), _TO_STEPS)
+    return steps
 
 
-def _level(channels: Array) -> Array:
-    """The median of each channel, over a sample of the pixels."""
-    sample = np.sort(channels[::3, ::3].reshape(-1, 4), axis=0)
+def _medians(steps: Array) -> Array:
+    """Of each channel, over a sample of the pixels."""
+    sample = np.sort(steps[::3, ::3].reshape(-1, 4), axis=0)
     return np.asarray(sample[len(sample) // 2])
 
 
-def _area(difference: Array, core: Array) -> Array:
-    """The defect's own pixels, as a uint8 mask: those that differ in the way that its core does, by half as much."""
-    direction = np.array(cv2.mean(difference, core), np.float32)
-    along = difference @ direction
-    _, peak, _, place = cv2.minMaxLoc(along, core)
-    _, labels = cv2.connectedComponents((along >= min(peak / 2, peak)).view(np.uint8))
-    return np.asarray(labels == labels[place[::-1]]).view(np.uint8)
+def _levelled(difference: Array, core: Array) -> Array:
+    """Without what the part as a whole differs by: its colour, its height, and its slope around the core."""
+    difference = cv2.subtract(difference, tuple(_medians(difference).tolist()))  # type: ignore[call-overload]
+    around, size = 1 - cv2.dilate(core, None), (SLOPE_PX, SLOPE_PX)  # type: ignore[call-overload]
+    difference[..., 0] -= cv2.blur(difference[..., 0] * around, size) / (cv2.blur(around, size) + 0.02)
+    return difference
 
 
-def _length(moments: dict[str, float]) -> float:
-    """In pixels: the long axis of the ellipse with these moments."""
+def _area(difference: Array, weights: Array, heat: Array) -> Array:
+    """The defect's own pixels, as a uint8 mask: those that differ as its core does, by half as much as its peak."""
+    pixels = difference.reshape(-1, 4)
+    along = (pixels @ (weights.ravel() @ pixels)).reshape(heat.shape)
+    peak = np.unravel_index(np.argmax(along * weights), along.shape)
+    is_alike = (along >= along[peak] / 2) & (heat > 0.5)
+    is_alike[peak] = True
+    _, labels = cv2.connectedComponents(is_alike.view(np.uint8))
+    return np.asarray(labels == labels[peak]).view(np.uint8)
+
+
+def _length_px(area: Array) -> float:
+    """The long axis of the ellipse that has the same moments."""
+    moments = cv2.moments(area, binaryImage=True)
     across, down, both = (moments[name] / moments["m00"] for name in ("mu20", "mu02", "mu11"))
     return max(4 * math.sqrt((across + down) / 2 + math.hypot((across - down) / 2, both)), 1)
 
 
-def _distances(outline: Array) -> Array:
-    return np.asarray(cv2.distanceTransform(np.ascontiguousarray(outline).view(np.uint8), cv2.DIST_L2, 3))
+def _distances_inside(mask: Array) -> Array:
+    return np.asarray(cv2.distanceTransform(mask, cv2.DIST_L2, 3))
 
 
 def _appearance(rise: float, light: float, tint: float, height_mm: float, usual_mm: float, top_mm: float) -> str:
     """Relief shades the colour, and a hole shows the belt, so a plain change of height comes first."""
-    if abs(rise) > 1.5 or abs(rise) > max(abs(light), tint):
+    if abs(rise) > min(PLAIN_RISE_STEPS, max(abs(light), tint)):
         if rise > 0:
             return "extra" if usual_mm < GONE_SHARE * top_mm < height_mm else "raised"
         return "missing" if height_mm < GONE_SHARE * usual_mm else "sunk"
-    if tint > abs(light):
+    if tint > TINT_SHARE * abs(light):
         return "discoloured"
     return "lighter" if light > 0 else "darker"

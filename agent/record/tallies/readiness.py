@@ -44,7 +44,11 @@ class ReadinessLog:
 def time_by_state(database: sqlite3.Connection, spans: Sequence[Span], now_ms: int) -> Counter[str]:
     """Milliseconds, up to now. Before the first row, the state is unknown."""
     has_rows = format_of(database) >= FIRST_FORMAT
-    rows = database.execute("SELECT from_ms, until_ms, state FROM readiness ORDER BY from_ms").fetchall() if has_rows else []
+    rows = (
+        database.execute("SELECT from_ms, until_ms, state FROM readiness ORDER BY from_ms").fetchall()
+        if has_rows
+        else []
+    )
     if rows and rows[-1][2] != STOPPED and now_ms - rows[-1][1] < 2 * WRITE_EVERY_MS:  # it has not been renewed yet
         rows[-1] = rows[-1][0], now_ms, rows[-1][2]
     rows.insert(0, (0, rows[0][0] if rows else now_ms, UNKNOWN))

@@ -126,7 +126,9 @@ class Sums:
                 sources.append(f"SELECT * FROM {tallies.__name__} WHERE minute >= {first} AND minute < {end}")
                 ends = [(start_ms, first * MINUTE_MS), (end * MINUTE_MS, end_ms)]
             sources += [tallies(_within(span)) for span in ends if span[0] < span[1]]
-        queries = (f"SELECT {columns} FROM ({source}) WHERE (:label IS NULL OR label = :label) {rest}" for source in sources)
+        queries = (
+            f"SELECT {columns} FROM ({source}) WHERE (:label IS NULL OR label = :label) {rest}" for source in sources
+        )
         return [row for query in queries for row in self._database.execute(query, self._label)]
 
 

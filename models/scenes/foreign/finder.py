@@ -223,7 +223,15 @@ class ForeignFinder:
         seen_in = largest.seen_in if len(ways) == 1 else "both"
         area_mm2 = thing.area if self.optics.uses_depth else None
         defect = Defect(
-            thing.x_px, thing.y_px, thing.area_px, thing.x_mm, thing.y_mm, area_mm2, largest.excess, seen_in
+            thing.x_px,
+            thing.y_px,
+            thing.area_px,
+            thing.x_mm,
+            thing.y_mm,
+            area_mm2,
+            largest.excess,
+            seen_in,
+            appearance="extra",
         )
         size = f"{largest.size:.0f} {self.optics.unit}"
         detail = f"something {size} across lies on the belt, at pixel {thing.x_px:.0f},{thing.y_px:.0f}"
