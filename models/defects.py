@@ -41,7 +41,7 @@ def cores_of(values: Array, threshold: float, min_cells: float = 0) -> list[Arra
 def defects_of(
     reading: Reading, threshold: float, min_cells: float, to_frame: Array, optics: Optics, height_mm: float
 ) -> list[tuple[Defect, Spot]]:
-    """The areas over the threshold, worst first, each with how the check saw it. `to_frame` carries map cells to frame pixels."""
+    """The areas over the threshold, worst first. `to_frame` carries map cells to frame pixels."""
     cores = cores_of(reading.map, threshold, min_cells)
     found = [_defect(reading, core, threshold, to_frame, optics, height_mm) for core in cores]
     return sorted(found, key=lambda pair: -pair[0].score)[:MAX_DEFECTS]

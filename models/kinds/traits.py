@@ -140,7 +140,7 @@ def _medians(steps: Array) -> Array:
 def _levelled(difference: Array, core: Array) -> Array:
     """Without what the part as a whole differs by: its colour, its height, and its slope around the core."""
     difference = cv2.subtract(difference, tuple(_medians(difference).tolist()))  # type: ignore[call-overload]
-    around, size = 1 - cv2.dilate(core, None), (SLOPE_PX, SLOPE_PX)  # type: ignore[call-overload]
+    around, size = 1 - cv2.dilate(core, _FINE), (SLOPE_PX, SLOPE_PX)
     difference[..., 0] -= cv2.blur(difference[..., 0] * around, size) / (cv2.blur(around, size) + 0.02)
     return difference
 

@@ -44,7 +44,7 @@ def test_json_holds_the_public_fields():
         "score": 3.0,
         "threshold": 2.0,
         "checks": [{"method": "crossmodal", "score": 3.0, "threshold": 2.0}],
-        "defects": [vars(DENT)],
+        "defects": [{name: value for name, value in vars(DENT).items() if name != "traits"}],
         "measurements": {},
         "recipe": "lid",
         "recipe_number": 4,

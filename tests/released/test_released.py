@@ -24,6 +24,7 @@ from depthgate.agent.recipes.file_edits import FileEdits
 from depthgate.agent.recipes.store import RecipeStore
 from depthgate.agent.record import audit, maps, marks, query
 from depthgate.agent.record.database import open_to_write
+from depthgate.agent.record.export import CsvExport
 from depthgate.agent.record.process import process_events
 from depthgate.agent.service.client import StationClient
 from depthgate.agent.web.logins import Logins
@@ -81,7 +82,7 @@ def test_a_record_of_format_1_keeps_its_results_and_maps(tmp_path):
     assert [result["frame"] for result in results] == ["0", "1"]
     assert maps.recorded_map(tmp_path, results[0]["id"]).values.max() == pytest.approx(results[0]["score"], rel=1e-3)
     with (tmp_path / "export.csv").open("w") as file:
-        assert query.write_csv(results, file, query.measurement_names(tmp_path, query.Filter())) == 2
+        assert CsvExport(tmp_path, query.Filter(), {}).write(file) == 2
 
 
 def test_a_state_folder_of_format_1_keeps_its_marks_frames_users_and_captures(state_1):

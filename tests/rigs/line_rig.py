@@ -18,12 +18,12 @@ from paho.mqtt.client import Client, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 
 
-def until(condition, timeout_s=30):
+def until(condition, timeout_s=30, every_s=0.005):
     give_up_s = time.monotonic() + timeout_s
     while not (value := condition()):
         if time.monotonic() > give_up_s:
             raise TimeoutError(f"waited {timeout_s} s in vain")
-        time.sleep(0.005)
+        time.sleep(every_s)
     return value
 
 

@@ -38,7 +38,8 @@ function arrange() {
   for (const name of ["offline", "locked"]) $(name).hidden = link !== name;
   for (const name of ["reported", "state"]) $(name).hidden = link !== "online";
   $("unheard").hidden = link !== "offline";
-  if (link === "locked" && !$("boxing").open) for (const name of ["part", "events", "picking"]) $(name).close();
+  if (link === "locked" && !$("boxing").open)
+    for (const name of ["part", "events", "picking", "grouping", "kind", "reporting"]) $(name).close();
   if (!shown) return;
   VIEWS[shown](shown !== before);
   showAddressedPart();

@@ -64,7 +64,8 @@ def test_many_categories_give_a_mean_and_only_missing_recipes_are_calibrated(coo
         Recipe.read(p).sha for p in (cookie_recipe, recipes / "new.recipe")
     ]
     assert figures["aupro_30"] == pytest.approx((kept["aupro_30"] + new["aupro_30"]) / 2)
-    table = depthgate("evaluate", recipes, root, "--report", tmp_path / "all.html").splitlines()[-4:]
+    table = depthgate("evaluate", recipes, root, "--report", tmp_path / "all.html").splitlines()[-6:]
+    assert [table.pop(0).partition(":")[0] for _ in range(2)] == ["Good parts stopped", "Defective parts passed"]
     assert "<td>mean</td>" in (tmp_path / "all.html").read_text(encoding="utf-8")
     assert [line.split()[0] for line in table] == ["Category", "kept", "new", "mean"]
     assert f"{figures['aupro_30']:.4f}" in table[-1]

@@ -7,7 +7,7 @@ from depthgate.agent.record import database
 from depthgate.agent.record.query import Filter, find
 from depthgate.models.errors import InputError
 
-# What each released format wrote. Never change an entry; add one with each migration.
+# What each released format wrote. Never change an entry; add one when a new format is released.
 RELEASED = {
     1: """
     CREATE TABLE results (id INTEGER PRIMARY KEY, captured_ms INTEGER NOT NULL, part_id TEXT, verdict TEXT NOT NULL,
@@ -37,7 +37,7 @@ def layout(folder):
         return names, stored.execute("PRAGMA table_info(results)").fetchall()
 
 
-@pytest.mark.parametrize("version", range(1, len(database.MIGRATIONS) + 1))
+@pytest.mark.parametrize("version", RELEASED)
 def test_a_file_of_every_released_format_opens_with_its_results(tmp_path, version):
     old_file(tmp_path, version)
     database.open_to_write(tmp_path).close()

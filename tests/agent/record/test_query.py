@@ -9,7 +9,9 @@ from datetime import datetime, timezone
 import pytest
 
 from depthgate.agent.record import database, query
-from depthgate.agent.record.query import Filter, find, write_csv
+from depthgate.agent.record.export import CsvExport
+from depthgate.agent.record.journal import Journal
+from depthgate.agent.record.query import Filter, find
 from depthgate.agent.service.install import COMMAND
 from depthgate.models.verdict import Reason
 
@@ -69,19 +71,27 @@ def test_no_look_up_reads_or_sorts_the_whole_record(tmp_path, wanted, index):
     assert f"USING INDEX {index}" in plan
 
 
+def exported(folder, result):
+    with closing(Journal(folder, keeps_backlog=False)) as journal:
+        journal.add(result)
+        journal.write()
+    CsvExport(folder, Filter(), {}).write(out := io.StringIO(newline=""))
+    return out
+
+
 @pytest.mark.parametrize(
     "text",
     ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1", "\uff1d1", "007", "1E5", "3/4", "MAR-1", "true", "'a"],
 )
-def test_text_that_a_spreadsheet_would_change_is_marked_as_text(result, text):
-    write_csv([result(1, part_id=text).to_dict()], out := io.StringIO(newline=""), ())
+def test_text_that_a_spreadsheet_would_change_is_marked_as_text(result, text, tmp_path):
+    out = exported(tmp_path, result(1, part_id=text))
     (row,) = csv.DictReader(io.StringIO(out.getvalue(), newline=""))
     assert (row["part_id"], row["x_mm"]) == (f"'{text}", "-3.5")
 
 
 @pytest.mark.parametrize("text", ["A-17", 'a,"b"\nc', "a;=1+1", "Ødegård"])
-def test_other_text_is_exported_unchanged_and_in_quotes(result, text):
-    write_csv([result(1, part_id=text).to_dict()], out := io.StringIO(newline=""), ())
+def test_other_text_is_exported_unchanged_and_in_quotes(result, text, tmp_path):
+    out = exported(tmp_path, result(1, part_id=text))
     assert ',"' + text.replace('"', '""') + '",' in out.getvalue()
 
 

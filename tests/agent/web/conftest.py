@@ -102,12 +102,12 @@ class Site:
         self.state.handshake.trigger(TriggerRequest())
         return events.get(timeout=60).result
 
-    def part(self, score, part_id=None, reason=None):
+    def part(self, score, part_id=None, reason=None, traits=()):
         """A made-up part, turned a quarter in the frame. Over a score of 1 it has a defect near its own top left."""
         values = np.zeros((20, 20), np.float32)
         values[4:6, 4:6] = score
         found = AnomalyMap(values, np.array([[0, -2.0, 60], [2, 0, 10]]))
-        defect = Defect(*found.to_frame @ (4.5, 4.5, 1), 16, None, None, 2.5, score, "colour")
+        defect = Defect(*found.to_frame @ (4.5, 4.5, 1), 16, None, None, 2.5, score, "colour", traits=traits)
         defects = (defect,) if score > 1 else ()
         reason = reason or (Reason.ANOMALY if defects else Reason.OK)
         finding = Finding(reason, checks=(CheckScore("m", score, 1.0),), defects=defects, map=found)

@@ -156,3 +156,36 @@ def test_boxes_become_the_mask_outlast_the_network_are_shown_again_and_go_only_w
     tap("Take it off")
     expect(page.locator("#part .marked rect")).to_have_count(0)
     assert len(marks.marked_bad(site.config.state_dir, "cookie")) == 0
+
+
+def test_one_name_goes_to_a_group_of_like_rejects_and_the_report_counts_them(site, page, log_in, tap):
+    site.bare().serve().add_user(role="operator")
+    sunk, dark = (-2, 0, 0, 1, 1, 0, 0, 0, -1), (0, -2, 0, 1, 1, 0, 0, 0, 1)
+    for traits in sunk, dark, sunk, sunk, sunk:
+        site.part(2.0, traits=traits)
+    recorded(site, page, 5)
+    page.goto(f"{site.url}#history")
+    tap("Name rejects")
+    expect(page.locator("#groups .tile img[src]")).to_have_count(5)
+    largest = page.locator("#groups section").first
+    largest.get_by_role("button", name="#1").tap()  # leaves it out
+    largest.get_by_role("button", name="Name these").tap()
+    page.get_by_label("A new name").fill(MARKUP)
+    tap("Save", "#kind")
+    log_in()
+    expect(page.locator("#groups .tile")).to_have_count(1)
+    assert marks.kinds(site.config.state_dir) == dict.fromkeys((3, 4, 5), MARKUP)
+    tap("Close", "#grouping")
+
+    page.locator("#rows tr", has_text="#2").tap()
+    tap("Name the defect")
+    tap(MARKUP, "#kind")
+    expect(page.locator("#part dl")).to_contain_text(MARKUP)
+    tap("Close", "#part")
+
+    tap("Report")
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="Show the report").tap()
+    expect(opened.value.locator(".pareto").first.locator("tr").nth(1)).to_have_text(f"{MARKUP}480%")
+    expect(opened.value.locator(".pareto i").first).to_have_css("display", "block")
+    assert len(re.findall(rb"/Type /Page\b", opened.value.pdf(prefer_css_page_size=True))) == 1

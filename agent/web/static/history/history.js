@@ -8,6 +8,7 @@ import * as words from "../shared/words.js";
 import { addressedFilters, listenToFilters, offerChoices, showFilters, stationQuery } from "./filters.js";
 import { openPart } from "./part.js";
 import { offerEvents } from "./process.js";
+import "./report.js";
 
 const TOP_RATIO = 2;
 const REACH_PX = 30; // from a touch to the dot that it opens

@@ -4,6 +4,7 @@ import { get } from "../shared/api.js";
 import { confirmed, fill, html, notice } from "../shared/dom.js";
 import { change } from "../shared/login.js";
 import { drawDefects } from "./defect-boxes.js";
+import { askKind, nameDefect } from "./kinds.js";
 
 /** Every view that shows marks hears of a new one by the event `marked`. */
 export async function setMark(id, mark, boxes = [], role = "operator") {
@@ -16,6 +17,7 @@ export async function setMark(id, mark, boxes = [], role = "operator") {
 export function markButtons(part, pictures, onChange) {
   const buttons = html("div", { class: "buttons" });
   const boxing = html("button", { hidden: "", click: async () => drawDefects(await pictures, part.boxes, saveBoxes) });
+  const naming = html("button", { click: name }, "Name the defect");
   const saveBoxes = (boxes) => save("bad", boxes);
   pictures.then(({ map }) => (boxing.hidden = !map)).catch(() => {});
 
@@ -41,12 +43,21 @@ export function markButtons(part, pictures, onChange) {
     if (!reply) return false;
     const use = reply.kept ? "New recipes are checked against it." : "It has no picture, so nothing can learn from it.";
     notice(mark ? `Marked as really ${mark}. ${use}` : "The mark is removed.", "pass");
-    Object.assign(part, await get(`parts/${part.id}`));
-    draw();
-    onChange();
+    await reload();
     return true;
   }
 
+  async function name() {
+    const kind = await askKind("What is wrong with this part?", part.kind !== null);
+    if (kind && (await nameDefect(part.id, kind))) await reload();
+  }
+
+  async function reload() {
+    Object.assign(part, await get(`parts/${part.id}`));
+    draw();
+    onChange();
+  }
+
   draw();
-  return [boxing, buttons];
+  return [naming, boxing, buttons];
 }

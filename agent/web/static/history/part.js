@@ -42,7 +42,10 @@ function leaveAddress() {
 async function show(part) {
   const asked = get(`parts/${part.id}/pictures`);
   const views = html("div", { class: "views" }, empty("Loading the pictures…"));
-  const showBoxes = () => views.querySelectorAll(".marked").forEach((old) => old.replaceWith(boxLayer(part.boxes)));
+  const showMark = () => {
+    views.querySelectorAll(".marked").forEach((old) => old.replaceWith(boxLayer(part.boxes)));
+    dialog.querySelector("dl").replaceWith(facts(part));
+  };
   fill(
     dialog,
     html(
@@ -53,7 +56,7 @@ async function show(part) {
       html("button", { click: () => dialog.close() }, "Close"),
     ),
     views,
-    html("aside", {}, facts(part), markButtons(part, asked, showBoxes)),
+    html("aside", {}, facts(part), markButtons(part, asked, showMark)),
   );
   if (!dialog.open) dialog.showModal();
   await asked.then(
@@ -87,6 +90,7 @@ function facts(part) {
   const late = part.late && `${words.reason(part.late.reason)}, score ${words.score(part.late.score)}`;
   const rows = [
     ["Reason", words.reason(part.reason)],
+    ["Named as", part.kind],
     ["Detail", part.reason !== "anomaly" && plain(part.detail)],
     ["Measurements", listedMeasurements(part)],
     ["Part id", part.part_id],

@@ -24,7 +24,7 @@ export function showLive(overview) {
   refill($("last-pictures"), last?.result.id ?? null, () => showPart(last));
   refill($("recent-scores"), scores, () => recentScores(scores));
   showStrip(rejects);
-  refill($("figures"), [status.counts, status.deadline_ms, pace], () => figures(status, pace));
+  refill($("figures"), [status.shift, status.deadline_ms, pace], () => figures(status, pace));
 }
 
 /** The tone, and three lines. Only a station that is inspecting now shows the pass of a part. */
@@ -79,13 +79,14 @@ function recentScores(scores) {
   return chart("Scores of the last parts, against the threshold", bars, level(0.5, "limit"));
 }
 
-function figures({ counts, deadline_ms }, pace) {
+function figures({ shift, deadline_ms }, pace) {
+  const { counts } = shift;
   const total = counts.pass + counts.reject + counts.fault;
   const share = total ? (Math.floor((1000 * counts.pass) / total) / 10).toFixed(1) : null; // 100.0 only if all passed
   const tail = pace.p99_ms == null ? "" : `p99 ${pace.p99_ms.toFixed(0)} ms · `;
   return [
-    ["Yield", share, "%", `${words.count(counts.reject, "reject")} · ${words.count(counts.fault, "fault")}`],
-    ["Parts a minute", pace.parts_a_minute.toFixed(0), "", `${total.toLocaleString()} since the start`],
+    ["Yield of the shift", share, "%", `${words.count(counts.reject, "reject")} · ${words.count(counts.fault, "fault")}`],
+    ["Parts a minute", pace.parts_a_minute.toFixed(0), "", `${total.toLocaleString()} since ${words.when(shift.began_at)}`],
     ["Latency", pace.p50_ms?.toFixed(0), "ms", `${tail}limit ${deadline_ms}`],
   ].map(([name, value, unit, note]) =>
     html(

@@ -3,9 +3,9 @@
 import { setMark } from "../history/marks.js";
 import { go } from "../shared/address.js";
 import { get } from "../shared/api.js";
-import { $, empty, fill, html } from "../shared/dom.js";
-import { figure, outlines } from "../shared/figure.js";
+import { $, empty, fill } from "../shared/dom.js";
 import { change } from "../shared/login.js";
+import { showThumbnails, tileOf } from "../shared/part-tiles.js";
 import * as words from "../shared/words.js";
 
 let parts = []; // each with whether it is `picked`
@@ -29,35 +29,7 @@ async function addPage() {
   $("more-candidates").hidden = !page.next;
   query = { ...asked, ...page.next };
   showCount();
-  for (const [index, part] of added.entries()) {
-    if (!tiles[index].checkVisibility()) return;
-    await showPicture(part, tiles[index]);
-  }
-}
-
-function tileOf(part) {
-  const toggle = () => {
-    tile.ariaPressed = part.picked = !part.picked;
-    showCount();
-  };
-  const tile = html(
-    "button",
-    { class: "tile", "aria-pressed": part.picked, click: toggle },
-    figure(),
-    words.partNameEnd(part),
-  );
-  return tile;
-}
-
-/** A part whose frame is no longer kept cannot teach anything. */
-async function showPicture(part, tile) {
-  try {
-    const pictures = await get(`parts/${part.id}/pictures`, { small: 1 });
-    tile.firstChild.replaceWith(figure(pictures.colour ?? pictures.height, null, outlines(pictures)));
-  } catch (refusal) {
-    if (refusal.status !== 404) throw refusal;
-    tile.hidden = true;
-  }
+  await showThumbnails(added);
 }
 
 function showCount() {
@@ -75,6 +47,7 @@ async function preview() {
   go("guide");
 }
 
+$("candidates").addEventListener("click", showCount);
 $("more-candidates").addEventListener("click", addPage);
 $("undo-picking").addEventListener("click", () => $("picking").close());
 $("preview-teaching").addEventListener("click", preview);

@@ -76,6 +76,7 @@ export const STATES = { starting: "Starting", ready: "Running", fault: "Not read
 export const GUIDE_JOBS = { fresh: "New product", teach: "These are good too", bind: "The camera was moved" };
 
 const SEEN_IN = { colour: "colour", shape: "shape", both: "colour and shape" };
+const RELIEFS = ["raised", "sunk", "missing", "extra"];
 
 export const reason = (name) => REASONS[name];
 export const partName = (result) => result.part_id ?? `#${result.id}`;
@@ -114,7 +115,15 @@ export const ago = (seconds) => (seconds < 5 ? "just now" : `${duration(seconds)
 
 export function defect(found) {
   const area = found.area_mm2 == null ? `${found.area_px.toFixed(0)} px` : `${found.area_mm2.toFixed(1)} mm²`;
-  return `${area}, seen in ${SEEN_IN[found.seen_in] ?? found.seen_in}`;
+  if (!found.appearance) return `${area}, seen in ${SEEN_IN[found.seen_in] ?? found.seen_in}`;
+  const hasRelief = found.depth_mm != null && RELIEFS.includes(found.appearance);
+  const facts = [
+    found.kind !== "unknown" && found.kind,
+    found.appearance,
+    found.length_mm == null ? area : `${found.length_mm.toFixed(1)} mm long`,
+    hasRelief && `${Math.abs(found.depth_mm).toFixed(1)} mm ${found.depth_mm > 0 ? "deep" : "high"}`,
+  ];
+  return facts.filter(Boolean).join(", ");
 }
 
 export function check({ method, score: value, threshold }) {
