@@ -12,6 +12,8 @@ from ..config.shifts import Calendar, Shift
 from .events import Answered, Event
 
 LONGEST_SHIFT = timedelta(hours=26)  # a whole day, and a change of daylight saving
+LONGEST_SHIFT_MINUTES = LONGEST_SHIFT // timedelta(minutes=1)
+MAX_KEPT = 2 * LONGEST_SHIFT_MINUTES * len(Verdict)  # counts, after which the old ones go
 
 ByMinute = Mapping[tuple[int, str], int]  # parts, by the minute since 1970 and the verdict's name
 
@@ -31,6 +33,10 @@ class ShiftCounts:
         with self._lock:
             self._by_minute.update(parts)
             self._count(parts)
+            if len(self._by_minute) > MAX_KEPT:
+                newest, _ = max(parts)
+                recent = range(newest - LONGEST_SHIFT_MINUTES, newest + 1)
+                self._by_minute = Counter({key: count for key, count in self._by_minute.items() if key[0] in recent})
 
     def on_event(self, event: Event) -> None:
         result = event.result
@@ -49,8 +55,6 @@ class ShiftCounts:
     def _begin(self, now: datetime, calendar: Calendar) -> None:
         self._shift, self._calendar = calendar.shift_at(now), calendar
         self._minutes = range(_minute(self._shift.start), _minute(self._shift.end))
-        oldest = _minute(now - LONGEST_SHIFT)
-        self._by_minute = Counter({key: parts for key, parts in self._by_minute.items() if key[0] >= oldest})
         self._counts.clear()
         self._count(self._by_minute)
 

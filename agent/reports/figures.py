@@ -21,6 +21,7 @@ from .period import ALL_TIME, Period
 
 HOUR_MS = 3_600_000
 MAX_HOURS = 72  # beyond these, the yield is shown by day
+MAX_HOURS_WITH_GAPS = 400 * 24  # beyond these, time without parts is left out, as after a clock that was not set
 WORST_PARTS = 6
 
 Key = TypeVar("Key", bound=Hashable)
@@ -39,11 +40,6 @@ class Counts(NamedTuple):
     @property
     def parts(self) -> int:
         return self.passes + self.rejects + self.faults
-
-    @property
-    def yield_share(self) -> float | None:
-        """A fault counts against it, as the gate ejects that part too."""
-        return self.passes / self.parts if self.parts else None
 
 
 class ProcessCapability(NamedTuple):
@@ -92,12 +88,10 @@ class Figures:
         with reading(config.state_dir / FOLDER) as database:
             database.execute("BEGIN")  # so that all the figures are of one moment
             (oldest_ms,) = database.execute("SELECT min(captured_ms) FROM results").fetchone()
-            spans = _narrowed(database, period, oldest_ms, epoch_ms(now))
+            spans = _narrowed(database, period, epoch_ms(now))
             sums = Sums(database, spans, period.label)
             rows = sums.parts(60, _hour_of(spans[0][0], calendar)) if spans else []
-            hours = _hours(spans, calendar)
-            is_by_day = len(hours) > MAX_HOURS
-            starts = {hour: _day_of(hour, calendar) if is_by_day else hour for hour in hours}
+            is_by_day, by_time = _by_time(rows, spans, calendar)
             return cls(
                 title=period.title,
                 spans=spans,
@@ -105,7 +99,7 @@ class Figures:
                 counts=Counts.of(rows),
                 simulated=sum(row.simulated for row in rows),
                 is_by_day=is_by_day,
-                by_time=dict.fromkeys(starts.values(), Counts()) | _counts_by(rows, lambda row: starts[row.start_ms]),
+                by_time=by_time,
                 by_lane=dict(sorted(_counts_by(rows, lambda row: row.lane).items())),
                 by_recipe=_counts_by(rows, lambda row: row.recipe),
                 kinds=_kinds(rows, sums, marked_kinds),
@@ -122,23 +116,46 @@ def cause_in_words(reason: str, kind: str, appearance: str) -> str:
     """The most that is known of why a part was rejected."""
     if kind and kind != UNKNOWN_KIND:
         return kind
-    return f"{UNKNOWN_KIND}: {appearance if appearance and reason != 'foreign_object' else reason.replace('_', ' ')}"
+    if appearance and reason != "foreign_object":
+        return f"{UNKNOWN_KIND}: {appearance}"
+    return f"{UNKNOWN_KIND}: {reason.replace('_', ' ')}"
 
 
 def moment_of(at_ms: int) -> datetime:
     return datetime.fromtimestamp(at_ms / 1000, timezone.utc)
 
 
-def _narrowed(database: sqlite3.Connection, period: Period, oldest_ms: int | None, now_ms: int) -> list[Span]:
-    """Without the time that is still to come, and without what lies beyond a batch or an open end."""
-    first_ms, last_ms = Sums(database, period.spans, period.label).extent() or (now_ms, now_ms)
-    if period.label is None:
-        has_start = period.spans[0][0] != ALL_TIME[0]
-        first_ms = 0 if has_start or oldest_ms is None else first_ms
-        (newest_ms,) = database.execute("SELECT coalesce(max(captured_ms), 0) FROM results").fetchone()
-        last_ms = max(now_ms, newest_ms + 1)
-    spans = ((max(start_ms, first_ms) or now_ms, min(end_ms, last_ms)) for start_ms, end_ms in period.spans)
-    return [(start_ms, end_ms) for start_ms, end_ms in spans if start_ms < end_ms]
+def _narrowed(database: sqlite3.Connection, period: Period, now_ms: int) -> list[Span]:
+    """Without the time that is still to come, and without what lies beyond a batch or before an open start."""
+    (newest_ms,) = database.execute("SELECT coalesce(max(captured_ms), 0) FROM results").fetchone()
+    first_ms, last_ms = ALL_TIME[0], max(now_ms, newest_ms + 1)
+    if period.label or period.spans[0][0] == ALL_TIME[0]:
+        first_ms, batch_end_ms = Sums(database, period.spans, period.label).extent() or (last_ms, last_ms)
+        last_ms = batch_end_ms if period.label else last_ms
+    return _within(period.spans, first_ms, last_ms)
+
+
+def _within(spans: Sequence[Span], first_ms: int, last_ms: int) -> list[Span]:
+    cut = ((max(start_ms, first_ms), min(end_ms, last_ms)) for start_ms, end_ms in spans)
+    return [(start_ms, end_ms) for start_ms, end_ms in cut if start_ms < end_ms]
+
+
+def _by_time(rows: Sequence[Parts], spans: Sequence[Span], calendar: Calendar) -> tuple[bool, dict[int, Counts]]:
+    """Whether they are days, and each one's counts. A long time is shown from its first part to its last."""
+    by_hour = _counts_by(rows, lambda row: row.start_ms)
+    if not by_hour:
+        return False, {}
+    if _length_h(spans) > MAX_HOURS:
+        spans = _within(spans, min(by_hour), max(by_hour) + HOUR_MS)
+    hours = sorted(by_hour) if _length_h(spans) > MAX_HOURS_WITH_GAPS else _hours(spans, min(by_hour))
+    if len(hours) <= MAX_HOURS:
+        return False, {hour: by_hour.get(hour, Counts()) for hour in hours}
+    days = {hour: _day_of(hour, calendar) for hour in hours}
+    return True, dict.fromkeys(days.values(), Counts()) | _counts_by(rows, lambda row: days[row.start_ms])
+
+
+def _length_h(spans: Sequence[Span]) -> float:
+    return sum(end_ms - start_ms for start_ms, end_ms in spans) / HOUR_MS
 
 
 def _hour_of(at_ms: int, calendar: Calendar) -> int:
@@ -151,11 +168,10 @@ def _day_of(at_ms: int, calendar: Calendar) -> int:
     return epoch_ms(calendar.midnight(calendar.local(moment_of(at_ms)).date()))
 
 
-def _hours(spans: Sequence[Span], calendar: Calendar) -> list[int]:
-    """The start of each hour that any of the spans has a part of."""
-    origin_ms = _hour_of(spans[0][0], calendar) if spans else 0
+def _hours(spans: Sequence[Span], origin_ms: int) -> list[int]:
+    """The start of each hour that any of the spans has a part of. `origin_ms` is the start of any hour."""
     hours = (range(start_ms - (start_ms - origin_ms) % HOUR_MS, end_ms, HOUR_MS) for start_ms, end_ms in spans)
-    return [hour for of_span in hours for hour in of_span]
+    return sorted({hour for of_span in hours for hour in of_span})
 
 
 def _parts_by(rows: Iterable[Parts], key: Callable[[Parts], str]) -> Counter[str]:

@@ -25,6 +25,7 @@ from ..config import StationFile
 from ..recipes.store import RecipeStore
 from ..record import FOLDER, maps, query
 from ..record.tallies.readiness import READY, UNKNOWN
+from ..record.tallies.tables import MINUTE_MS
 from .figures import Counts, Figures, cause_in_words, moment_of
 
 MAX_BARS = 8  # of a Pareto chart; the rest are one more
@@ -78,7 +79,7 @@ class ReportPage:
         sentences = [f"Written at {self._local(query.epoch_ms(self._now))}."]
         if spans:
             sentences.insert(0, f"From {self._local(spans[0][0])} to {self._local(spans[-1][1])}.")
-        if spans and oldest_ms and oldest_ms - spans[0][0] > 60_000:
+        if spans and oldest_ms and oldest_ms - spans[0][0] > MINUTE_MS:
             sentences.append(f"The record holds nothing from before {self._local(oldest_ms)}.")
         return " ".join(sentences)
 
@@ -132,11 +133,11 @@ class ReportPage:
         if not result["picture"]:
             return {}
         with suppress(InputError, OSError):  # the frame or the recipe has gone
-            anomaly_map = maps.recorded_map(self._config.state_dir / FOLDER, result["id"])
-            checks = tuple(
-                CheckScore("", result["score"], result["threshold"]) for _ in filter(None, [result["score"]])
-            )
-            finding = Finding(Reason.ANOMALY, checks=checks, map=anomaly_map if checks else None)
+            finding = Finding(Reason.ANOMALY)
+            if result["score"]:
+                anomaly_map = maps.recorded_map(self._config.state_dir / FOLDER, result["id"])
+                checks = (CheckScore("", result["score"], result["threshold"]),)
+                finding = Finding(Reason.ANOMALY, checks=checks, map=anomaly_map)
             return close_ups(self._view_of(result["recipe_sha"]), read_frames(Path(result["picture"]))[0], [finding])
         return {}
 
@@ -153,7 +154,7 @@ def pareto(counts: Counter[str]) -> list[Bar]:
 
 
 def yield_in_words(counts: Counts) -> str:
-    """Rounded down, so that it is 100.0% only if all passed."""
+    """Faults count against it. It is rounded down, so that it is 100.0% only if all passed."""
     return percent(1000 * counts.passes // counts.parts / 1000 if counts.parts else None)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -73,13 +74,15 @@ class Sums:
     def values(self) -> list[Values]:
         columns = """recipe, name, spec, sum(parts), sum(outside), total(total), total(squares), min(lowest),
             max(highest), count(*), total(squares - total * total / parts)"""
-        merged: dict[tuple[str, ...], list[Any]] = {}
+        pieces = defaultdict(list)
         for recipe, name, spec, *sums in self._select(columns, tables.value_tallies, "GROUP BY 1, 2, 3"):
-            so_far = merged.setdefault((recipe, name, spec), sums)
-            if so_far is not sums:
-                ways: list[Callable[[Any], Any]] = [sum, sum, sum, sum, min, max, sum, sum]
-                so_far[:] = [way(pair) for way, pair in zip(ways, zip(so_far, sums, strict=True), strict=True)]
-        return [Values(recipe, name, *json.loads(spec), *sums) for (recipe, name, spec), sums in merged.items()]
+            pieces[recipe, name, spec].append(sums)
+        values = []
+        for (recipe, name, spec), rows in pieces.items():
+            *counts, lowest, highest, minutes, within = zip(*rows, strict=True)
+            sums = [*map(sum, counts), min(lowest), max(highest), sum(minutes), sum(within)]
+            values.append(Values(recipe, name, *json.loads(spec), *sums))
+        return values
 
     def extent(self) -> Span | None:
         """From the first minute that has a part to the end of the last."""
@@ -134,11 +137,10 @@ class Sums:
 
 def verdicts_by_minute(folder: Path, since: datetime) -> dict[tuple[int, str], int]:
     """From that time on. Nothing if the record cannot be read, which is the recorder's to report."""
-    counts: dict[tuple[int, str], int] = {}
+    counts: Counter[tuple[int, str]] = Counter()
     with suppress(InputError, OSError), reading(folder) as database:
         for row in Sums(database, [(epoch_ms(since), 2**62)]).parts(1):
-            key = row.start_ms // MINUTE_MS, row.verdict
-            counts[key] = counts.get(key, 0) + row.parts
+            counts[row.start_ms // MINUTE_MS, row.verdict] += row.parts
     return counts
 
 

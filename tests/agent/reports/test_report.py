@@ -3,6 +3,7 @@
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 from datetime import date, datetime, timedelta, timezone
 
 import numpy as np
@@ -224,3 +225,11 @@ def test_a_pareto_chart_gathers_its_tail_and_adds_up():
     bars = pareto(Counter({f"kind {count}": count for count in range(1, 13)}))
     assert [(bar.name, bar.count) for bar in (bars[0], bars[-1])] == [("kind 12", 12), ("4 others", 10)]
     assert bars[-1].share_so_far == 1
+
+
+def test_a_long_time_is_shown_by_day_and_only_where_it_has_parts(config, tmp_path):
+    ages = Choice(since=datetime(1980, 1, 1, tzinfo=timezone.utc))
+    assert len(figures_of(config, ages).by_time) == 12
+    days = [replace(result, captured_at=START - timedelta(days=2 * result.id)) for result in RESULTS[:3]]
+    figures = figures_of(recorded(tmp_path, days), ages)
+    assert (figures.is_by_day, [counts.parts for counts in figures.by_time.values()]) == (True, [1, 0, 1, 0, 1])
