@@ -22,7 +22,7 @@ from .period import ALL_TIME, Period
 HOUR_MS = 3_600_000
 MAX_HOURS = 72  # beyond these, the yield is shown by day
 MAX_HOURS_WITH_GAPS = 400 * 24  # beyond these, time without parts is left out, as after a clock that was not set
-WORST_PARTS = 6
+WORST_PARTS = 4  # one row of the sheet
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -90,7 +90,7 @@ def assert_agree(figures, results):
         result.finding.defects[0].kind.replace("unknown", "unknown: sunk") for result in rejects
     )
     assert figures.worst_ids == [
-        result.id for result in sorted(rejects, key=lambda part: -part.finding.worst.score)[:6]
+        result.id for result in sorted(rejects, key=lambda part: -part.finding.worst.score)[:4]
     ]
     if len(lengths := np.array([result.measurements["length"].value for result in results])) > 2:
         [capability] = figures.capabilities
