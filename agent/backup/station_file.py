@@ -76,10 +76,12 @@ class PortableStationFile:
     def _rewritten(self, content: bytes) -> str:
         text = content.decode(yaml.reader.Reader(content).encoding)
         pieces, end = [], 0
-        for node, keys, is_key in _scalars(yaml.compose(text, yaml.BaseLoader)):
+        root = yaml.compose(text, yaml.BaseLoader)
+        assert root  # it has been read as a station file
+        for node, keys, is_key in _scalars(root):
             written = text[node.start_mark.index : node.end_mark.index]
-            new = (self._new_keys if is_key else self._new_values).get(keys, node.value)
-            if new != node.value:
+            new = (self._new_keys if is_key else self._new_values).get(keys)
+            if new is not None and new != node.value:
                 line_ends = written[len(written.rstrip("\r\n")) :]  # a block of text includes its own
                 written = (new if is_key else json.dumps(new, ensure_ascii=False)) + line_ends
             pieces += [self._between_values(text[end : node.start_mark.index]), written]

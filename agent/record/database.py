@@ -10,7 +10,7 @@ from pathlib import Path
 from depthgate.models.errors import InputError
 from depthgate.models.recipe import write_whole
 
-from .tallies import tables
+from . import tally_tables
 
 NAME = "results.db"
 LOG, LOG_INDEX = f"{NAME}-wal", f"{NAME}-shm"  # SQLite keeps these while the database is open
@@ -46,7 +46,7 @@ MIGRATIONS: Sequence[str] = (
     f"""
     -- JSON: what was measured of its first defect, by which a name for it is learned
     ALTER TABLE results ADD COLUMN traits TEXT;
-    {tables.MIGRATION}
+    {tally_tables.MIGRATION}
     """,
 )
 

@@ -62,7 +62,8 @@ class CsvExport:
     def _row(self, result: dict[str, Any]) -> list[Any]:
         """A result of an earlier release lacks some fields."""
         cells = [result[name] if name == "captured_at" else _cell(result.get(name)) for name in COLUMNS]
-        defects = [*result.get("defects", ()), *[{}] * self._defects][: self._defects]
+        defects: list[dict[str, Any]] = result.get("defects", [])
+        defects += [{}] * (self._defects - len(defects))
         if kind := self._marked_kinds.get(result["id"]):
             defects[0] = defects[0] | {"kind": kind}
         figures = (defect.get(name) for defect in defects for name in DEFECT_COLUMNS)

@@ -15,9 +15,8 @@ from depthgate.models.errors import InputError
 from depthgate.models.maps import AnomalyMap
 from depthgate.models.result import Result
 
-from . import database, maps
+from . import database, maps, tally_tables
 from .query import epoch_ms
-from .tallies import tables
 from .tallies.readiness import ReadinessLog
 
 log = logging.getLogger(__name__)
@@ -140,7 +139,7 @@ class Journal:
                 last_id, _ = oldest[-1]
                 with stored:
                     stored.execute("DELETE FROM results WHERE id <= ?", (last_id,))
-                    for statement in tables.TRIM:
+                    for statement in tally_tables.TRIM:
                         stored.execute(statement)
                 unsent += sum(not sent for _, sent in oldest)
         except sqlite3.Error as error:

@@ -25,7 +25,7 @@ from ..config import StationFile
 from ..recipes.store import RecipeStore
 from ..record import FOLDER, maps, query
 from ..record.tallies.readiness import READY, UNKNOWN
-from ..record.tallies.tables import MINUTE_MS
+from ..record.tally_tables import MINUTE_MS
 from .figures import Counts, Figures, cause_in_words, moment_of
 
 MAX_BARS = 8  # of a Pareto chart; the rest are one more
@@ -34,7 +34,7 @@ MAX_CHANGES = 10
 
 class Bar(NamedTuple):
     name: str
-    count: int
+    parts: int
     share: float
     share_so_far: float
 
@@ -120,7 +120,7 @@ class ReportPage:
         result = query.by_id(self._config.state_dir / FOLDER, result_id)
         if result is None:  # trimmed just now
             return None
-        defect = next(iter(result["defects"]), {})
+        defect: dict[str, Any] = next(iter(result["defects"]), {})
         as_recorded = cause_in_words(result["reason"], defect.get("kind", ""), defect.get("appearance", ""))
         at = self._local(query.epoch_ms(datetime.fromisoformat(result["captured_at"])), "%m-%d %H:%M:%S")
         facts = [result["part_id"], f"result {result_id}", at]

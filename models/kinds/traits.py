@@ -17,6 +17,7 @@ from ..verdict import Defect
 MARGIN_PX = 12  # of the crop around a defect, from which the part's own level is taken
 MAX_SIDE_PX = 64  # of the window; a larger one is thinned, which bounds the time
 SLOPE_PX = 21  # over which the height around a defect is smoothed, as a part that is larger than usual slopes
+MIN_AROUND = 0.02  # a share of those pixels that is added, so that the middle of a large defect keeps its height
 EDGE_PX = 24  # farther than this from the outline, a defect is simply on the face
 DARKEST = 12  # grey levels that are added before the logarithm, as noise would rule the dark ones
 # A step is a difference that is about as plain to see in height as in colour.
@@ -32,9 +33,8 @@ FOCUS = 4  # the power of the map by which pixels are weighted, so that what is 
 _FINE = np.ones((5, 5), np.uint8)  # a line that is narrower than this is fine
 _LOGARITHMS = np.log(np.arange(256, dtype=np.float32) + DARKEST)
 # From the logarithms of red, green and blue to lightness and two of tint, in steps
-_TO_STEPS = np.array([[1, 1, 1], [1, 0, -1], [-0.58, 1.15, -0.58]], np.float32) / np.array(
-    [[3 * LIGHT_STEP], [2 * TINT_STEP], [2 * TINT_STEP]], np.float32
-)
+_OPPONENTS = np.array([[1 / 3, 1 / 3, 1 / 3], [0.5, 0, -0.5], [-0.29, 0.575, -0.29]])
+_TO_STEPS = (_OPPONENTS / [[LIGHT_STEP], [TINT_STEP], [TINT_STEP]]).astype(np.float32)
 
 Slices = tuple[slice, slice]
 
@@ -139,9 +139,9 @@ def _medians(steps: Array) -> Array:
 
 def _levelled(difference: Array, core: Array) -> Array:
     """Without what the part as a whole differs by: its colour, its height, and its slope around the core."""
-    difference = cv2.subtract(difference, tuple(_medians(difference).tolist()))  # type: ignore[call-overload]
+    difference = np.asarray(cv2.subtract(difference, _medians(difference).astype(float)))
     around, size = 1 - cv2.dilate(core, _FINE), (SLOPE_PX, SLOPE_PX)
-    difference[..., 0] -= cv2.blur(difference[..., 0] * around, size) / (cv2.blur(around, size) + 0.02)
+    difference[..., 0] -= cv2.blur(difference[..., 0] * around, size) / (cv2.blur(around, size) + MIN_AROUND)
     return difference
 
 

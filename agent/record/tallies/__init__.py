@@ -1,1 +1,1 @@
-"""What the record keeps for reports: sums of the results by the minute, and when the station was ready."""
+"""What reports read from the record: sums of the results by the minute, and when the station was ready."""

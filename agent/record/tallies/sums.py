@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from depthgate.models.errors import InputError
 
+from .. import tally_tables as tables
 from ..database import format_of, reading, storable
 from ..query import epoch_ms
-from . import tables
-from .tables import MINUTE_MS
+from ..tally_tables import MINUTE_MS
 
 FIRST_FORMAT = 2  # of the record, that has tallies
 

@@ -223,7 +223,7 @@ def test_a_choice_that_makes_no_sense_is_refused(config, choice, cause):
 
 def test_a_pareto_chart_gathers_its_tail_and_adds_up():
     bars = pareto(Counter({f"kind {count}": count for count in range(1, 13)}))
-    assert [(bar.name, bar.count) for bar in (bars[0], bars[-1])] == [("kind 12", 12), ("4 others", 10)]
+    assert [(bar.name, bar.parts) for bar in (bars[0], bars[-1])] == [("kind 12", 12), ("4 others", 10)]
     assert bars[-1].share_so_far == 1
 
 
