@@ -37,11 +37,11 @@ from line_rig import Mosquitto, Plc, free_port, until
 
 
 @contextmanager
-def short_training():
+def short_training(copies=1):
     """Few steps, copies and made marks: for tests that are not about what a recipe detects."""
     with (
         mock.patch.multiple("depthgate.calibration.methods.crossmodal.head", LOCAL_STEPS=20, MAPPING_STEPS=20),
-        mock.patch("depthgate.calibration.methods.copies.MAX_COPIES", 1),
+        mock.patch("depthgate.calibration.methods.copies.MAX_COPIES", copies),
         mock.patch("depthgate.calibration.revision.mark_trial.TRIES", 1),
         mock.patch("depthgate.calibration.marks.TRIES", 1),
     ):

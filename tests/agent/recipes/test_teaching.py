@@ -5,10 +5,11 @@ import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
-from depthgate.agent.recipes import activation
+from depthgate.agent.recipes.job import Job
 from depthgate.agent.record import audit, marks, query
 from depthgate.calibration.datasets import read_samples
 from depthgate.calibration.revision.renew import with_threshold
@@ -136,7 +137,7 @@ def test_the_stations_command_teaches_the_marked_parts_and_forgets_one_that_is_u
         change = station.commands.run("teach", {"allow_escapes": True}, "ann (web)")["change"]
         return station.requests.get(change["id"]).outcome.result(300)
 
-    monkeypatch.setattr(activation, "call_in_child", lambda job, *arguments: job(*arguments))  # for short_training
+    monkeypatch.setattr(Job, "run", lambda _, work, *arguments: work(Mock(), *arguments))  # for short_training
     station, feed, plc = line(recipe=str(few_frames.path), record={"min_free_mb": 0, "pass_every": 0})
     assert "no part of cookie is marked good" in teach().error
     [reject] = results_of(cell, feed, plc, new_colour[:1])
@@ -195,7 +196,7 @@ def test_a_recipe_without_frames_is_taught_with_the_passes_in_the_record(
     assert {result["verdict"] for result in recorded} == {"pass"}
     station.end()
     lot = folder_of("lot", new_colour[:3])
-    with short_training():
+    with short_training(copies=7):
         depthgate("recalibrate", "--yes", "--allow-escapes", "--data", lot, "--accept", "all")
     assert (len(active().taught.frames), passes(new_colour[:3])) == (9, [3])
 
