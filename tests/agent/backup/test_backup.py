@@ -39,6 +39,7 @@ camera:
   source: "rtsp://viewer:camera-secret@127.0.0.1:8554/main"
 trigger: {{mode: every, deadline_ms: 60000}}
 record: {{min_free_mb: 0}}
+opcua: {{username: plc, password: writer-secret, reader: {{username: hmi, password: reader-secret}}}}
 mqtt:
   username: line1
   # password: old-secret
