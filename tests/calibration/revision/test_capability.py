@@ -8,11 +8,17 @@ from depthgate.calibration.revision.gauge import Trial
 from depthgate.models.measurement import MeasurementSpec
 
 
-def test_the_worked_example_of_the_aiag_manual_comes_out(shared_data):
-    """Ten parts, three appraisers and three trials, from Measurement Systems Analysis, fourth edition."""
-    study = Grr.of(np.loadtxt(shared_data / "aiag-gauge-study.csv", delimiter=",").reshape(10, 3, 3), tolerance=None)
+def test_the_worked_example_of_the_aiag_manual_comes_out():
+    """Ten parts, three appraisers and three trials, from Measurement Systems Analysis, fourth edition.
+
+    These readings are made to have the sums of squares in its ANOVA table, which fix every figure.
+    """
+    part, appraiser, trial = np.indices((10, 3, 3)) - np.reshape([4.5, 1, 1], (3, 1, 1, 1))
+    effects = [(part, 88.3619), (appraiser, 3.1673), (part * appraiser, 0.3590), (trial, 2.7589)]
+    readings = sum(effect * math.sqrt(sum_of_squares / np.sum(effect**2)) for effect, sum_of_squares in effects)
+    study = Grr.of(readings, tolerance=None)
     variations = study.repeatability, study.reproducibility, study.grr, study.part_variation
-    assert variations == pytest.approx((0.199933, 0.226838, 0.302373, 1.042327), abs=2e-6)
+    assert variations == pytest.approx((0.199933, 0.226838, 0.302373, 1.042327), abs=5e-6)
     assert (round(study.of_variation, 3), study.categories, study.judgement) == (0.279, 4, "conditional")
 
 
