@@ -95,3 +95,9 @@ def limits_in_words(least: float | None, most: float | None, unit: str) -> str:
     if least is not None:
         return f"at least {amount(least, unit)}"
     return "none" if most is None else f"at most {amount(most, unit)}"
+
+
+def capability_index(mean: float, deviation: float, least: float | None, most: float | None) -> float | None:
+    """Cpk or Ppk, by which deviation is given. None without a limit or a spread."""
+    margins = [sign * (limit - mean) for sign, limit in ((-1, least), (1, most)) if limit is not None]
+    return min(margins) / (3 * deviation) if margins and deviation else None

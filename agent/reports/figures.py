@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any, NamedTuple, TypeVar
 
+from depthgate.models.measurement import capability_index
 from depthgate.models.verdict import UNKNOWN_KIND
 
 from ..config import StationFile
@@ -58,8 +59,7 @@ class ProcessCapability(NamedTuple):
         degrees = values.parts - values.minutes
         has_subgroups = degrees >= values.minutes  # two parts a minute
         within = math.sqrt(max(values.squares_within, 0) / degrees) if has_subgroups else overall
-        margins = [sign * (limit - mean) for sign, limit in ((-1, values.min), (1, values.max)) if limit is not None]
-        cpk, ppk = (min(margins) / (3 * sigma) if margins and sigma else None for sigma in (within, overall))
+        cpk, ppk = (capability_index(mean, sigma, values.min, values.max) for sigma in (within, overall))
         return cls(values, mean, overall, cpk, ppk)
 
 

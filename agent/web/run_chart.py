@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from depthgate.calibration.methods.measure.plan import NAME
+from depthgate.models.measurement import capability_index
 
 from ..record.query import Filter
 from .history import Row, select
@@ -46,11 +47,10 @@ def _statistics(values: list[float], least: float | None, most: float | None) ->
     """Cpk takes the spread from one part to the next. Ppk takes all of it, so it also counts a drift."""
     mean = float(np.mean(values))
     deviation = float(np.std(values, ddof=1)) if len(values) > 1 else None
-    margins = [sign * (limit - mean) for sign, limit in ((-1, least), (1, most)) if limit is not None]
     cpk = ppk = None
-    if margins and deviation and len(values) >= MIN_VALUES and np.ptp(values):
+    if deviation and len(values) >= MIN_VALUES and np.ptp(values):
         short_term = float(np.abs(np.diff(values)).mean()) / MOVING_RANGE_SIGMAS
-        cpk, ppk = min(margins) / (3 * short_term), min(margins) / (3 * deviation)
+        cpk, ppk = (capability_index(mean, sigma, least, most) for sigma in (short_term, deviation))
 
     shown = [*values, *(limit for limit in (least, most) if limit is not None)]
     margin = MARGIN * (max(shown) - min(shown)) or 1
