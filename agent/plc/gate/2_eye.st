@@ -42,6 +42,11 @@ IF Inputs.Encoder <> LastCount THEN
     LastCount := Inputs.Encoder;
 END_IF;
 
+(* Forget a part that is long gone. Once the encoder had wrapped, its edge would seem to lie ahead of every other. *)
+IF NOT IsBlocked AND DgTravelMm(EdgeCount, Inputs.Encoder, Setup.MmPerCount) > 3.0 * Setup.PartLengthMm THEN
+    HasEdge := FALSE;
+END_IF;
+
 IF Blocked = IsBlocked THEN
     Settling := FALSE;
 ELSIF NOT Settling THEN

@@ -36,6 +36,8 @@ VAR
     FarthestCount : DINT;
     Emptying : BOOL;            (* parts from before the start or the reset may still come *)
     EmptyingFrom : DINT;
+    Clearing : BOOL;            (* such parts may be between the gate's eye and the gate *)
+    ClearingFrom : DINT;
     LostInARow : DINT;
     Mismatch : BOOL;
     MustAddNew : BOOL;
@@ -59,6 +61,8 @@ IF NOT Started OR Inputs.ResetFault THEN
     FarthestCount := Inputs.Encoder;
     Emptying := TRUE;
     EmptyingFrom := Inputs.Encoder;
+    Clearing := TRUE;
+    ClearingFrom := Inputs.Encoder;
     FOR Slot := 0 TO LAST_PART DO
         Parts[Slot].AwaitsVerdict := FALSE;
         Parts[Slot].AwaitsEye := FALSE;
@@ -69,6 +73,15 @@ IF NOT Started OR Inputs.ResetFault THEN
             Parts[Slot].InUse := FALSE;
         END_IF;
     END_FOR;
+END_IF;
+
+(* No eye will report a part that was at or past the gate's eye then, so all that comes from there is ejected. *)
+IF DgTravelMm(ClearingFrom, Inputs.Encoder, Setup.MmPerCount) > Setup.EyeToGateMm THEN
+    Clearing := FALSE;
+END_IF;
+IF Inputs.ResetFault OR (Clearing AND Inputs.Encoder <> LastCount) THEN
+    Pulsing := TRUE;
+    PulseFromMs := Inputs.NowMs;
 END_IF;
 
 (* The station *)

@@ -8,9 +8,9 @@ from depthgate.agent.plc.block.fields import CommandBlock, StatusBlock, plc_name
 from depthgate.models.verdict import Reason
 
 from controllers import SiemensPlc
-from gate_rig import CAMERA_EYE_MM, GATE_EYE_MM, Line
+from gate_rig import CAMERA_EYE_MM, GATE_EYE_MM, Line, example_setup
 from station_rig import Feed, StandIn, ThreadedStation, picture
-from structured_text import Library, shipped_library
+from structured_text import Library, dint, shipped_library
 
 both_modes = pytest.mark.parametrize("mode", ["plc", "free"])
 
@@ -132,6 +132,41 @@ def test_a_restart_of_the_plc_costs_only_the_parts_under_way(mode):
     line.finish()
     assert (line.escaped, line.gate.RunInfeed) == ([], True)
     assert line.scrapped == good_among(4, 9 if mode == "free" else 8)
+
+
+@both_modes
+@pytest.mark.parametrize("past_mm", [3, 30])
+def test_a_part_that_has_reached_the_gates_eye_at_a_restart_is_ejected(mode, past_mm):
+    line = Line(mode, parts=4)
+    line.run_until(3, GATE_EYE_MM + past_mm)
+    line.restart_plc()
+    assert line.finish().escaped == []
+
+
+@both_modes
+def test_a_reset_button_that_sticks_ships_nothing(mode):
+    line = Line(mode, parts=4)
+    line.gate.Inputs.ResetFault = True
+    assert line.finish().escaped == []
+
+
+def test_nothing_is_ejected_on_a_belt_that_stands_at_the_start():
+    line = Line("plc")
+    line.speed = 0
+    line.run(50)
+    assert not line.gate.Eject
+
+
+def test_an_eye_sees_a_part_after_the_belt_has_run_empty_for_half_the_encoders_range():
+    library = shipped_library()
+    eye, arrivals = library.new("DgEye"), 0
+    eye.Setup = example_setup()
+    clear, part = [(False, 300)] * 3, [(True, 30)] * 4
+    for eye.Blocked, counts in [*clear, *part, *clear, *[(False, 2**29)] * 5, *part]:
+        eye.Inputs.NowMs, eye.Inputs.Encoder = eye.Inputs.NowMs + 10, dint(eye.Inputs.Encoder + counts)
+        library.scan(eye)
+        arrivals += eye.Arrived
+    assert arrivals == 2
 
 
 def test_a_nests_pass_does_not_ship_its_fixture():
