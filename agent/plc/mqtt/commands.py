@@ -28,6 +28,7 @@ MAX_NAME = 64  # characters of a command's name that a reply repeats
 COMMANDS_A_SECOND = 100
 REPLIES_A_SECOND = 1000
 MAIN_ARGUMENT = {"trigger": "part_id", "recipe": "name", "label": "label"}  # what a JSON string alone stands for
+TAG_VALUE_KEYS = ("value", "trigger", "v")  # under which gateways publish a tag
 MISSPELT = 0.7  # how alike an unknown key and a known one must be; `part` and `part_id` have 0.73
 
 Reply = dict[str, Any]
@@ -120,7 +121,7 @@ def parse_arguments(name: str, payload: bytes | bytearray, retained: bool) -> di
 
 def is_falling_edge(arguments: dict[str, Any]) -> bool:
     """A gateway publishes a tag whenever it changes, as `false` or as `{"value": false}`."""
-    value = arguments.get("value")
+    value = next((arguments[key] for key in arguments if key.lower() in TAG_VALUE_KEYS), None)
     return value is False or value == "false" or (value == 0 and "part_id" not in arguments)
 
 

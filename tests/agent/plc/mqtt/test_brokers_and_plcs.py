@@ -40,6 +40,8 @@ def test_a_fixtures_burst_of_verdicts_arrives_whole_within_the_brokers_limits(ba
         ("FALSE", None),
         ('{"value": false, "part_id": "7"}', None),
         ('{"value": 0, "timestamp": 1}', None),
+        ('{"Value": false}', None),
+        ('{"trigger": false}', None),
         ('{"value": true, "timestamp": 1}', {}),
         ('{"part_id": "7", "timestamp": "2027-01-04", "part_no": 3, "lane": 1}', {"part_id": "7"}),
         ("0", {"part_id": "0"}),
