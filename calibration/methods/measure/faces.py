@@ -16,11 +16,12 @@ MAX_POINTS = 600  # of a face. Neighbours share their noise, so more points woul
 FLATNESS_CELLS = 6  # along the longer side of a face
 MIN_CELL_POINTS = 8  # along a cell's side
 MIN_CELLS = 6  # a plane takes three
+LEVEL_SLOPE = 0.4  # of the depth noise, from one point to the next. What is left of it on the usual part is less steep
 
 
 def learn_height(draft: Draft) -> None:
     choose = _main_face if "region" in draft.tables else _top_face
-    draft.tables["face"] = _points(draft.usual, choose(draft.usual, draft.on_part()))
+    draft.tables["face"] = _points(draft.usual, _plateau(draft.usual, choose(draft.usual, draft.on_part())))
 
 
 def learn_step(draft: Draft) -> None:
@@ -28,7 +29,8 @@ def learn_step(draft: Draft) -> None:
     around = draft.on_part("reference")
     if "region" in draft.tables:
         around = around & ~draft.usual.within(draft.tables["region"])
-    reference = draft.tables["reference_face"] = _points(draft.usual, _main_face(draft.usual, around, "reference"))
+    plateau = _plateau(draft.usual, _main_face(draft.usual, around, "reference"))
+    reference = draft.tables["reference_face"] = _points(draft.usual, plateau)
     middle = draft.tables["face"][:, :2].mean(0)
     if cv2.pointPolygonTest(cv2.convexHull(reference[:, :2].copy()), tuple(middle.tolist()), False) > 0:
         draft.tables["plane_terms"] = _plane_terms(reference, middle)
@@ -75,6 +77,12 @@ def _top_face(usual: UsualPart, area: Array) -> Array:
     return np.asarray(
         area & (usual.points[..., 2] >= np.quantile(usual.points[area][:, 2], TOP_QUANTILE) - usual.noise_mm)
     )
+
+
+def _plateau(usual: UsualPart, face: Array) -> Array:
+    """Without the face's shoulders, where the camera blurs it into the next level. At least half of it is kept."""
+    slopes = np.hypot(*np.gradient(usual.points[..., 2]))
+    return np.asarray(face & (slopes <= max(LEVEL_SLOPE * usual.noise_mm, np.median(slopes[face]))))
 
 
 def _with_depth(usual: UsualPart, area: Array, what: str = "region") -> Array:

@@ -104,6 +104,13 @@ def test_sides_with_draft_are_measured_at_their_foot():
     assert "lean in by about" in bench.measuring.in_words()[0]
 
 
+def test_a_narrow_face_is_read_on_its_plateau():
+    """The rib is 6 pixels wide, and the camera's blur rounds off most of that. With its shoulders it reads 2.69."""
+    frames = frames_of([Prism(60, 40, 8), Prism(2.2, 20, 11, centre=(15, 4))], 8, reach_mm=(15, 15))
+    bench = Bench.of(frames).set_up({"rib": {"tool": "step", "region": box_at(15, 4, 11, 8, 40)}})
+    assert bench.values(*frames)["rib"].mean() == pytest.approx(3, abs=0.22)
+
+
 def test_a_picture_without_perspective_is_measured_without_it():
     poses = np.random.default_rng(0).uniform(-1, 1, (8, 3)) * (40, 30, 180)
     frames = [flat_frame_of((part("housing", seed), *pose), seed=seed) for seed, pose in enumerate(poses)]
