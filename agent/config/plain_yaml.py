@@ -52,13 +52,16 @@ def _value(node: yaml.Node) -> object:
         return None if node.style is None and node.value in NULLS else node.value
     if isinstance(node, yaml.SequenceNode):
         return [_value(item) for item in node.value]
+    assert isinstance(node, yaml.MappingNode)
     keys: dict[str, object] = {}
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode):
             raise _problem("expected a key", key.start_mark)
+        is_empty = value.value == "" and not value.style  # such as a section whose keys are all commented out
+        if node.flow_style and is_empty and key.value.isdecimal():  # what follows the comma of `{max: 60,5}`
+            raise _problem("a comma ends a value in braces; write 60,5 as 60.5, and a list in [ ]", key.start_mark)
         if key.value in keys:
             raise _problem(f"{key.value} is given twice", key.start_mark)
-        is_empty = value.value == "" and not value.style  # such as a section whose keys are all commented out
         keys[key.value] = {} if is_empty else _value(value)
     return keys
 

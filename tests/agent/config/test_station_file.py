@@ -50,6 +50,8 @@ def test_a_section_whose_keys_are_all_commented_out_has_its_defaults(tmp_path):
     [
         (LEAST + "mqtt: {hots: a}", "mqtt.hots: unknown key"),
         (LEAST + "station: line2", "line 5: station is given twice"),
+        (LEAST.replace("free", "free, deadline_ms: 60,5"), "a comma ends a value in braces"),
+        (LEAST + "a: {region: 251,200,12,12}", "line 5: a comma ends a value in braces"),
         (LEAST.replace("mode: free", "deadline_ms: 9"), "trigger.mode: Field required"),
         (LEAST.replace("free", "plc, settle_ms: 500"), "settle_ms must be less"),
         (LEAST.replace("free", "plc, source: modbus"), "modbus is not configured"),
