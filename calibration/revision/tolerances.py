@@ -98,6 +98,8 @@ def laxer_tolerances(old: Recipe, new: Recipe) -> list[str]:
             reasons.append(f"it passes {name} within limits of {_limits(spec)}, against {_limits(was)}")
         elif abs(shift := _shift(old, was, new, spec)) > was.spread:
             reasons.append(f"it reads {name} {amount(abs(shift), spec.unit)} {'higher' if shift > 0 else 'lower'}")
+        elif _is_for_another_camera(old, new) and (kept := _kept_from_the_old_camera(old, was, new, spec)):
+            reasons.append(f"it reads {name} with the {kept} of another camera")
     return reasons
 
 
@@ -113,6 +115,21 @@ def _shift(old: Recipe, was: MeasurementSpec, new: Recipe, spec: MeasurementSpec
     if old.gauge.mm_per_pixel != new.gauge.mm_per_pixel:
         return spec.usual - was.usual
     return spec.correction - was.correction
+
+
+def _is_for_another_camera(old: Recipe, new: Recipe) -> bool:
+    serials = {recipe.camera.serial for recipe in (old, new) if recipe.camera and recipe.camera.serial}
+    return len(serials) > 1 or old.view.lens != new.view.lens
+
+
+def _kept_from_the_old_camera(old: Recipe, was: MeasurementSpec, new: Recipe, spec: MeasurementSpec) -> str:
+    """What a person measured for the old camera, and the new recipe still goes by. Empty if there is nothing."""
+    assert old.gauge
+    assert new.gauge
+    if spec.correction and spec.correction == was.correction:
+        return "master's correction"
+    has_same_scale = new.gauge.mm_per_pixel and new.gauge.mm_per_pixel == old.gauge.mm_per_pixel
+    return "mm_per_pixel" if has_same_scale and spec.unit.startswith("mm") else ""
 
 
 def _limits(spec: MeasurementSpec) -> str:
