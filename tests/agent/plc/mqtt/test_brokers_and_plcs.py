@@ -8,7 +8,7 @@ import pytest
 from depthgate.agent.plc.mqtt.commands import is_falling_edge, parse_arguments, trigger_request
 from depthgate.models.verdict import Finding, Reason
 
-MANUAL = Path(__file__).parents[4] / "docs" / "plc.md"
+MANUAL = Path(__file__).parents[4] / "docs" / "mqtt.md"
 
 
 @pytest.mark.parametrize(
