@@ -57,5 +57,6 @@ class Frame:
             raise ValueError(f"{self.origin} has no depth")
         if self.rig and self.lens:
             return register(self.depth, self.depth_unit_mm, self.rig, self.lens, window, step)
-        depth = np.multiply(self.depth[window.slices(step)], self.depth_unit_mm, dtype=np.float32)
+        depth = self.depth[window.slices(step)].astype(np.float32)
+        depth *= np.float32(self.depth_unit_mm)
         return depth if self.depth.dtype == np.uint16 else np.nan_to_num(depth, copy=False, posinf=0, neginf=0)

@@ -67,7 +67,8 @@ def _places(optics: Optics, shape: tuple[int, ...]) -> Array:
     """(h, w, 2) on the plane, where bars are parallel however the camera is tilted. The unit is about a cell."""
     cells = np.indices(shape)[::-1].reshape(2, -1).T.astype(float)
     if optics.plane and optics.lens:
-        places = optics.plane.place_mm(optics.lens, optics.region[:2] + optics.step * cells, 0)
+        columns, rows = (optics.region[:2] + optics.step * cells).T
+        places = np.column_stack(optics.plane.place_mm(optics.lens, columns, rows, 0))
         cells = places / (optics.step * optics.plane.distance_mm / optics.lens.fx)
     return cells.reshape(*shape, 2)
 

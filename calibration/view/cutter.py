@@ -135,8 +135,8 @@ def _noise_and_top_mm(scene_fit: SceneFit, patches: Sequence[Patch], parts: Sequ
     if scene_fit.optics.plane is None:
         return 1.0, 1.0
     rough, heights = [], []
-    for depth in (patch.depth for patch in patches if patch.depth is not None):
-        height, seen = depth[..., 0], depth[..., 1]
+    for measured in (patch.height for patch in patches if patch.height is not None):
+        height, seen = np.nan_to_num(measured), (~np.isnan(measured)).view(np.uint8)
         far_from_holes = cv2.erode(seen, square(9)) > 0
         rough.append((height - cv2.GaussianBlur(height, (9, 9), 4))[far_from_holes])
         heights.append(height[seen > 0])

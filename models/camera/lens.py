@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..arrays import Array
 
 UNDISTORT_ROUNDS = 8  # of fixed-point iteration
+
+Coordinate = TypeVar("Coordinate", float, Array)  # of one point, which is quicker in plain floats, or of many
 
 
 class Window(NamedTuple):
@@ -37,6 +39,9 @@ class Window(NamedTuple):
         x, y = max(self.x, 0), max(self.y, 0)
         right, bottom = min(self.x + self.width, width), min(self.y + self.height, height)
         return Window(x, y, max(right - x, 0), max(bottom - y, 0))
+
+    def grown(self, margin: int) -> "Window":
+        return Window(self.x - margin, self.y - margin, self.width + 2 * margin, self.height + 2 * margin)
 
     def pixels(self, step: int = 1) -> tuple[Array, Array]:
         """The columns (1, W) and rows (H, 1) that `slices` picks."""
@@ -70,7 +75,7 @@ class Lens:
             x, y = x * radial + dx, y * radial + dy
         return x * self.fx + self.cx, y * self.fy + self.cy
 
-    def rays(self, columns: Array, rows: Array) -> tuple[Array, Array]:
+    def rays(self, columns: Coordinate, rows: Coordinate) -> tuple[Coordinate, Coordinate]:
         """x/z and y/z of the points that these pixels show."""
         bent_x, bent_y = (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
         x, y = bent_x, bent_y
@@ -93,7 +98,7 @@ class Lens:
         x, y = self.window_rays(window, step)
         return np.dstack([x * depth_mm, y * depth_mm, depth_mm])
 
-    def _bend(self, x: Array, y: Array) -> tuple[Array, Array, Array]:
+    def _bend(self, x: Coordinate, y: Coordinate) -> tuple[Coordinate, Coordinate, Coordinate]:
         """The radial factor and the tangential shift."""
         k1, k2, p1, p2, k3 = self.distortion
         r2, xy = x * x + y * y, 2 * x * y

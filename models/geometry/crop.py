@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from ..arrays import Array, Stored
 from ..camera.lens import Window
 from ..frame import Frame
+from ..numeric import inverse
 from .optics import Optics, halved
 from .parts import Part
 from .pose import SIDE, Template, angle_of, centred, rigid, sample
@@ -18,6 +20,7 @@ from .pose import SIDE, Template, angle_of, centred, rigid, sample
 PATCH_MARGIN_PX = 2  # for interpolation
 MAX_SLIP_SHARE = 0.2  # of a part's reach
 MAX_SHRINK = 1.6  # image pixels to one sampled pixel, beyond which linear interpolation aliases
+TO_HALVED = np.array([[0.5, 0, -0.25], [0, 0.5, -0.25], [0, 0, 1]])  # from a picture's pixels
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,8 @@ class Crop:
     @property
     def turn(self) -> Array:
         """Cosine and sine of its angle in the frame. Light and depth shadows do not turn with a part."""
-        along: Array = self.to_frame[:2, 0] / np.hypot(*self.to_frame[:2, 0])
-        return along.astype(np.float32)
+        angle = angle_of(self.to_frame)
+        return np.array([math.cos(angle), math.sin(angle)], np.float32)
 
     @property
     def degrees(self) -> float:
@@ -50,7 +53,32 @@ class Crop:
     def cells_to_frame(self, cell_px: int) -> Array:
         """The (2, 3) affine from a grid of squares over the crop to the frame's pixels."""
         middle = (cell_px - 1) / 2
-        return np.asarray(self.to_frame[:2] @ rigid(0, middle, middle) @ np.diag([cell_px, cell_px, 1]))
+        return np.asarray(self.to_frame[:2] @ np.array([[cell_px, 0, middle], [0, cell_px, middle], [0, 0, 1]]))
+
+
+class _Pyramid:
+    """A picture, and as many halvings of it as have been asked for."""
+
+    def __init__(self, image: Array) -> None:
+        self.image = image
+
+    def sample(self, to_image: Array, size: tuple[int, int]) -> Array:
+        """Without aliasing: from the halving whose pixels are about the size of the result's."""
+        if math.hypot(to_image[0, 0], to_image[1, 0]) > MAX_SHRINK and min(self.image.shape[:2]) > 1:
+            return self._halved.sample(TO_HALVED @ to_image, size)
+        return sample(self.image, to_image, size)
+
+    @cached_property
+    def _halved(self) -> "_Pyramid":
+        return _Pyramid(halved(self.image))
+
+
+class _Layers(NamedTuple):
+    """Of a patch. Each has one channel or three, for which OpenCV is quickest."""
+
+    colour: _Pyramid | None
+    height: _Pyramid | None  # 0 where depth is missing
+    seen: _Pyramid | None  # 1 where there is depth; None if that is everywhere
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,29 +89,31 @@ class Patch:
     height: Array | None  # (H, W) float32 mm; NaN where depth is missing
     from_part: Array  # (3, 3), from mm around the part's centre to these pixels
     corner: tuple[int, int]
-    solid: Array | None = None  # (H, W) uint8: the part's own pixels, once it is isolated
+    solid: Array | None = None  # (H, W) uint8: 1 on the part's own pixels, once it is isolated
     colours: Colours = Colours()
     ground_mm: float = 0.0  # over the plane: the level that `height` counts from, once the part is isolated
 
     @classmethod
     def around(cls, optics: Optics, frame: Frame, part: Part, reach: float, slip_mm: Array) -> "Patch":
         """`reach` is in mm from the centre. The colour is taken from `slip_mm` farther on."""
-        from_part = rigid(0, part.x_px, part.y_px)
-        from_part[:2, :2] = np.linalg.inv(optics.locate(part.x_px, part.y_px)[1])
-        px_per_mm, centre = from_part[:2, :2], from_part[:2, 2]
-        half = reach * np.hypot(*px_per_mm.T) + PATCH_MARGIN_PX
-        top_left = np.maximum(centre - half, optics.region[:2]).astype(int)
-        bottom_right = np.minimum(centre + half + 1, np.add(optics.region[:2], optics.region[2:])).astype(int)
-        window = Window(*top_left.tolist(), *(bottom_right - top_left).tolist())
+        px_per_mm = inverse(optics.locate(part.x_px, part.y_px)[1])
+        half_width, half_height = (reach * math.hypot(*row) + PATCH_MARGIN_PX for row in px_per_mm.tolist())
+        region = optics.region
+        left, top = int(max(part.x_px - half_width, region.x)), int(max(part.y_px - half_height, region.y))
+        right = int(min(part.x_px + half_width + 1, region.x + region.width))
+        bottom = int(min(part.y_px + half_height + 1, region.y + region.height))
+        window = Window(left, top, right - left, bottom - top)
 
         if frame.colour is None or not optics.uses_colour:
             colour = None
         elif slip_mm.any():
-            colour = sample(frame.colour, rigid(0, *(top_left + px_per_mm @ slip_mm)), window[2:])
+            colour = sample(frame.colour, rigid(0, *(px_per_mm @ slip_mm + window[:2])), window[2:])
         else:
             colour = frame.colour[window.slices()]
         height = optics.height_mm(frame, window) if optics.uses_depth else None
-        return cls(colour, height, rigid(0, *-top_left) @ from_part, (window.x, window.y))
+        from_part = rigid(0, part.x_px - left, part.y_px - top)
+        from_part[:2, :2] = px_per_mm
+        return cls(colour, height, from_part, (left, top))
 
     def from_grid(self, cells: Array, optics: Optics) -> Array:
         """A picture on the coarse grid, at the pixels of the height."""
@@ -91,30 +121,37 @@ class Patch:
         to_cells = np.diag([1 / optics.step, 1 / optics.step, 1]) @ to_region
         return sample(cells, to_cells, np.asarray(self.height).shape[::-1])
 
-    @cached_property
-    def depth(self) -> Array | None:
-        """(H, W, 2) float32: height where there is depth and else 0, and 1 where there is depth."""
-        if self.height is None:
-            return None
-        seen = ~np.isnan(self.height)
-        return cv2.merge([cv2.patchNaNs(self.height.copy(), 0), seen.astype(np.float32)])
+    def mean_height(self, mask: Array) -> tuple[float, float]:
+        """Of the pixels in a mask (uint8) that have depth, and their share of the mask."""
+        _, height, seen = self._layers
+        assert height
+        count = cv2.countNonZero(mask)
+        count_seen = cv2.sumElems(cv2.copyTo(seen.image, mask))[0] if seen else count
+        total_mm = cv2.sumElems(cv2.copyTo(height.image, mask))[0]
+        return total_mm / max(count_seen, 1), count_seen / max(count, 1)
 
     def cut(self, pose: Array, size: tuple[int, int], pixel: float) -> Crop:
         """A crop with `pixel` mm to a pixel. `pose` maps its mm to mm around the part's centre."""
         to_patch = self.from_part @ pose @ centred(*size, pixel)
-        colour = None if self.colour is None else _sharp_sample(self.colour, to_patch, size)
-        shape = None if self.depth is None else _filled(_sharp_sample(self.depth, to_patch, size))
-        return Crop(colour, shape, rigid(0, *self.corner) @ to_patch)
+        colour, height, seen = (layer and layer.sample(to_patch, size) for layer in self._layers)
+        return Crop(colour, None if height is None else _filled(height, seen), rigid(0, *self.corner) @ to_patch)
 
     def thumbnail(self, reach: float, top_mm: float) -> Array:
         """(SIDE, SIDE, 4) of colour and height, each about 0 to 1, as the part lies."""
         crop = self.cut(np.eye(3), (SIDE, SIDE), 2 * reach / SIDE)
-        picture = np.zeros((SIDE, SIDE, 4), np.float32)
-        if crop.colour is not None:
-            picture[..., :3] = crop.colour / np.float32(255)
-        if crop.shape is not None:
-            picture[..., 3] = crop.shape[..., 0] / top_mm
-        return cv2.GaussianBlur(picture, (3, 3), 0.6)
+        colour = np.zeros((SIDE, SIDE, 3), np.float32) if crop.colour is None else crop.colour.astype(np.float32) / 255
+        height = np.zeros((SIDE, SIDE), np.float32) if crop.shape is None else crop.shape[..., 0] / np.float32(top_mm)
+        return cv2.GaussianBlur(cv2.merge([colour, height]), (3, 3), 0.6)
+
+    @cached_property
+    def _layers(self) -> _Layers:
+        colour = None if self.colour is None else _Pyramid(self.colour)
+        if self.height is None:
+            return _Layers(colour, None, None)
+        missing = np.isnan(self.height)
+        if not missing.any():
+            return _Layers(colour, _Pyramid(self.height), None)
+        return _Layers(colour, _Pyramid(cv2.patchNaNs(self.height.copy(), 0)), _Pyramid((~missing).astype(np.float32)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,19 +225,11 @@ class Cutter:
         return (~self.outline).view(np.uint8)
 
 
-def _sharp_sample(image: Array, to_image: Array, size: tuple[int, int]) -> Array:
-    """Sample without aliasing: halve the image until its pixels are about the size of the result's."""
-    while np.hypot(*to_image[:2, 0]) > MAX_SHRINK and min(image.shape[:2]) > 1:
-        image = halved(image)
-        to_image = np.array([[0.5, 0, -0.25], [0, 0.5, -0.25], [0, 0, 1]]) @ to_image
-    return sample(image, to_image, size)
-
-
-def _filled(depth: Array) -> Array:
-    """From (height where seen, seen) to (height, missing). A hole takes the height of what lies around it."""
-    size = depth.shape[1], depth.shape[0]
-    coarse = cv2.GaussianBlur(cv2.pyrDown(cv2.pyrDown(depth)), (5, 5), 1)
-    around = cv2.resize(coarse[..., 0] / (coarse[..., 1] + 1e-4), size)
-    height, seen = cv2.split(depth)
+def _filled(height: Array, seen: Array | None) -> Array:
+    """(H, W, 2) of height and how much is missing. A hole takes the height of what lies around it."""
+    if seen is None:
+        return cv2.merge([height, np.zeros(height.shape, np.float32)])
+    total, weight = (cv2.GaussianBlur(cv2.pyrDown(cv2.pyrDown(layer)), (5, 5), 1) for layer in (height, seen))
+    around = cv2.resize(total / (weight + 1e-4), height.shape[::-1])
     missing = 1 - seen
     return cv2.merge([height + missing * around, missing])

@@ -21,6 +21,8 @@ class Layout:
         radians = math.radians(self.travel_degrees)
         return np.array([math.cos(radians), math.sin(radians)])
 
-    def place(self, on_plane_mm: Array) -> Array:
-        cos, sin = self.heading
-        return np.asarray((on_plane_mm - self.origin_mm) @ np.array([[cos, -sin], [sin, cos]]))
+    def place(self, on_plane_mm: Array | tuple[float, float]) -> Array:
+        """Of one point."""
+        cos, sin = self.heading.tolist()
+        x, y = on_plane_mm[0] - self.origin_mm[0], on_plane_mm[1] - self.origin_mm[1]
+        return np.array([x * cos + y * sin, y * cos - x * sin])

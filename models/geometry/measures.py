@@ -7,6 +7,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from ..arrays import Array
+from ..camera.lens import Window
+from ..numeric import inverse
 from ..verdict import Reason
 from .crop import Patch
 from .parts import Flaw, Part
@@ -14,6 +17,7 @@ from .parts import Flaw, Part
 BLACK_LEVEL = 10  # added to grey levels before their ratios, so that those of a black part are not all noise
 MIN_PIXELS = 16  # a part of fewer has no shape to measure
 RIM_PX = 2  # of a part, where its colour is mixed with the belt's
+RIM = np.ones((2 * RIM_PX + 1,) * 2, np.uint8)
 PLAIN_CONTRAST = 0.05  # added to each part's contrast, so that that of a plain part is not all noise
 
 
@@ -42,29 +46,34 @@ MEASURES = {
 
 def measures_of(patch: Patch, raised: bool) -> dict[str, float]:
     """Of an isolated part. Length and width are those of the rectangle with its second moments."""
-    if patch.solid is None:
+    if patch.solid is None or cv2.countNonZero(patch.solid) < MIN_PIXELS:
         return {}
-    moments = cv2.moments(patch.solid, binaryImage=True)
-    if moments["m00"] < MIN_PIXELS:
-        return {}
-    to_part = np.linalg.inv(patch.from_part[:2, :2])
+    around = Window(*cv2.boundingRect(patch.solid)).grown(1).inside(*patch.solid.shape[::-1]).slices()
+    solid = patch.solid[around]
+    moments = cv2.moments(solid)
+    to_part = inverse(patch.from_part[:2, :2])
     in_pixels = np.array([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]]) / moments["m00"]
-    variances = np.linalg.eigvalsh(to_part @ in_pixels @ to_part.T)
-    width, length = np.sqrt(12 * variances + 1e-6).tolist()  # a bar of length L has a variance of L² / 12
-    measures = {"length": length, "width": width, "elongation": length / width}
-    short_px, long_px = np.sqrt(np.linalg.eigvalsh(in_pixels) + 1e-6).tolist()
-    measures["elongation_px"] = long_px / short_px
-    if raised and patch.depth is not None:
-        height, share_seen = cv2.mean(patch.depth, patch.solid)[:2]
-        measures["mean_height"] = max(height / max(share_seen, 1e-3), 1e-3)
+    length, width = _sides(12 * to_part @ in_pixels @ to_part.T)  # a bar of length L has a variance of L² / 12
+    long_px, short_px = _sides(in_pixels)
+    measures = {"length": length, "width": width, "elongation": length / width, "elongation_px": long_px / short_px}
+    if raised and patch.height is not None:
+        height_mm, _ = patch.mean_height(patch.solid)
+        measures["mean_height"] = max(height_mm, 1e-3)
     if patch.colours.part is not None:
         red, green, blue = (level + BLACK_LEVEL for level in patch.colours.part)
         measures |= {"lightness": (red + green + blue) / 3, "redness": red / green, "blueness": blue / green}
     if patch.colour is not None:
-        inside = cv2.erode(patch.solid, np.ones((2 * RIM_PX + 1,) * 2, np.uint8))
-        mean, deviation = cv2.meanStdDev(cv2.cvtColor(patch.colour, cv2.COLOR_RGB2GRAY), mask=inside)
+        grey = cv2.cvtColor(patch.colour[around], cv2.COLOR_RGB2GRAY)
+        mean, deviation = cv2.meanStdDev(grey, mask=cv2.erode(solid, RIM))
         measures["contrast"] = deviation.item() / (mean.item() + BLACK_LEVEL) + PLAIN_CONTRAST
     return measures
+
+
+def _sides(squares: Array) -> tuple[float, float]:
+    """The roots of a symmetric (2, 2) matrix's eigenvalues, the larger first."""
+    (xx, xy), (_, yy) = squares.tolist()
+    mean, apart = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
+    return math.sqrt(mean + apart + 1e-6), math.sqrt(max(mean - apart, 0) + 1e-6)
 
 
 @dataclass(frozen=True)

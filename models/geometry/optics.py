@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Array
 from ..camera.lens import Lens, Window
 from ..frame import Frame
+from ..numeric import area_scale
 from .layout import Layout
 from .plane import Plane
 
@@ -24,11 +25,11 @@ class CoarseGrid:
 
     def mean_colour(self, step: int) -> Array:
         """Each cell's mean, in which a thin scratch or a speck of dust counts by its area."""
-        pixels, size = self._whole_cells(step)
-        return self._padded(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
+        pixels, _ = self._whole_cells(step)
+        return self._padded(every(cv2.blur(pixels, (step, step), anchor=(0, 0)), step))  # quicker than INTER_AREA
 
     def quick_mean_colour(self, step: int) -> Array:
-        """The mean of more than half of each cell's width and height, in a third of the time."""
+        """The mean of more than half of each cell's width and height, which is quicker."""
         pixels, size = self._whole_cells(step)
         while pixels.shape[1] >= 4 * size[0]:
             pixels = halved(pixels)
@@ -67,7 +68,7 @@ class Optics:
     def pixel_size(self) -> float:
         """The mm of belt that a pixel covers in the middle of the region; 1 where the camera gives no scale."""
         _, mm_per_px = self.locate(*self.region.middle)
-        return math.sqrt(abs(np.linalg.det(mm_per_px)))
+        return math.sqrt(area_scale(mm_per_px))
 
     def mismatch(self, frame: Frame) -> str | None:
         """Why this frame cannot be from the recipe's camera."""
@@ -107,9 +108,11 @@ class Optics:
         """
         if self.plane is None or self.lens is None:
             return None, np.eye(2)
-        with_neighbours = np.add([[0, 0], [1, 0], [0, 1]], (x_px, y_px))
-        places = self.plane.place_mm(self.lens, with_neighbours, height_mm)
-        return self.layout.place(places[0]), (places[1:] - places[0]).T
+        x_px, y_px, height_mm = float(x_px), float(y_px), float(height_mm)  # float32 is too coarse for a slope
+        x, y = self.plane.place_mm(self.lens, x_px, y_px, height_mm)
+        right_x, right_y = self.plane.place_mm(self.lens, x_px + 1, y_px, height_mm)
+        below_x, below_y = self.plane.place_mm(self.lens, x_px, y_px + 1, height_mm)
+        return self.layout.place((x, y)), np.array([[right_x - x, below_x - x], [right_y - y, below_y - y]])
 
 
 def halved(image: Array) -> Array:

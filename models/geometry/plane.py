@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array
-from ..camera.lens import Lens, Window
+from ..camera.lens import Coordinate, Lens, Window
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,13 @@ class Plane:
         height[depth_mm <= 0] = np.nan
         return height
 
-    def place_mm(self, lens: Lens, pixels: Array, height_mm: float) -> Array:
-        """The places on the plane, from the optical axis, under pixels (N, 2) that show something of this height."""
-        # The optical axis goes along as one more ray, at the height of the plane.
-        columns, rows = np.concatenate([pixels, [(lens.cx, lens.cy)]]).T
-        rays = np.ones((len(columns), 3))
-        rays[:, 0], rays[:, 1] = lens.rays(columns, rows)
-        drops = np.full(len(rays), self.distance_mm - height_mm)
-        drops[-1] = self.distance_mm
-        points = rays * (drops / (rays @ self.normal))[:, None]
-        places: Array = points @ self.axes.T
-        return np.asarray(places[:-1] - places[-1])
+    def place_mm(
+        self, lens: Lens, columns: Coordinate, rows: Coordinate, height_mm: float
+    ) -> tuple[Coordinate, Coordinate]:
+        """The places on the plane, from the optical axis, under pixels that show something of this height."""
+        x, y = lens.rays(columns, rows)
+        a, b, c = self.normal
+        z = (self.distance_mm - height_mm) / (a * x + b * y + c)
+        x, y, z = x * z, y * z, z - self.distance_mm / c  # from where the optical axis meets the plane
+        along, down = self.axes.tolist()
+        return along[0] * x + along[1] * y + along[2] * z, down[0] * x + down[1] * y + down[2] * z

@@ -25,16 +25,17 @@ AS_CLOSE = 1.5  # times the best misfit: a part that fits this closely a taught 
 DAMPING = 1e-2  # keeps a step finite in a direction in which the picture does not change
 HEIGHT_CHANNELS, COLOUR_CHANNELS = (0, 0, 0, 1), (1, 1, 1, 0)
 BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+RING_WEIGHTS = np.sqrt(np.arange(SIDE // 3, dtype=np.float32)).repeat(4)  # for each channel of each ring
 
 
 def rigid(angle: float, x: float = 0.0, y: float = 0.0) -> Array:
     """The (3, 3) matrix of a turn in radians and then a shift."""
-    cos, sin = np.cos(angle), np.sin(angle)
-    return np.array([[cos, -sin, x], [sin, cos, y], [0, 0, 1]])
+    cos, sin = math.cos(angle), math.sin(angle)
+    return np.array([[cos, -sin, x], [sin, cos, y], [0.0, 0.0, 1.0]])
 
 
 def angle_of(pose: Array) -> float:
-    return float(np.arctan2(pose[1, 0], pose[0, 0]))
+    return math.atan2(pose[1, 0], pose[0, 0])
 
 
 def degrees_apart(degrees: float, others: Sequence[float]) -> float:
@@ -44,7 +45,7 @@ def degrees_apart(degrees: float, others: Sequence[float]) -> float:
 
 def centred(width: int, height: int, scale: float = 1.0) -> Array:
     """From the pixels of a picture to units of `scale` around its middle."""
-    return np.asarray(np.diag([scale, scale, 1]) @ rigid(0, (1 - width) / 2, (1 - height) / 2))
+    return np.array([[scale, 0, scale * (1 - width) / 2], [0, scale, scale * (1 - height) / 2], [0, 0, 1]])
 
 
 def sample(image: Array, to_image: Array, size: tuple[int, int]) -> Array:
@@ -65,8 +66,7 @@ def rings(thumbnail: Array) -> Array:
     """The spectrum around each ring, weighted by the ring's length."""
     middle = (SIDE - 1) / 2
     polar = cv2.warpPolar(thumbnail, (SIDE // 3, ANGLES), (middle, middle), middle - 1, cv2.INTER_LINEAR)
-    weights = np.sqrt(np.arange(SIDE // 3, dtype=np.float32))[:, None]
-    return np.fft.rfft((polar * weights).reshape(ANGLES, -1), axis=0)
+    return np.fft.rfft(polar.reshape(ANGLES, -1) * RING_WEIGHTS, axis=0)
 
 
 class _Fit(NamedTuple):
@@ -100,36 +100,48 @@ class Template:
 
     def slip_of(self, thumbnail: Array, pose: Array) -> Array:
         """How far the thumbnail's colour lies from its height, in its own pixels."""
-        apart = np.clip(posed(thumbnail, pose) - self.picture, -SLIP_CLIP, SLIP_CLIP)
+        apart = self._apart(thumbnail, pose, SLIP_CLIP)
         return np.asarray(pose[:2, :2] @ (self._slip_solver @ apart.ravel()))
 
     def _likely_angles(self, thumbnail: Array) -> list[float]:
         """A nearly symmetric part matches at several angles, and only a close fit tells them apart."""
         if not self.turns:
             return [0.0]
-        match = np.fft.irfft((rings(thumbnail) * self._rings).sum(1), ANGLES)
-        high = match >= match.max() - RIVAL_SHARE * np.ptp(match)
-        peaks = np.flatnonzero(high & (match >= np.roll(match, 1)) & (match >= np.roll(match, -1)))
-        best = peaks[np.argsort(-match[peaks])][:MAX_RIVALS]
+        match = np.fft.irfft((rings(thumbnail) * self._rings).sum(1), ANGLES).tolist()
+        high = max(match) - RIVAL_SHARE * (max(match) - min(match))
+        rivals = (angle for angle, value in enumerate(match) if value >= high)
+        peaks = [angle for angle in rivals if match[angle - 1] <= match[angle] >= match[(angle + 1) % ANGLES]]
+        best = sorted(peaks, key=match.__getitem__, reverse=True)[:MAX_RIVALS]
         return [2 * np.pi * peak / ANGLES for peak in best] or [0.0]
+
+    def _apart(self, thumbnail: Array, pose: Array, limit: float) -> Array:
+        """The posed thumbnail less the template, clipped to the limit."""
+        apart = posed(thumbnail, pose)
+        apart -= self.picture
+        return apart.clip(-limit, limit, out=apart)
 
     def _refine(self, thumbnail: Array, pose: Array) -> _Fit:
         """Inverse-compositional Gauss-Newton steps."""
         for _ in range(MAX_STEPS):
-            apart = np.clip(posed(thumbnail, pose) - self.picture, -POSE_CLIP, POSE_CLIP)
-            angle, x, y, *strain = self._solver @ apart.ravel()
+            apart = self._apart(thumbnail, pose, POSE_CLIP)
+            angle, x, y, *strain = (self._solver @ apart.ravel()).tolist()
             pose = pose @ rigid(-angle, -x, -y)
             if strain:
                 pose[:2, :2] = self._strained(pose[:2, :2], *strain)
-            moved_px = np.abs([angle, *strain]).sum() * SIDE / 2 + abs(x) + abs(y)
+            moved_px = sum(map(abs, [angle, *strain])) * SIDE / 2 + abs(x) + abs(y)
             if moved_px < SETTLED_PX:
                 break
-        return _Fit(float(np.vdot(apart * self.weight, apart)), pose)
+        return _Fit(float(np.vdot(apart * self._channel_weights, apart)), pose)
 
     def _strained(self, linear: Array, across: float, down: float, shear: float) -> Array:
         """A pose's (2, 2) part after one step of strain, kept within `stretch`."""
-        left, scales, right = np.linalg.svd(linear @ (np.eye(2) - [[across, shear], [shear, down]]))
-        return np.asarray(left * np.clip(scales, 1 - self.stretch, 1 + self.stretch) @ right)
+        scales, left, right = cv2.SVDecomp(linear @ np.array([[1 - across, -shear], [-shear, 1 - down]]))
+        kept = [min(max(scale, 1 - self.stretch), 1 + self.stretch) for scale in scales.ravel().tolist()]
+        return np.asarray(left * kept @ right)
+
+    @cached_property
+    def _channel_weights(self) -> Array:
+        return self.weight.repeat(self.picture.shape[2], axis=2)
 
     @cached_property
     def _rings(self) -> Array:

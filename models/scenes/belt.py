@@ -65,9 +65,7 @@ class Belt:
             rise = self.cleats.without(rise, floors, self.contrast)
             cleated = self.cleats.near(floors)
         covered = self._covered(rise, optics.step, cleated)
-        parts = self._parts(optics, rise, covered)
-        if sag_mm is not None or cleated is not None:
-            parts = tuple(replace(part, sag_mm=sag_mm, cleated=cleated) for part in parts)
+        parts = self._parts(optics, rise, covered, sag_mm, cleated)
         if self.mark_limits is not None and (flaw := new_mark(optics, coarse, parts, self.empty, self.mark_limits)):
             parts = tuple(replace(part, flaw=flaw) for part in parts)
         if self.by == "colour":
@@ -145,14 +143,18 @@ class Belt:
             closed &= raised | cv2.erode(shows_no_belt.view(np.uint8), square(3))
         blind = (np.isnan(rise) & self.clear).view(np.uint8)
         blind_cells = max(3, round(BLIND_SHARE * self.part_px**0.5 / step)) | 1  # odd, so that it has a middle
+        if cv2.countNonZero(blind) < (blind_cells // 2 + 1) ** 2:  # not even in a corner of the view
+            return closed
         return cv2.bitwise_or(closed, cv2.morphologyEx(blind, cv2.MORPH_OPEN, square(blind_cells)))
 
-    def _parts(self, optics: Optics, rise: Array, covered: Array) -> tuple[Part, ...]:
+    def _parts(
+        self, optics: Optics, rise: Array, covered: Array, sag_mm: Array | None, cleated: Array | None
+    ) -> tuple[Part, ...]:
         """From left to right."""
         outlines, _ = cv2.findContours(covered, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         min_cells = max(MIN_PART_SHARE * self.part_px / optics.step**2, MIN_PART_CELLS)
         parts = [
-            measure_outline(optics, outline, rise, self.by == "height", self.graze)
+            measure_outline(optics, outline, rise, self.by == "height", self.graze, sag_mm, cleated)
             for outline in outlines
             if cv2.contourArea(outline) >= min_cells
         ]

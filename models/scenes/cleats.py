@@ -7,7 +7,10 @@ import cv2
 import numpy as np
 
 from ..arrays import Array, Stored
-from .masks import outside_hull
+from ..geometry.optics import every
+from ..numeric import median_colour
+from .ground import largest_channel
+from .masks import faded, outside_hull
 
 UNSEEN = np.float32(1e6)  # higher than anything
 OTHER_COLOUR = 30  # grey levels from a bar's colour, beyond which a pixel is not the bar
@@ -28,7 +31,7 @@ class Cleats:
     def floors(self, rise: Array, contrast: float) -> Array:
         """For each line, how far the bar on it stands out; 0 where there is none."""
         cells = np.append(cv2.patchNaNs(rise.astype(np.float32), float(UNSEEN)), UNSEEN)
-        lines = np.sort(cells[self._table])
+        lines = np.sort(cells.take(self._table))
         lowest = lines[:, 0]
         lowest_sixth = lines[np.arange(len(lines)), self._lengths // 6]
 
@@ -43,14 +46,14 @@ class Cleats:
 
     def without(self, rise: Array, floors: Array, contrast: float) -> Array:
         """The rise with the bars laid flat. Whatever lies on top of one remains."""
-        floor = floors[self._lines]
-        on_top = rise > floor + np.clip(floor / 3, contrast, 2 * contrast)
-        return np.where((floor > 0) & ~on_top, np.float32(0), rise)
+        tops = np.where(floors > 0, floors + (floors / 3).clip(contrast, 2 * contrast), np.float32(np.nan))
+        top = tops.take(self._lines)
+        return np.where(np.isnan(top) | (rise > top), rise, np.float32(0))
 
     def near(self, floors: Array) -> Array:
         """The cells (uint8) on a bar or beside one."""
         near_lines = cv2.dilate((floors > 0).view(np.uint8), np.ones(NEAR_LINES, np.uint8))
-        return np.asarray(near_lines.ravel()[self._lines])
+        return np.asarray(near_lines.take(self._lines))
 
     @cached_property
     def _lines(self) -> Array:
@@ -92,22 +95,22 @@ def remove_cleats(
             belt[rim] = ~_unlike_the_bar(colour, lines, near & outside, rim)
     if colour is None or not plain_belt.any():
         return colour
-    plain = np.full_like(colour, np.median(colour[::3, ::3][plain_belt], axis=0))
-    cover = cv2.blur(belt.astype(np.float32), (3, 3))
-    return cv2.blendLinear(plain, colour, cover, 1 - cover)
+    kept = cv2.blur(255 * (~belt).view(np.uint8), (3, 3))
+    return faded(colour, kept, np.floor(median_colour(every(colour, 3), plain_belt)))
 
 
 def _profile(picture: Array, lines: Array, measured: Array) -> Array:
-    """The mean of each line's measured pixels."""
-    counts = np.bincount(lines[measured], minlength=lines.max() + 1)
-    totals = np.bincount(lines[measured], picture[measured], len(counts))
-    return np.asarray(totals / np.maximum(counts, 1))
+    """(lines, channels): the mean of each line's measured pixels."""
+    line_of, values = lines[measured], picture.reshape(measured.size, -1).compress(measured.ravel(), axis=0)
+    counts = np.bincount(line_of, minlength=lines.max() + 1)
+    totals = np.array([np.bincount(line_of, channel, len(counts)) for channel in values.T])
+    return np.asarray(totals / np.maximum(counts, 1)).T
 
 
 def _unlike_the_bar(colour: Array, lines: Array, measured: Array, asked: Array) -> Array:
     """Which of the asked pixels are not the bar's colour. Depth blurs the rim of a part into a bar; colour does not."""
-    usual = np.column_stack([_profile(colour[..., channel], lines, measured) for channel in range(3)])
-    return np.asarray(np.abs(colour[asked] - usual[lines[asked]]).max(1) > OTHER_COLOUR)
+    usual = _profile(colour, lines, measured).take(lines[asked], axis=0)
+    return largest_channel(np.abs(colour.reshape(-1, 3).compress(asked.ravel(), axis=0) - usual)) > OTHER_COLOUR
 
 
 def _lay_flat(height: Array, lines: Array, near: Array, outside: Array, core: Array, contrast: float) -> Array:
@@ -120,16 +123,16 @@ def _lay_flat(height: Array, lines: Array, near: Array, outside: Array, core: Ar
     with_depth = np.bincount(lines[measured], minlength=lines.max() + 1)
     # A bar's shadow says nothing of the part that it falls on, unlike a gap in the depth anywhere else.
     in_shadow = with_depth < SHADOW_SHARE * np.bincount(lines[near & outside], minlength=len(with_depth))
-    shadowed = near & np.isnan(height) & in_shadow[lines]
-    low = height < _profile(height, lines, measured)[lines] + contrast / 2
+    shadowed = near & np.isnan(height) & in_shadow.take(lines)
+    low = height < (_profile(height, lines, measured) + contrast / 2).take(lines)
     belt: Array = near & (outside | ((low | shadowed) & ~core))
     height[belt] = 0
 
     shadowed &= core
     if shadowed.any():
-        total = cv2.blur(np.nan_to_num(height), (15, 15))
+        total = cv2.blur(cv2.patchNaNs(height.copy(), 0), (15, 15))
         seen = cv2.blur(np.isfinite(height).astype(np.float32), (15, 15))
         np.copyto(height, total / (seen + 1e-3), where=shadowed)
-    soft = cv2.GaussianBlur(np.nan_to_num(height), (7, 7), 1.4)  # as stereo sees every other edge
+    soft = cv2.GaussianBlur(cv2.patchNaNs(height.copy(), 0), (7, 7), 1.4)  # as stereo sees every other edge
     np.copyto(height, soft, where=near & ~core & ~np.isnan(height))
     return belt

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 
 from ..arrays import Array, Stored
+from ..numeric import median
+from .masks import square
 
 PALETTE_BINS = 32  # for each of red, green and blue
 GAIN_RANGE = (0.5, 2.0)  # of the light; beyond it the picture is too dark or too bright anyway
@@ -25,21 +27,24 @@ class Ground:
         """How much more light there is now than on `empty`."""
         bare = self.usually_bare[::3, ::3]
         ratios = (colour[::3, ::3, 1][bare] + DARK_LEVEL) / (empty[::3, ::3, 1][bare] + DARK_LEVEL)
-        return float(np.clip(np.median(ratios), *GAIN_RANGE))
+        return min(max(median(ratios), GAIN_RANGE[0]), GAIN_RANGE[1])
 
     def contrast(self, colour: Array, empty: Array) -> Array:
         """(h, w) grey levels by which each cell differs from the ground; 0 for its known glints, rails and shadows."""
         apart = colour - empty * np.float32(self.gain(colour, empty))
-        without_streaks = apart - _streaks(apart)
-        contrast = np.minimum(largest_channel(np.abs(apart)), largest_channel(np.abs(without_streaks)))
-        contrast[self.palette.ravel()[palette_bins(colour)]] = 0
+        contrast = largest_channel(np.abs(apart))
+        rows, columns = _streaks(apart)
+        apart -= columns
+        apart -= cv2.resize(rows, contrast.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        np.minimum(contrast, largest_channel(np.abs(apart, out=apart)), out=contrast)
+        contrast[self.palette.take(palette_bins(colour))] = 0
         return contrast
 
 
 def palette_bins(colour: Array) -> Array:
     """The flat index into a palette of each colour (..., 3)."""
-    red, green, blue = np.moveaxis(colour.astype(np.int32) // (256 // PALETTE_BINS), -1, 0)
-    return np.asarray((red * PALETTE_BINS + green) * PALETTE_BINS + blue)
+    bins = colour.astype(np.uint16) // (256 // PALETTE_BINS)
+    return np.asarray((bins[..., 0] * PALETTE_BINS + bins[..., 1]) * PALETTE_BINS + bins[..., 2])
 
 
 def largest_channel(picture: Array) -> Array:
@@ -53,20 +58,20 @@ def line_colours(picture: Array, usual: Array) -> tuple[Array, Array]:
     Wear runs the length of a belt, so it shows at both ends of a line. Flash or a neighbour shows at one.
     """
 
-    def agreed(first: Array, last: Array) -> Array:
-        return np.clip(usual, np.minimum(first, last), np.maximum(first, last)).astype(np.float32)
+    def agreed(first: Array, last: Array, axis: int) -> Array:
+        first, last = (cv2.reduce(strip, axis, cv2.REDUCE_AVG, dtype=cv2.CV_32F) for strip in (first, last))
+        return np.asarray(np.minimum(np.maximum(usual, np.minimum(first, last)), np.maximum(first, last)), np.float32)
 
-    left, right = (strip.mean(1, keepdims=True) for strip in (picture[:, :EDGE_STRIP], picture[:, -EDGE_STRIP:]))
-    top, bottom = (strip.mean(0, keepdims=True) for strip in (picture[:EDGE_STRIP], picture[-EDGE_STRIP:]))
-    return agreed(left, right), agreed(top, bottom)
+    rows = agreed(picture[:, :EDGE_STRIP], picture[:, -EDGE_STRIP:], axis=1)
+    return rows, agreed(picture[:EDGE_STRIP], picture[-EDGE_STRIP:], axis=0)
 
 
-def _streaks(apart: Array) -> Array:
-    """The thin lines that cross the whole picture, along its rows or its columns."""
-    wide = np.ones((MAX_STREAK_CELLS + 2,) * 2, np.uint8)
+def _streaks(apart: Array) -> tuple[Array, Array]:
+    """The thin lines that cross the whole picture, along its rows (H, 1, 3) and along its columns (1, W, 3)."""
+    wide = square(MAX_STREAK_CELLS + 2)
 
     def thin(lines: Array) -> Array:
         return cv2.morphologyEx(lines, cv2.MORPH_TOPHAT, wide) - cv2.morphologyEx(lines, cv2.MORPH_BLACKHAT, wide)
 
-    rows, columns = line_colours(apart, np.zeros(3))
-    return np.asarray(thin(rows) + thin(columns))
+    rows, columns = line_colours(apart, np.zeros(3, np.float32))
+    return thin(rows.reshape(1, -1, 3)).reshape(rows.shape), thin(columns)  # OpenCV is slow on a single column

@@ -1,11 +1,14 @@
 """Whether a picture is fit to be judged."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from ..arrays import Array
 from ..geometry.optics import CoarseGrid
+from ..numeric import median, solved
 from ..verdict import Finding, Reason
 
 SPARSE = np.s_[::3, ::3]  # a few thousand cells tell enough
@@ -41,7 +44,7 @@ class Health:
         if coarse.height_mm is not None:
             share = depth_share(coarse)
             blind = share < MIN_DEPTH * self.depth_share or not share
-            mostly_near = np.mean(coarse.height_mm[SPARSE] > self.distance_mm / 2) > 0.5
+            mostly_near = _share(coarse.height_mm[SPARSE] > self.distance_mm / 2) > 0.5
             if (blind and dark) or mostly_near:
                 return Finding(Reason.LENS_COVERED, "something covers the lens")
             if blind:
@@ -52,7 +55,7 @@ class Health:
             return Finding(Reason.TOO_DARK if dark else Reason.TOO_BRIGHT, detail)
         if occupied and contrast(coarse) < MIN_CONTRAST * self.contrast:  # an empty belt may well be plain
             return Finding(Reason.LENS_COVERED, "the colour picture is blank")
-        if rise_mm is not None and self._moved(rise_mm[SPARSE]):
+        if rise_mm is not None and self._moved(rise_mm[SPARSE].copy()):
             return Finding(Reason.CAMERA_MOVED, f"the belt lies over {self.level_mm:.1f} mm from its calibrated place")
         return None
 
@@ -70,18 +73,28 @@ class Health:
 
 def off_level_mm(rise_mm: Array, within_mm: float) -> float:
     """Fit a plane to the cells within `within_mm` of level, and return how far off its worst corner is."""
-    rows, columns = np.nonzero(np.abs(rise_mm) < within_mm)
-    places = np.array([columns / rise_mm.shape[1] - 0.5, rows / rise_mm.shape[0] - 0.5, np.ones(len(rows))])
-    across, down, shift = np.linalg.solve(places @ places.T + 1e-3 * np.eye(3), places @ rise_mm[rows, columns])
+    is_level = (np.abs(rise_mm) < within_mm).view(np.uint8)
+    terms = _plane_terms(rise_mm.shape)
+    normal_matrix = (terms * is_level.ravel()) @ terms.T + 1e-3 * np.eye(3)
+    across, down, shift = solved(normal_matrix, terms @ cv2.copyTo(rise_mm, is_level).ravel()).tolist()
     return float(abs(across) / 2 + abs(down) / 2 + abs(shift))
+
+
+@lru_cache(maxsize=4)
+def _plane_terms(shape: tuple[int, int]) -> Array:
+    """(3, cells): each cell's place across and down, from -0.5 to 0.5, and 1."""
+    rows, columns = np.indices(shape).reshape(2, -1)
+    return np.array([columns / shape[1] - 0.5, rows / shape[0] - 0.5, np.ones(len(rows))])
 
 
 def brightness(coarse: CoarseGrid, bare: Array | None) -> float:
     """The median grey level of the belt, which unlike the whole picture's does not change with the parts in view."""
     if coarse.colour is None:
         return 0.0
-    grey = coarse.colour[SPARSE].astype(np.float32) @ np.full(3, 1 / 3, np.float32)
-    return float(np.median(grey[bare[SPARSE]] if bare is not None and bare[SPARSE].any() else grey))
+    colour = coarse.colour[SPARSE]
+    totals = colour[..., 0].astype(np.float32) + colour[..., 1] + colour[..., 2]
+    on_belt = totals if bare is None else totals[bare[SPARSE]]
+    return median(on_belt if on_belt.size else totals) / 3
 
 
 def tint(coarse: CoarseGrid, bare: Array | None) -> tuple[float, float]:
@@ -98,8 +111,15 @@ def tint(coarse: CoarseGrid, bare: Array | None) -> tuple[float, float]:
 
 
 def contrast(coarse: CoarseGrid) -> float:
-    return 0.0 if coarse.colour is None else float(np.ptp(coarse.colour[SPARSE][..., 1]))
+    if coarse.colour is None:
+        return 0.0
+    darkest, lightest, _, _ = cv2.minMaxLoc(coarse.colour[SPARSE][..., 1])
+    return lightest - darkest
 
 
 def depth_share(coarse: CoarseGrid) -> float:
-    return 0.0 if coarse.height_mm is None else 1 - float(np.isnan(coarse.height_mm[SPARSE]).mean())
+    return 0.0 if coarse.height_mm is None else 1 - _share(np.isnan(coarse.height_mm[SPARSE]))
+
+
+def _share(flags: Array) -> float:
+    return int(np.count_nonzero(flags)) / flags.size

@@ -6,11 +6,15 @@ import cv2
 import numpy as np
 
 from ..arrays import Array
+from ..camera.lens import Window
 from ..geometry.crop import Colours, Patch
+from ..geometry.optics import every
+from ..numeric import area_scale, mean_colour, median, median_colour
 from .ground import GAIN_RANGE, largest_channel, line_colours
-from .masks import FLAT_MARGIN_CELLS, outside_hull, square
+from .masks import FLAT_MARGIN_CELLS, faded, outside_hull, plain_picture, square, within_hull
 
-SPARSE = np.s_[::4, ::4]  # enough pixels for a median
+SPARSE_STEP = 4  # leaves enough pixels for a median
+SPARSE = np.s_[::SPARSE_STEP, ::SPARSE_STEP]
 SPARSER = np.s_[::6, ::6]
 MIN_COLOUR_TOLERANCE = 16  # grey levels within which a pixel is the belt's colour, however even the belt is
 TEXTURE_TOLERANCE = 5  # median deviations of the belt's own texture
@@ -25,7 +29,7 @@ CRUMB_MM2 = 20.0  # a disc of 4 mm, with its blur
 def level_to_belt(height: Array, hull: Array, contrast_mm: float, step: int) -> float:
     """Count `height` from the belt around the part, and return the level of that."""
     bare = _sparse_bare(height, outside_hull(hull, height.shape, 2 * step), contrast_mm)
-    level_mm = float(_median(height[SPARSER][bare])) if bare.any() else 0.0
+    level_mm = median(height[SPARSER][bare]) if bare.any() else 0.0
     height -= level_mm
     return level_mm
 
@@ -40,39 +44,45 @@ def isolate_raised(patch: Patch, height: Array, hull: Array, contrast_mm: float,
     missing = np.isnan(height).view(np.uint8)
     level = cv2.patchNaNs(height.copy(), 0)
     raised = (level > contrast_mm).view(np.uint8)
-    in_hull = 1 - outside_hull(hull, height.shape, 0)
+    in_hull = within_hull(hull, height.shape, 0)
     if patch.colour is None:
         belt_colour = None
         material = (raised & ~beside) | (missing & in_hull)
     else:
-        belt_colour = _median(_picked(patch.colour[SPARSE], bare))
+        belt_colour = median_colour(every(patch.colour, SPARSE_STEP), bare)
         unlike = _unlike_belt(patch.colour, belt_colour, bare, raised, np.array(usual.part or belt_colour))
-        skirt = (level < cv2.dilate(level, square(SKIRT_PX)) / 2).view(np.uint8)
-        body = raised & (unlike | ~skirt) & ~beside
-        holes: Array = cv2.bitwise_and(missing, cv2.erode(in_hull, square(2 * step + 1)))
+        above_skirt = (2 * level >= cv2.dilate(level, square(SKIRT_PX))).view(np.uint8)
+        body = raised & (unlike | above_skirt) & ~beside
         flash = _clear_of_the_border(unlike & ~raised)
-        material = body | holes | flash | (unlike & in_hull)
-    crumb_px = CRUMB_MM2 * abs(np.linalg.det(patch.from_part))
-    solid = _largest_pieces(material, in_hull, crumb_px)
-    kept = cv2.blur(cv2.dilate(solid, square(3)).astype(np.float32), (3, 3))
-    height = cv2.copyTo(height, solid, level) * kept
-    return _on_plain_belt(replace(patch, height=height), solid, kept, belt_colour, usual)
+        material = body | flash | (unlike & in_hull)
+        if missing.any():
+            material |= missing & cv2.erode(in_hull, square(2 * step + 1))
+    solid = _largest_pieces(material, in_hull, CRUMB_MM2 * area_scale(patch.from_part))
+    grown = cv2.dilate(solid, square(3))
+    height = cv2.copyTo(height, solid, level) * cv2.boxFilter(grown, cv2.CV_32F, (3, 3))
+    if patch.colour is None or belt_colour is None:
+        return replace(patch, height=height, solid=solid)
+    colour, colours = _on_plain_belt(patch.colour, solid, cv2.blur(255 * grown, (3, 3)), belt_colour, usual)
+    return replace(patch, colour=colour, height=height, solid=solid, colours=colours)
 
 
 def isolate_flat(patch: Patch, colour: Array, hull: Array, contrast: float, step: int, usual: Colours) -> Patch:
     """For a part that was found by its colour. All within its hull stays, as some of it may be the belt's colour."""
-
-    def within(margin_cells: int) -> Array:
-        return 1 - outside_hull(hull, colour.shape, margin_cells * step)
-
-    bare = within(FLAT_MARGIN_CELLS)[SPARSE] == 0
+    bare = outside_hull(hull, colour.shape, FLAT_MARGIN_CELLS * step)[SPARSE].view(bool)
     if not bare.any():
         return patch
-    belt_colour = _median(_picked(colour[SPARSE], bare))
-    like_belt: Array = cv2.inRange(colour, belt_colour - contrast, belt_colour + contrast)
-    solid = ~like_belt & within(1)
-    kept = cv2.blur(255 * within(FLAT_MARGIN_CELLS + 1), (2 * step + 1,) * 2)
-    return _on_plain_belt(patch, solid, kept / np.float32(255), belt_colour, usual)
+    belt_colour = median_colour(every(colour, SPARSE_STEP), bare)
+    kept_px = (FLAT_MARGIN_CELLS + 1) * step
+    window = Window(*cv2.boundingRect(hull)).grown(kept_px + 2 * step + 1).inside(*colour.shape[1::-1])
+    near, hull = colour[window.slices()], hull - np.array(window[:2], np.int32)  # all else becomes plain belt
+
+    solid = np.zeros(colour.shape[:2], np.uint8)
+    like_belt: Array = cv2.inRange(near, belt_colour - contrast, belt_colour + contrast)
+    solid[window.slices()] = ~like_belt & within_hull(hull, near.shape, step)
+    kept = cv2.blur(within_hull(hull, near.shape, kept_px, 255), (2 * step + 1,) * 2)
+    isolated = plain_picture(colour.shape, usual.belt or belt_colour)
+    isolated[window.slices()], colours = _on_plain_belt(near, solid[window.slices()], kept, belt_colour, usual)
+    return replace(patch, colour=isolated, solid=solid, colours=colours)
 
 
 def paint_out_neighbours(colour: Array | None, height: Array, hull: Array, contrast: float, step: int) -> Array | None:
@@ -90,18 +100,6 @@ def paint_out_neighbours(colour: Array | None, height: Array, hull: Array, contr
     return colour
 
 
-def _picked(colour: Array, mask: Array) -> Array:
-    """`colour[mask]`, several times as fast."""
-    return np.ascontiguousarray(colour).reshape(-1, 3).compress(mask.ravel(), axis=0)
-
-
-def _median(values: Array) -> Array:
-    """`np.median(values, axis=0)` for values without NaN, several times as fast."""
-    ordered = np.sort(values.astype(np.float32).T)
-    middle = (ordered[..., (len(values) - 1) // 2] + ordered[..., len(values) // 2]) / 2
-    return np.asarray(middle, values.dtype if values.dtype.kind == "f" else float)
-
-
 def _sparse_bare(height: Array, beside: Array, contrast_mm: float) -> Array:
     """Which of the pixels `height[SPARSER]` show belt."""
     return np.asarray(beside[SPARSER].view(bool) & (np.abs(height[SPARSER]) < 2 * contrast_mm))
@@ -109,16 +107,20 @@ def _sparse_bare(height: Array, beside: Array, contrast_mm: float) -> Array:
 
 def _without_shadows(height: Array, contrast_mm: float) -> Array:
     """With the thin gaps in the depth at a step filled in. They fall on another side whenever the part is turned."""
-    missing = np.isnan(height)
-    if not missing.any():
+    gaps = Window(*cv2.boundingRect(np.isnan(height).view(np.uint8)))
+    if not gaps.width:
         return height
+    filled = height.copy()
+    height = filled[gaps.grown(SKIRT_PX).inside(*height.shape[::-1]).slices()]
+    missing = np.isnan(height)
     level = cv2.patchNaNs(height.copy(), 0)
     highest = cv2.dilate(level, square(SKIRT_PX))
     lowest = cv2.erode(cv2.patchNaNs(height.copy(), 1e6), square(SKIRT_PX))
     total = cv2.GaussianBlur(level, *SHADOW_BLUR)
-    seen = cv2.GaussianBlur(1 - missing.astype(np.float32), *SHADOW_BLUR)
+    seen = cv2.GaussianBlur((~missing).astype(np.float32), *SHADOW_BLUR)
     shadow = missing & (seen > MIN_SEEN) & (highest - lowest > 2 * contrast_mm)
-    return np.divide(total, seen, out=height.copy(), where=shadow)
+    np.divide(total, seen, out=height, where=shadow)
+    return filled
 
 
 def _between(colour: Array, belt_colour: Array, lines: Array, tolerance: float) -> Array:
@@ -135,8 +137,9 @@ def _between(colour: Array, belt_colour: Array, lines: Array, tolerance: float) 
 def _unlike_belt(colour: Array, belt_colour: Array, bare: Array, raised: Array, part_colour: Array) -> Array:
     """The pixels (uint8) that are not the belt's colour, nor a streak's, nor a shadow or a wet patch on the belt."""
     smooth = cv2.blur(colour, (3, 3))
-    texture = _median(largest_channel(np.abs(_picked(smooth[SPARSE], bare) - belt_colour)))
-    tolerance = max(MIN_COLOUR_TOLERANCE, TEXTURE_TOLERANCE * float(texture))
+    on_belt = every(smooth, SPARSE_STEP).reshape(-1, 3).compress(bare.ravel(), axis=0)
+    texture = median(largest_channel(np.abs(on_belt - belt_colour)))
+    tolerance = max(MIN_COLOUR_TOLERANCE, TEXTURE_TOLERANCE * texture)
     like = cv2.inRange(smooth, belt_colour - tolerance, belt_colour + tolerance)
     for lines in line_colours(smooth, belt_colour):
         if np.abs(lines - belt_colour).max() > tolerance / 2:
@@ -144,7 +147,7 @@ def _unlike_belt(colour: Array, belt_colour: Array, bare: Array, raised: Array, 
     unlike: Array = (like == 0).view(np.uint8)
     flat = np.flatnonzero(unlike > raised)
     pixels = smooth.reshape(-1, 3).take(flat, axis=0).astype(np.float32)
-    shade = np.clip(pixels @ belt_colour / (belt_colour @ belt_colour + 1), DARKEST_SHADOW, 1)
+    shade = (pixels @ belt_colour / (belt_colour @ belt_colour + 1)).clip(DARKEST_SHADOW, 1)
     off_shadow = largest_channel(np.abs(pixels - shade[:, None] * belt_colour))
     off_part = largest_channel(np.abs(pixels - part_colour))  # flash of a grey part on a white belt is no shadow
     unlike.ravel()[flat[(off_shadow < tolerance) & (off_part > tolerance)]] = 0
@@ -162,29 +165,27 @@ def _clear_of_the_border(flat: Array) -> Array:
 
 def _largest_pieces(material: Array, in_hull: Array, crumb_px: float) -> Array:
     """The connected areas (uint8) that reach into the hull, without crumbs."""
-    if len(cv2.findContours(material, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]) <= 1:  # far quicker to tell
-        return material
-    count, labels, stats, _ = cv2.connectedComponentsWithStats(material, ltype=cv2.CV_16U)
+    count, labels = cv2.connectedComponents(material, ltype=cv2.CV_16U)
     if count <= 2:
         return material
-    areas = stats[:, cv2.CC_STAT_AREA]
+    areas = cv2.calcHist([labels], [0], None, [count], [0, count]).ravel()
     kept = np.zeros(count, np.uint8)
     kept[labels[::2, ::2][in_hull[::2, ::2].view(bool)]] = 1
     kept[areas < min(crumb_px, CRUMB_SHARE * areas[1:].max())] = 0
+    if kept[1:].all():
+        return material
     kept[0] = 0
     return kept.take(np.asarray(labels, np.uint16))
 
 
-def _on_plain_belt(patch: Patch, solid: Array, kept: Array, belt_colour: Array | None, usual: Colours) -> Patch:
-    """The `kept` share of each pixel in the usual light, and plain belt for the rest. `solid` is the part itself."""
-    if patch.colour is None or belt_colour is None:
-        return replace(patch, solid=solid)
-    part_colour = np.array(cv2.mean(patch.colour, solid)[:3])
+def _on_plain_belt(
+    colour: Array, solid: Array, kept: Array, belt_colour: Array, usual: Colours
+) -> tuple[Array, Colours]:
+    """The `kept` share (of 255) of each pixel in the usual light, and plain belt for the rest. `solid` is the part."""
+    part_colour = mean_colour(colour, solid)
     gain = _light_correction(belt_colour, part_colour, usual)
-    colour = cv2.transform(patch.colour, np.diag(gain))
-    plain = cv2.merge([np.full(solid.shape, round(level), np.uint8) for level in usual.belt or belt_colour])
     seen = Colours(tuple(belt_colour.tolist()), tuple((part_colour * gain).tolist()))
-    return replace(patch, colour=cv2.blendLinear(colour, plain, kept, 1 - kept), solid=solid, colours=seen)
+    return faded(cv2.transform(colour, np.diag(gain)), kept, usual.belt or belt_colour), seen
 
 
 def _light_correction(belt_colour: Array, part_colour: Array, usual: Colours) -> Array:
@@ -194,6 +195,6 @@ def _light_correction(belt_colour: Array, part_colour: Array, usual: Colours) ->
     """
     if usual.belt is None or usual.part is None:
         return np.ones(3)
-    of_belt = np.clip((np.array(usual.belt) + 0.5) / (belt_colour + 0.5), *GAIN_RANGE)
+    of_belt = ((np.array(usual.belt) + 0.5) / (belt_colour + 0.5)).clip(*GAIN_RANGE)
     of_part = (np.array(usual.part) + 1) / (part_colour + 1)
-    return np.asarray(np.clip(of_part, np.minimum(of_belt, 1), np.maximum(of_belt, 1)))
+    return np.asarray(of_part.clip(np.minimum(of_belt, 1), np.maximum(of_belt, 1)))

@@ -9,7 +9,6 @@ from ..arrays import Array
 from ..geometry.optics import CoarseGrid, Optics
 from ..geometry.parts import Flaw, Part
 from ..verdict import Defect, Reason
-from .ground import largest_channel
 from .masks import FLAT_MARGIN_CELLS, cells_beside
 
 MARK_SCALES = ((1, 9), (5, 25))  # cells across a mark and across its surroundings: for scratches, and for stains
@@ -40,15 +39,20 @@ def mark_contrast(optics: Optics, coarse: CoarseGrid, parts: Sequence[Part], emp
 
 def local_contrast(colour: Array, bare: Array) -> Array:
     """(h, w) grey levels by which each bare cell stands out from the bare cells around it. 0 elsewhere."""
-    weighted = cv2.merge([colour.astype(np.float32), np.ones(bare.shape, np.float32)])
-    weighted[~bare] = 0
+    weights = bare.astype(np.float32)
+    channels = [channel.astype(np.float32) * weights for channel in cv2.split(colour)]
 
-    def mean_over(cells: int) -> Array:
-        total = cv2.blur(weighted, (cells, cells))
-        return np.asarray(total[..., :3] / (total[..., 3:] + 1e-6))
+    def means_over(cells: int) -> list[Array]:
+        if cells == 1:
+            return channels
+        scale = 1 / (cv2.blur(weights, (cells, cells)) + 1e-6)
+        return [cv2.blur(channel, (cells, cells)) * scale for channel in channels]
 
-    contrasts = [largest_channel(np.abs(mean_over(mark) - mean_over(around))) for mark, around in MARK_SCALES]
-    return np.where(bare, np.maximum(*contrasts), np.float32(0))
+    contrast = np.zeros_like(weights)
+    for mark, around in MARK_SCALES:
+        for in_mark, in_surroundings in zip(means_over(mark), means_over(around), strict=True):
+            np.maximum(contrast, cv2.absdiff(in_mark, in_surroundings), out=contrast)
+    return np.asarray(contrast * weights)
 
 
 def _likely_parts(optics: Optics, colour: Array, parts: Sequence[Part], empty: Array) -> list[Part]:

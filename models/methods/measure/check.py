@@ -51,15 +51,15 @@ def _diameter(spec: MeasurementSpec, specimen: OutlinedSpecimen) -> float:
 
 def _volume(spec: MeasurementSpec, specimen: OutlinedSpecimen) -> float:
     """The area, times the mean height over it."""
-    outline, region, depth = specimen.outline, spec.tables.get("region"), np.asarray(specimen.posed.patch.depth)
+    outline, region, patch = specimen.outline, spec.tables.get("region"), specimen.posed.patch
     around = outline.footprint if region is None else clamped(region, outline.footprint)
     top = np.column_stack([around, np.full(len(around), specimen.gauge.height_mm)]).astype(np.float32)
     corners = np.rint(specimen.in_patch(top[None]) * 2**FRACTION_BITS).astype(np.int32)
-    mask = cv2.fillPoly(np.zeros(depth.shape[:2], np.uint8), list(corners), (1,), shift=FRACTION_BITS)
-    height_mm, share_seen = cv2.mean(depth, mask)[:2]
+    mask = cv2.fillPoly(np.zeros(np.asarray(patch.height).shape, np.uint8), list(corners), (1,), shift=FRACTION_BITS)
+    height_mm, share_seen = patch.mean_height(mask)
     if share_seen < MIN_VOLUME_SEEN:
         raise NotMeasured(f"only {share_seen:.0%} of it has depth")
-    return outline.area(region) * height_mm / share_seen
+    return outline.area(region) * height_mm
 
 
 @dataclass(frozen=True)

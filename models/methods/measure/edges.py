@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 
 from ...arrays import Array
+from ...numeric import upper_median
 from ...scenes.masks import square
-from .specimen import NotMeasured, Specimen, lengths, median, sampled, shifted
+from .specimen import NotMeasured, Specimen, lengths, sampled, shifted
 
 RAY_SPACING_PX = 3
 MAX_RAYS = 800
@@ -56,7 +57,9 @@ def find_edges(specimen: Specimen) -> Edges:
     if faint_share:
         kept = ~faint | _in_long_runs(faint) | (mask is None)  # a few faint rays are only a bump of the mask
         pixels, tops_mm = pixels[kept], tops_mm[kept]
-    return Edges(pixels + np.array(specimen.posed.patch.corner, float), tops_mm, float(median(contrasts)), faint_share)
+    return Edges(
+        pixels + np.array(specimen.posed.patch.corner, float), tops_mm, float(upper_median(contrasts)), faint_share
+    )
 
 
 def mask_of(specimen: Specimen) -> Array | None:
@@ -123,7 +126,7 @@ def _colour_steps(specimen: Specimen, rays: Array) -> tuple[Array, Array]:
     posed = specimen.posed
     to_frame = posed.patch.corner + posed.patch.from_part[:2, :2] @ posed.slip_mm
     colours = sampled(np.asarray(posed.frame.colour), shifted(rays, *to_frame.tolist())).astype(np.float32)
-    ground = median(colours[specimen.view.step // 2, ::4])
+    ground = upper_median(colours[specimen.view.step // 2, ::4])
     unlike = lengths(colours - np.tile(ground, (rays.shape[1], 1)))
     slopes = unlike[1:] - unlike[:-1]
     inner = slopes[1:-1]

@@ -8,7 +8,8 @@ import numpy as np
 
 from ...arrays import Array
 from ...measurement import MeasurementSpec
-from .specimen import NotMeasured, Specimen, lengths, median
+from ...numeric import upper_median
+from .specimen import NotMeasured, Specimen, lengths
 
 MIN_CONTRAST_SHARE = 0.4  # of a round feature's usual contrast, below which it is not there
 MAX_CHORD_POINTS = 161
@@ -38,7 +39,7 @@ def longest_chord(spec: MeasurementSpec, specimen: Specimen) -> float:
         signal = specimen.heights(points) / contrast
         if spec.tool == "hole":  # a camera seldom sees into one
             signal[np.isnan(signal)] = points[0, 0, 2] / contrast[0] + 1
-    around = median(signal[:, [0, -1]].ravel())
+    around = upper_median(signal[:, [0, -1]].ravel())
     middle = signal.shape[1] // 2
     within = np.fmax.reduce(signal[:, middle]) - around
     if not within >= MIN_CONTRAST_SHARE:
@@ -77,14 +78,14 @@ def standing_out(specimen: Specimen, feature: str, grid: Array, within: Array) -
     some = chosen[:: max(len(chosen) // LEVEL_POINTS, 1)]
     if feature == "coloured":
         colours = specimen.colours(grid)
-        level = median(colours.reshape(-1, 3)[some])
+        level = upper_median(colours.reshape(-1, 3)[some])
         return lengths(colours - np.tile(level, (grid.shape[1], 1))) * within, 0.0
     heights = specimen.heights(grid)
     levels = heights.ravel()[some]
     levels = levels[~np.isnan(levels)]
     if not len(levels):
         raise NotMeasured("its region has no depth")
-    relief = heights - median(levels) if feature == "raised" else median(levels) - heights
+    relief = heights - upper_median(levels) if feature == "raised" else upper_median(levels) - heights
     return cv2.patchNaNs(relief, 0) * within, np.count_nonzero(np.isnan(heights) & within) / len(chosen)
 
 

@@ -52,11 +52,6 @@ def shifted(pixels: Array, x: float, y: float) -> Array:
     return np.asarray(pixels.view(np.complex64) + complex(x, y)).view(np.float32)
 
 
-def median(values: Array) -> Array:
-    """Along the first axis, in a tenth of the time of `np.median`. Of an even count it takes the upper middle."""
-    return np.asarray(np.sort(values, axis=0)[len(values) // 2])
-
-
 def lengths(vectors: Array) -> Array:
     """Along the last axis."""
     return np.asarray(np.sqrt(np.square(vectors) @ np.ones(vectors.shape[-1], vectors.dtype)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...arrays import Array, Stored
 from ...geometry.optics import Optics
+from ...numeric import upper_median
 from ..ground import DARK_LEVEL, GAIN_RANGE, largest_channel, palette_bins
 from ..isolation import DARKEST_SHADOW
 from .streaks import without_streaks
@@ -110,7 +111,7 @@ class HeightBackground:
         """The cells (uint8) over the ceiling. It rises with the belt, if that has lifted as a whole."""
         belt_mm = rise_mm[SPARSE][~hidden[SPARSE]]
         belt_mm = belt_mm[~np.isnan(belt_mm)]
-        lift_mm = max(float(_middle(belt_mm)), 0) if len(belt_mm) else 0
+        lift_mm = max(float(upper_median(belt_mm)), 0) if len(belt_mm) else 0
         return np.asarray(((rise_mm > self.ceiling_mm + lift_mm) & ~hidden).view(np.uint8))
 
 
@@ -138,7 +139,7 @@ def light_gain(colour: Array, usual: Array, hidden: Array) -> Array:
         return np.ones(3)
     floor = np.float32(DARK_LEVEL / 4)
     ratios = ((colour[SPARSE] + floor) / (usual[SPARSE] + floor))[shown]
-    return np.asarray(np.clip(_middle(ratios), *GAIN_RANGE))
+    return np.asarray(upper_median(ratios).clip(*GAIN_RANGE))
 
 
 def in_usual_light(colours: Array, gain: Array) -> Array:
@@ -149,10 +150,5 @@ def off_shade(colours: Array, belt: Array, shades: tuple[float, float] = (DARKES
     """Grey levels from each colour (..., 3) to the nearest that more or less light on the belt would give."""
     colours, belt = colours.astype(np.float32), belt.astype(np.float32)
     summing = np.ones(3, np.float32)
-    shade = np.clip((colours * belt) @ summing / ((belt * belt) @ summing + 1), *shades)
+    shade = ((colours * belt) @ summing / ((belt * belt) @ summing + 1)).clip(*shades)
     return largest_channel(np.abs(colours - shade[..., None] * belt))
-
-
-def _middle(values: Array) -> Array:
-    """A median along the first axis, in a quarter of numpy's time."""
-    return np.asarray(np.partition(values, len(values) // 2, axis=0)[len(values) // 2])

@@ -25,7 +25,7 @@ def test_a_point_over_a_tilted_belt_gets_its_own_place_and_height(across, down, 
     origin = np.array([0, 0, plane.distance_mm / plane.normal[2]])
     x, y, z = origin + (x_mm, y_mm) @ plane.axes - height_mm * np.array(plane.normal)
     column, row = LENS.project(x / z, y / z)
-    assert plane.place_mm(LENS, np.array([[column, row]]), height_mm)[0] == pytest.approx((x_mm, y_mm), abs=0.01)
+    assert plane.place_mm(LENS, column, row, height_mm) == pytest.approx((x_mm, y_mm), abs=0.01)
     height = plane.height_mm(LENS, np.full((1, 1), z, np.float32), Window(round(column), round(row), 1, 1))
     assert height.item() == pytest.approx(height_mm, abs=0.5)
 
