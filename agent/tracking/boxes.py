@@ -42,10 +42,11 @@ def shifted(boxes: Array, shift: Array) -> Array:
 
 def overlaps(before: Array, now: Array) -> tuple[Array, Array]:
     """(..., N, 4) and (M, 4) give (..., N, M) twice: the overlap as a share of the larger box, and of the smaller."""
-    left, top, right, bottom = np.moveaxis(before, -1, 0)[..., None]
-    width = np.maximum(np.minimum(right, now[:, 2]) - np.maximum(left, now[:, 0]), 0)
-    height = np.maximum(np.minimum(bottom, now[:, 3]) - np.maximum(top, now[:, 1]), 0)
-    shared = width * height
+    left, top, right, bottom = (before[..., edge, None] for edge in range(4))
+    now_left, now_top, now_right, now_bottom = now.T.copy()
+    width = np.minimum(right, now_right) - np.maximum(left, now_left)
+    height = np.minimum(bottom, now_bottom) - np.maximum(top, now_top)
+    shared = width.clip(0, np.inf) * height.clip(0, np.inf)
     areas_before = np.maximum(areas(before), 1)[..., None]
     areas_now = np.maximum(areas(now), 1)
     return shared / np.maximum(areas_before, areas_now), shared / np.minimum(areas_before, areas_now)

@@ -74,7 +74,8 @@ class Track:
 
     @property
     def size(self) -> float:
-        return float(sides(self.box).max())
+        left, top, right, bottom = self.box.tolist()
+        return float(max(right - left, bottom - top))
 
     @property
     def is_a_part(self) -> bool:
@@ -98,10 +99,10 @@ class Track:
 
     def move_to(self, box: Array, centre: Array, elapsed_s: float) -> None:
         self.box, self.centre = box, centre
-        size = self.size
-        if math.dist(centre, self.first_seen_at) > size / 2:
+        size, place = self.size, centre.tolist()
+        if not self.has_moved and math.dist(place, self.first_seen_at.tolist()) > size / 2:
             self.has_moved = True
-        if math.dist(centre, self.standing_at) > STANDING_SHARE * size:
+        if math.dist(place, self.standing_at.tolist()) > STANDING_SHARE * size:
             self.standing_at, self.standing = centre, Streak()
         else:
             self.standing = self.standing.extended(elapsed_s)

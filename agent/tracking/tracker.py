@@ -15,7 +15,7 @@ from depthgate.models.verdict import Finding
 from depthgate.models.view import View
 
 from ..config.camera import DEFAULT_FPS
-from .boxes import box_of, centres, intersection, overlaps, shifted, sides, similarity, union
+from .boxes import areas, box_of, centres, intersection, overlaps, shifted, sides, similarity, union
 from .rows import Rows
 from .track import CUT_OFF, IN_A_ROW, MIN_EVIDENCE_FRAMES, MISSED, TOUCHING, Sighting, Streak, Track
 from .travel import Travel
@@ -78,6 +78,7 @@ class Tracker:
     def set_geometry(self, geometry: Geometry) -> None:
         """Go on with another recipe's view. The parts in view keep their tracks, so none is lost or judged twice."""
         self._region = box_of(geometry.region)
+        self._middle = geometry.region.middle
         self._spot = np.array(geometry.spot_px)
         self._min_area, self._max_area = geometry.min_area, geometry.max_area
         self._spot_x_mm = geometry.spot_x_mm
@@ -103,13 +104,14 @@ class Tracker:
         elapsed_s = frames * self._frame_period_s
         for track in self._tracks:
             track.begin_frame()
-            if self._should_be_in_view(track):
-                track.missing = track.missing.extended(elapsed_s)  # until a blob is matched to it
+        expected_in_view = self._expected_in_view()
+        for track in expected_in_view:
+            track.missing = track.missing.extended(elapsed_s)  # until a blob is matched to it
         if parts:
             blobs = [_Blob(frame, part, self._unclipped_box(part), elapsed_s) for part in parts]
             self._update(blobs, self._unseen_frames + frames)
             self._unseen_frames = 0
-        elif any(map(self._should_be_in_view, self._tracks)):
+        elif expected_in_view:
             self._unseen_frames += frames
         self._was_blind = False
         return self._due_in_rows(frame, parts, frames) + self._due() + self._drop_lost_tracks()
@@ -135,23 +137,25 @@ class Tracker:
     def _update(self, blobs: list[_Blob], frames: float) -> None:
         shift = self._move_with_belt(blobs, frames)
         matches = self._match(blobs)
-        tracks_per_blob = matches.sum(0)
+        tracks_per_blob = matches.sum(0).tolist()
+        matched: dict[Track, list[int]] = {}
+        for track_index, blob_index in np.argwhere(matches).tolist():
+            matched.setdefault(self._tracks[track_index], []).append(blob_index)
         exact_shifts = []
-        for track, matched in zip(list(self._tracks), matches, strict=True):
-            if not matched.any():
-                continue
+        for track, indices in matched.items():
             centre_before = track.centre - shift
             was_whole = track.confirmed and track.missing.frames <= 1
-            is_shared = bool((tracks_per_blob[matched] > 1).any())
-            self._update_track(track, [blobs[index] for index in np.flatnonzero(matched)], is_shared)
+            is_shared = any(tracks_per_blob[index] > 1 for index in indices)
+            self._update_track(track, [blobs[index] for index in indices], is_shared)
             if track.current and was_whole:
                 exact_shifts.append(track.centre - centre_before)
         if exact_shifts:
             self.travel.advance(np.mean(exact_shifts, 0), frames, exact=True)
-        elif matches.any():
+        elif matched:
             self.travel.advance(shift, frames, exact=False)
-        for index in np.flatnonzero(tracks_per_blob == 0):
-            self._start_track(blobs[index])
+        for blob, track_count in zip(blobs, tracks_per_blob, strict=True):
+            if not track_count:
+                self._start_track(blob)
 
     def _move_with_belt(self, blobs: list[_Blob], frames: float) -> Array:
         """Find the belt's shift since the tracks were placed, move them by it, and return it."""
@@ -163,20 +167,20 @@ class Tracker:
         cut_off = np.array([not blob.part.whole for blob in blobs])
         still = cut_off & (similarity(intersection(boxes_before, self._region), visible) > STILL).any(0)
         part_sides = sides(boxes)[~still] if self._part_sides is None else self._part_sides
-        tracked = np.array([track.box for track in self._tracks])
+        tracked = self._tracked_boxes()
         before = np.concatenate([tracked, boxes_before])  # merged parts look like neither of their tracks
         weights = np.where(still, STILL_WEIGHT, 1)
         shift = self.travel.find_shift(before, boxes, weights, frames, part_sides.max(initial=EDGE_PX))
 
         stays = similarity(intersection(tracked, self._region), visible[still]).max(1, initial=0) > STILL
-        for track, is_fixed in zip(self._tracks, stays, strict=True):
+        for track, box, is_fixed in zip(self._tracks, shifted(tracked, shift), stays.tolist(), strict=True):
             if not is_fixed:
-                track.box, track.centre = shifted(track.box, shift), track.centre + shift
+                track.box, track.centre = box, track.centre + shift
         return shift
 
     def _match(self, blobs: list[_Blob]) -> Array:
         """(tracks, blobs) bool: which belong together. Tracks that turn out to be pieces of one thing become one."""
-        tracked = np.array([track.box for track in self._tracks]).reshape(-1, 4)
+        tracked = self._tracked_boxes()
         visible = np.array([box_of(blob.part.box) for blob in blobs])
         of_larger, of_smaller = overlaps(intersection(tracked, self._region), visible)
         same, inside = of_larger > SAME, of_smaller > INSIDE
@@ -248,16 +252,17 @@ class Tracker:
         at_edge = np.abs(box - self._region) <= EDGE_PX
         return np.asarray(box + np.where(at_edge, np.concatenate([-hidden, hidden]), 0))
 
-    def _should_be_in_view(self, track: Track) -> bool:
+    def _expected_in_view(self) -> list[Track]:
         """A judged part that is mostly out of view is not missed, so it is known again if the belt creeps back."""
-        # In plain floats: numpy takes ten times as long over one box.
-        left, top, right, bottom = track.box.tolist()
-        region_left, region_top, region_right, region_bottom = self._region.tolist()
-        x, y = (self.travel.step * self._unseen_frames).tolist()
-        width_in_view = max(min(right + x, region_right) - max(left + x, region_left), 0)
-        height_in_view = max(min(bottom + y, region_bottom) - max(top + y, region_top), 0)
-        min_area = (right - left) * (bottom - top) / 2 if track.done else 0
-        return bool(width_in_view * height_in_view > min_area)
+        if not self._tracks:
+            return []
+        boxes = self._tracked_boxes()
+        in_view = areas(intersection(shifted(boxes, self.travel.step * self._unseen_frames), self._region))
+        tracks = zip(self._tracks, in_view.tolist(), areas(boxes).tolist(), strict=True)
+        return [track for track, area_in_view, area in tracks if area_in_view > (area / 2 if track.done else 0)]
+
+    def _tracked_boxes(self) -> Array:
+        return np.array([track.box for track in self._tracks]).reshape(-1, 4)
 
     def _pending(self) -> list[Track]:
         """The tracks that have had no verdict, foremost first."""
@@ -281,14 +286,15 @@ class Tracker:
         return due
 
     def _tracks_in(self, part: Part) -> list[Track]:
-        tracked = np.array([track.box for track in self._tracks]).reshape(-1, 4)
+        tracked = self._tracked_boxes()
         _, of_smaller = overlaps(intersection(tracked, self._region), box_of(part.box)[None])
         return [track for track, share in zip(self._tracks, of_smaller[:, 0], strict=True) if share > INSIDE]
 
     def _due(self) -> Due:
         due: Due = []
+        heading = self.travel.heading
         for track in self._pending():
-            if decision := track.decide(self._spot, self.travel.heading, self.travel.step, self._unseen_frames):
+            if decision := track.decide(self._spot, heading, self.travel.step, self._unseen_frames):
                 track.done = True
                 due.append(decision)
                 self._hand_over_sightings(track, decision)
@@ -309,7 +315,7 @@ class Tracker:
         return [track.located(MISSED) for track in vanished if not track.done and track.previous and track.is_a_part]
 
     def _is_lost(self, track: Track) -> bool:
-        is_far = math.dist(track.centre, centres(self._region)) >= MAX_DISTANCE * self.travel.diagonal_px
+        is_far = math.dist(track.centre.tolist(), self._middle) >= MAX_DISTANCE * self.travel.diagonal_px
         # What was too small for a part, and is gone, has joined the rest of one.
         was_a_piece = not track.confirmed and track.previous is not None and track.previous.part.area < self._min_area
         return is_far or track.has_vanished or (was_a_piece and track.missing.frames >= MIN_EVIDENCE_FRAMES)

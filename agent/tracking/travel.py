@@ -1,10 +1,12 @@
 """How far the belt moved between two frames, from the boxes of the things on it."""
 
+import math
+
 import numpy as np
 
 from depthgate.models.arrays import Array
 
-from .boxes import areas, centres, intersection, overlaps, shifted, sides
+from .boxes import areas, intersection, overlaps, shifted, sides
 
 # A shift is scored from 0 to 1 by how well it explains the boxes, less a penalty for being unexpected.
 LOOSE_FIT = 0.85  # the best score of a box that is explained as new, merged or split
@@ -30,13 +32,13 @@ class Travel:
     @property
     def heading(self) -> Array | None:
         """The unit vector of travel, once the belt has been seen to move."""
-        length = np.hypot(*self._net_travel)
+        length = math.hypot(*self._net_travel.tolist())
         return self._net_travel / length if length >= MIN_HEADING_PX else None
 
     @property
     def sure_heading(self) -> Array | None:
         """The same, once parts have gone far enough that it is not how someone laid one down."""
-        return self.heading if np.hypot(*self._net_travel) >= SURE_SHARE * self.diagonal_px else None
+        return self.heading if math.hypot(*self._net_travel.tolist()) >= SURE_SHARE * self.diagonal_px else None
 
     def find_shift(self, before: Array, now: Array, weights: Array, frames: float, part_px: float) -> Array:
         """The shift that best lays the boxes from `frames` ago over those of now. Both may reach past the region."""
@@ -66,7 +68,7 @@ class Travel:
         if exact and is_running:
             self.running_step = self.step
         self._net_travel += shift if exact else INEXACT_WEIGHT * shift
-        self._net_travel *= self.diagonal_px / max(self.diagonal_px, np.hypot(*self._net_travel))
+        self._net_travel *= self.diagonal_px / max(self.diagonal_px, math.hypot(*self._net_travel.tolist()))
 
     def _fits(self, before: Array, seen: Array, shifts: Array) -> Array:
         """(shifts, seen): how well each shift explains each box, from 0 to 1."""
@@ -79,11 +81,10 @@ class Travel:
 
 def _candidates(before: Array, now: Array, expected: Array, max_off_px: float) -> Array:
     """Shifts that line up a corner or the centre of some pair of boxes, the nearest to `expected` first."""
-    edge_shifts = (now - before[:, None]).reshape(-1, 4)
-    corner_shifts = edge_shifts[:, [[0, 1], [0, 3], [2, 1], [2, 3]]].reshape(-1, 2)
-    shifts = np.concatenate([centres(edge_shifts), corner_shifts])
-    # As complex numbers, which numpy sorts faster than rows.
-    points, target = np.round(shifts[:, 0] + 1j * shifts[:, 1]), complex(*expected)
-    points = np.unique(points[np.abs(points - target) <= max_off_px])
-    nearest = points[np.argsort(np.abs(points - target), kind="stable")[:MAX_CANDIDATES]]
+    left, top, right, bottom = (now - before[:, None]).reshape(-1, 4).T
+    across = np.rint(np.concatenate([(left + right) / 2, left, left, right, right]))
+    down = np.rint(np.concatenate([(top + bottom) / 2, top, bottom, top, bottom]))
+    is_near = (across - expected[0]) ** 2 + (down - expected[1]) ** 2 <= max_off_px**2
+    points = np.unique(across[is_near] + 1j * down[is_near])  # numpy sorts complex numbers faster than rows
+    nearest = points[np.argsort(np.abs(points - complex(*expected)), kind="stable")[:MAX_CANDIDATES]]
     return np.column_stack([nearest.real, nearest.imag])

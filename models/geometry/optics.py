@@ -25,8 +25,11 @@ class CoarseGrid:
 
     def mean_colour(self, step: int) -> Array:
         """Each cell's mean, in which a thin scratch or a speck of dust counts by its area."""
-        pixels, _ = self._whole_cells(step)
-        return self._padded(every(cv2.blur(pixels, (step, step), anchor=(0, 0)), step))  # quicker than INTER_AREA
+        pixels, (columns, rows) = self._whole_cells(step)
+        # OpenCV takes twice as long over both directions as numpy over the rows and OpenCV over what is left.
+        totals = pixels.reshape(rows, step, -1, 3).sum(1, dtype=np.uint16)
+        totals = cv2.resize(totals, (columns, rows), interpolation=cv2.INTER_AREA)
+        return self._padded(cv2.convertScaleAbs(totals, alpha=1 / step))
 
     def quick_mean_colour(self, step: int) -> Array:
         """The mean of more than half of each cell's width and height, which is quicker."""
