@@ -7,6 +7,7 @@ from .arrays import Array
 from .geometry.optics import Optics
 from .kinds.traits import Spot
 from .methods.check import Reading
+from .numeric import area_scale
 from .verdict import MAX_DEFECTS, Defect
 
 CORE_SHARE = 2 / 3  # of its peak, at which a defect is outlined: a strong one spreads far over a smooth map
@@ -51,12 +52,14 @@ def _defect(
     reading: Reading, cells: Array, threshold: float, to_frame: Array, optics: Optics, height_mm: float
 ) -> tuple[Defect, Spot]:
     values = reading.map[cells]
-    row, column = np.average(np.argwhere(cells), axis=0, weights=values - threshold + 1e-6)
+    rows, columns = cells.nonzero()
+    weights = (values - threshold + 1e-6).astype(float)
+    row, column = rows @ weights / weights.sum(), columns @ weights / weights.sum()
     x_px, y_px = (to_frame @ (column, row, 1)).tolist()
-    area_px = len(values) * abs(float(np.linalg.det(to_frame[:, :2])))
+    area_px = len(values) * area_scale(to_frame)
     place, mm_per_px = optics.locate(x_px, y_px, height_mm)
     x_mm, y_mm = (None, None) if place is None else place.tolist()
-    area_mm2 = None if place is None else area_px * abs(float(np.linalg.det(mm_per_px)))
+    area_mm2 = None if place is None else area_px * area_scale(mm_per_px)
     scores = float(reading.colour[cells].max()), float(reading.shape[cells].max())
     defect = Defect(x_px, y_px, area_px, x_mm, y_mm, area_mm2, float(values.max()), _modality(*scores))
     return defect, Spot(reading.map, cells, reading.cell_px, *scores)

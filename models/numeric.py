@@ -32,7 +32,7 @@ def median_colour(colour: Array, mask: Array) -> Array:
 def mean_colour(colour: Array, mask: Array) -> Array:
     """(3,) of the pixels that a mask (uint8) picks; black if it picks none."""
     totals = cv2.sumElems(cv2.copyTo(colour, mask))[:3]
-    return np.array(totals) / max(cv2.countNonZero(mask), 1)
+    return np.asarray(np.divide(totals, max(cv2.countNonZero(mask), 1)))
 
 
 def solved(matrix: Array, values: Array) -> Array:

@@ -133,7 +133,7 @@ class Patch:
     def cut(self, pose: Array, size: tuple[int, int], pixel: float) -> Crop:
         """A crop with `pixel` mm to a pixel. `pose` maps its mm to mm around the part's centre."""
         to_patch = self.from_part @ pose @ centred(*size, pixel)
-        colour, height, seen = (layer and layer.sample(to_patch, size) for layer in self._layers)
+        colour, height, seen = (layer.sample(to_patch, size) if layer else None for layer in self._layers)
         return Crop(colour, None if height is None else _filled(height, seen), rigid(0, *self.corner) @ to_patch)
 
     def thumbnail(self, reach: float, top_mm: float) -> Array:

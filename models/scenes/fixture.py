@@ -10,6 +10,7 @@ from ..camera.lens import Window
 from ..geometry.crop import Colours, Patch
 from ..geometry.optics import CoarseGrid, Optics
 from ..geometry.parts import Flaw, Part
+from ..numeric import area_scale, median, solved
 from ..verdict import Finding, Reason, Verdict
 from .scene import Survey
 
@@ -46,7 +47,7 @@ class Nest:
         shown = np.where(np.isnan(shown) & self.blind[:, None], self.empty, shown)
         shares = ((shown - self.empty) * change).sum(1) / ((change**2).sum(1) + 1e-6)
         shares = shares[~np.isnan(shares)]
-        return float(np.median(shares)) if len(shares) else np.nan
+        return median(shares) if len(shares) else np.nan
 
     def lift_mm(self, shown: Array) -> float:
         """How far the part's worst corner is from its seat, by a robust fit of a plane."""
@@ -57,7 +58,7 @@ class Nest:
         weights = steadiness = self.steadiness[seen]
         for _ in range(SEAT_ROUNDS):
             weighted = known.T * weights
-            plane = np.linalg.solve(weighted @ known + 1e-6 * np.eye(3), weighted @ apart_mm)
+            plane = solved(weighted @ known + 1e-6 * np.eye(3), weighted @ apart_mm)
             misfit = (apart_mm - known @ plane) ** 2 * steadiness
             weights = steadiness / (1 + misfit / OUTLIER_VARIANCES)
         return float(np.abs(terms @ plane).max())
@@ -130,7 +131,7 @@ class Fixture:
             Window(*corner.tolist(), *(nest.hull.max(0) - corner).tolist()),
             x_mm=x_mm,
             y_mm=y_mm,
-            area=area_px * abs(float(np.linalg.det(mm_per_px))),
+            area=area_px * area_scale(mm_per_px),
             height_mm=top_mm - nest.floor_mm,
             hull=nest.hull,
             lane=number,

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+from numpy.polynomial.legendre import legvander
 
 from ..arrays import Array
 from ..numeric import solved
@@ -23,13 +24,15 @@ def sag_of(rise_mm: Array, clear: Array, flutter_mm: float, contrast_mm: float) 
         bare = np.abs(heights - sparse_terms @ weights) < within_mm
         known = sparse_terms.compress(bare, axis=0)
         weights = solved(known.T @ known + RIDGE, heights[bare] @ known).astype(np.float32)
-    sag_mm: Array = (down * weights) @ across.T
+    by_degrees = np.zeros((DEGREE + 1, DEGREE + 1), np.float32)
+    by_degrees[DOWN, ACROSS] = weights
+    sag_mm: Array = down @ by_degrees @ across.T
     return sag_mm.clip(-MAX_SAG * flutter_mm, MAX_SAG * flutter_mm, out=sag_mm)
 
 
 @lru_cache(maxsize=4)
 def _terms(shape: tuple[int, int]) -> tuple[Array, Array, Array]:
-    """Products of Legendre polynomials: their factors (rows, terms) and (columns, terms), and (sparse cells, terms)."""
-    down, across = (np.polynomial.legendre.legvander(np.linspace(-1, 1, side), DEGREE) for side in shape)
-    down, across = down[:, DOWN].astype(np.float32), across[:, ACROSS].astype(np.float32)
-    return down, across, (down[:, None] * across)[SPARSE].reshape(-1, len(DOWN))
+    """The Legendre polynomials, as (rows, degrees) and (columns, degrees), and the terms as (sparse cells, terms)."""
+    down, across = (legvander(np.linspace(-1, 1, side), DEGREE).astype(np.float32) for side in shape)
+    terms = down[:, None, DOWN] * across[:, ACROSS]
+    return down, across, terms[SPARSE].reshape(-1, len(DOWN))

@@ -39,20 +39,20 @@ def mark_contrast(optics: Optics, coarse: CoarseGrid, parts: Sequence[Part], emp
 
 def local_contrast(colour: Array, bare: Array) -> Array:
     """(h, w) grey levels by which each bare cell stands out from the bare cells around it. 0 elsewhere."""
-    weights = bare.astype(np.float32)
-    channels = [channel.astype(np.float32) * weights for channel in cv2.split(colour)]
+    weights = bare.view(np.uint8)
+    channels = cv2.split(cv2.copyTo(colour, weights))
 
     def means_over(cells: int) -> list[Array]:
         if cells == 1:
-            return channels
-        scale = 1 / (cv2.blur(weights, (cells, cells)) + 1e-6)
-        return [cv2.blur(channel, (cells, cells)) * scale for channel in channels]
+            return [channel.astype(np.float32) for channel in channels]
+        scale = 1 / (cv2.boxFilter(weights, cv2.CV_32F, (cells, cells)) + 1e-6)
+        return [cv2.boxFilter(channel, cv2.CV_32F, (cells, cells)) * scale for channel in channels]
 
-    contrast = np.zeros_like(weights)
+    contrast = np.zeros(bare.shape, np.float32)
     for mark, around in MARK_SCALES:
         for in_mark, in_surroundings in zip(means_over(mark), means_over(around), strict=True):
             np.maximum(contrast, cv2.absdiff(in_mark, in_surroundings), out=contrast)
-    return np.asarray(contrast * weights)
+    return cv2.copyTo(contrast, weights)
 
 
 def _likely_parts(optics: Optics, colour: Array, parts: Sequence[Part], empty: Array) -> list[Part]:

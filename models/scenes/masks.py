@@ -40,12 +40,12 @@ def cells_beside(optics: Optics, parts: Sequence[Part], shape: tuple[int, ...], 
 
 def plain_picture(shape: tuple[int, ...], colour: Sequence[float] | Array) -> Array:
     """(H, W, 3) uint8 of one colour."""
-    return cv2.repeat(np.array([[[round(level) for level in colour]]], np.uint8), *shape[:2])
+    return cv2.repeat(np.array([[[round(level) for level in colour]]], np.uint8), shape[0], shape[1])
 
 
 def faded(picture: Array, kept: Array, colour: Sequence[float] | Array) -> Array:
     """A picture (H, W, 3) where `kept` (uint8) is 255, one plain colour where that is 0, and a mix in between."""
-    shares = cv2.cvtColor(kept, cv2.COLOR_GRAY2RGB)
+    shares: Array = cv2.cvtColor(kept, cv2.COLOR_GRAY2RGB)
     red, green, blue = (round(level) / 255 for level in colour)
     plain = cv2.transform(~shares, np.array([[red, 0, 0], [0, green, 0], [0, 0, blue]]))
     return cv2.add(cv2.multiply(picture, shares, shares, scale=1 / 255), plain, plain)
