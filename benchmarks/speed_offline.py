@@ -1,6 +1,6 @@
 """Speed through Python and the command line, against the machine's limit.
 
-python benchmarks/speed_offline.py WORK [verdicts] [limit] [commands] [scale] [evaluation]
+python benchmarks/speed_offline.py WORK [verdicts] [outside] [limit] [commands] [scale] [evaluation]
 """
 
 import io
@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 import torch
-from speed_rig import CAMERAS, DEPTHGATE, FAMILY, SEED, run_trials, six_in_view
+from speed_rig import DEPTHGATE, FAMILY, SEED, run_trials, six_in_view
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -46,7 +46,7 @@ def command(*arguments):
 
 
 def verdicts(work):
-    for camera in CAMERAS:
+    for camera in ("640x480", "1280x720"):
         views = {"one part": work.frames(camera), "six parts": six_in_view(camera, 4)}
         for size in ("tiny", "small"):
             inspector = Inspector.open(work.recipe(camera, size), "cpu")
@@ -55,6 +55,13 @@ def verdicts(work):
                 rate, outside = 1000 * timing.parts / timing.frames / timing.p50_ms, timing.outside_graph.p50_ms
                 times = f"p50 {timing.p50_ms:.1f} ms, p99 {timing.p99_ms:.1f}, {outside:.1f} outside the graph"
                 print(f"{camera} {size}, {name}: {times}; {rate:.0f} parts a second")
+
+
+def outside(work):
+    """Everything but the graph, with depth that has to be registered."""
+    timing = bench(Inspector.open(work.raw_recipe("848x480", "tiny"), "cpu"), work.raw_frames("848x480"), 300)
+    stages = ", ".join(f"{name} {stage.p50_ms:.2f}" for name, stage in timing.stages.items())
+    print(f"848x480 tiny, with registration: {timing.outside_graph.p50_ms:.2f} ms outside the graph; {stages}")
 
 
 def limit(work):
@@ -117,4 +124,4 @@ def evaluation(work):
 
 
 if __name__ == "__main__":
-    run_trials(__doc__, {trial.__name__: trial for trial in (verdicts, limit, commands, scale, evaluation)})
+    run_trials(__doc__, {trial.__name__: trial for trial in (verdicts, outside, limit, commands, scale, evaluation)})

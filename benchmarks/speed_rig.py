@@ -11,6 +11,7 @@ from depthgate.agent.simulator import FAMILIES, SimulatedCamera, write_set
 from depthgate.agent.simulator.defects import make_part
 from depthgate.agent.simulator.render import Placed, render
 from depthgate.calibration.datasets import read_frames, read_samples
+from depthgate.calibration.samples import Samples
 from depthgate.models.camera.registration import Rig
 from depthgate.models.recipe import Recipe
 from depthgate.models.runtimes import prime_cache
@@ -19,6 +20,7 @@ DEPTHGATE = Path(sys.executable).with_name("depthgate")
 SEED, FAMILY = 11, "housing"  # neither was used while tuning for speed
 CAMERAS = {
     "640x480": SimulatedCamera(),
+    "848x480": SimulatedCamera(width=848, height=480),
     "1280x720": SimulatedCamera(width=1280, height=720, focal=900),
 }
 BASELINE_MM = 15  # from a D435's depth sensor to its colour sensor
@@ -39,6 +41,15 @@ class Work:
 
     def recipe(self, camera, size):
         return self.fitted(f"{camera}-{size}", lambda: read_samples(self.tree(camera)), size=size)
+
+    def raw_frames(self, camera, folder="test/good"):
+        return [unaligned(frame, camera) for frame in self.frames(camera, folder)]
+
+    def raw_recipe(self, camera, size="small"):
+        def samples():
+            return Samples(self.raw_frames(camera, "train/good"), self.raw_frames(camera, "empty"))
+
+        return self.fitted(f"{camera}-{size}-raw", samples, size=size)
 
     def fitted(self, name, samples, **options):
         if not (path := self.folder / f"{name}.recipe").exists():

@@ -1,6 +1,6 @@
 """A whole station's speed and appetite, through a real Mosquitto and the RealSense SDK's software device.
 
-python benchmarks/speed_station.py WORK [sdk] [idle] [restart] [triggers] [abreast] [crowded]
+python benchmarks/speed_station.py WORK [sdk] [idle] [restart] [triggers] [abreast] [crowded] [ceiling]
 """
 
 import json
@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from http.client import HTTPConnection
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ import yaml
 from pymodbus.client import ModbusTcpClient
 from rigs.line_rig import Plc, free_port, mosquitto_sub, scratch_broker, station_keys, until
 from rigs.software_camera import SoftwareCamera
-from speed_rig import DEPTHGATE, SEED, run_trials, spread, unaligned
+from speed_rig import DEPTHGATE, SEED, run_trials, spread
 
 from depthgate.agent.cameras.playback import Playback
 from depthgate.agent.config import StationFile
@@ -68,17 +68,9 @@ def in_a_process(keys, folder):
             process.terminate()
 
 
-def raw(work, camera, folder):
-    return [unaligned(frame, camera) for frame in work.frames(camera, folder)]
-
-
-def raw_recipe(work, camera):
-    return work.fitted(f"{camera}-raw", lambda: Samples(raw(work, camera, "train/good"), raw(work, camera, "empty")))
-
-
 def sdk(work):
     """From the frame's entering the SDK to the verdict at a subscriber, beside `bench` on aligned frames."""
-    recipe, aligned, frames = raw_recipe(work, LARGE), work.frames(LARGE), raw(work, LARGE, "test/good")
+    recipe, aligned, frames = work.raw_recipe(LARGE), work.frames(LARGE), work.raw_frames(LARGE)
     with closing(SoftwareCamera(frames[0], fps=15).plug().show(frames[0])) as camera, scratch_broker() as rig:
         keys = station_keys(recipe, rig[1].port, LIVE | {"fps": 15}, trigger={"mode": "every"})
         with mosquitto_sub(rig[0], rig[1].port, qos=0) as heard, in_a_thread(keys, rig[0]):
@@ -98,9 +90,9 @@ def sdk(work):
 def idle(work):
     """The SDK's work counts, but not the thread that stands for the camera itself."""
     for size in ("640x480", LARGE):
-        empty = raw(work, size, "empty")[0]
+        empty = work.raw_frames(size, "empty")[0]
         with closing(SoftwareCamera(empty).plug().show(empty)) as camera, scratch_broker() as (folder, broker):
-            keys = station_keys(raw_recipe(work, size), broker.port, LIVE, trigger={"mode": "free"})
+            keys = station_keys(work.raw_recipe(size), broker.port, LIVE, trigger={"mode": "free"})
             clock = time.pthread_getcpuclockid(camera._thread.ident)
             with in_a_thread(keys | {"web": {"port": free_port()}}, folder):
                 before = camera.number, time.process_time() - time.clock_gettime(clock)
@@ -163,7 +155,7 @@ def triggers(work):
 
 
 def abreast(work, parts=10_000, parts_a_second=15):
-    """A cleated belt whose every row is four parts. One turn of it is rendered, and goes round."""
+    """A cleated belt whose every row is four parts. One turn of it goes round. Returns whether there was no fault."""
     step_mm, fps = PITCH_MM / 6, 6 * parts_a_second / LANES
     cell = Lanes(SimulatedSettings(cell="lanes", seed=SEED, step_mm=step_mm))
 
@@ -176,22 +168,40 @@ def abreast(work, parts=10_000, parts_a_second=15):
     band_mm = POCKETS * cell._pitch_mm
     riders = [rider._replace(x_mm=rider.x_mm + lap * band_mm) for lap in (-1, 0, 1) for rider in turn]
     moves_mm = np.linspace(0, band_mm, 6 * POCKETS, endpoint=False)
-    frames = [cell._shot(riders, moved_mm, 0, index, rng).frame for index, moved_mm in enumerate(moves_mm)]
-    run = (replace(frame, name=str(number)) for number, frame in enumerate(islice(cycle(frames), parts * 6 // LANES)))
+    upstream = [rider for rider in riders if rider.x_mm < -band_mm / 2]  # so that no part is cut off by the start
+
+    def one_turn(riders):
+        return [cell._shot(riders, moved_mm, 0, index, rng).frame for index, moved_mm in enumerate(moves_mm)]
+
+    frames, played_s = chain(one_turn(upstream), cycle(one_turn(riders))), []
+
+    def run():
+        for number, frame in enumerate(islice(frames, parts * 6 // LANES)):
+            played_s.append(time.monotonic())
+            yield replace(frame, name=str(number))
+
     with scratch_broker() as (folder, broker), mosquitto_sub(folder, broker.port, qos=0) as heard:
         keys = station_keys(recipe, broker.port, {"source": "simulated", "fps": round(fps)}, trigger={"mode": "free"})
-        with in_a_thread(keys, folder, Playback(run, fps)) as thread:
+        with in_a_thread(keys, folder, Playback(run(), fps)) as thread:
             thread.join()
     results = [json.loads(payload) for _, topic, payload in heard if topic == "result"]
     faults = Counter(result["reason"] for result in results if result["verdict"] == "fault")
     ages = spread([result["age_ms"] for result in results])
-    print(f"{len(results)} verdicts at {parts_a_second} parts a second: {ages}; faults: {dict(faults)}")
+    rate = LANES / 6 * (len(played_s) - 1) / (played_s[-1] - played_s[0])  # a player that falls behind slows down
+    print(f"{len(results)} verdicts at {rate:.1f} parts a second: {ages}; faults: {dict(faults)}", flush=True)
+    return not faults
 
 
 def crowded(work):
-    for parts_a_second in (30, 45, 60):
-        abreast(work, 1200, parts_a_second)
+    abreast(work, 5000, 60)
+
+
+def ceiling(work):
+    """Ten seconds at each rate, until there is a fault."""
+    for parts_a_second in range(40, 201, 20):
+        if not abreast(work, 10 * parts_a_second, parts_a_second):
+            break
 
 
 if __name__ == "__main__":
-    run_trials(__doc__, {trial.__name__: trial for trial in (sdk, idle, restart, triggers, abreast, crowded)})
+    run_trials(__doc__, {trial.__name__: trial for trial in (sdk, idle, restart, triggers, abreast, crowded, ceiling)})
