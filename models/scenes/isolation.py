@@ -56,7 +56,8 @@ def isolate_raised(patch: Patch, height: Array, hull: Array, contrast_mm: float,
         flash = _clear_of_the_border(unlike & ~raised)
         material = body | flash | (unlike & in_hull)
         if missing.any():
-            material |= cv2.bitwise_and(missing, cv2.erode(in_hull, square(2 * step + 1)))
+            holes: Array = cv2.bitwise_and(missing, cv2.erode(in_hull, square(2 * step + 1)))
+            material |= holes
     solid = _largest_pieces(material, in_hull, CRUMB_MM2 * area_scale(patch.from_part))
     grown = cv2.dilate(solid, square(3))
     height = cv2.copyTo(height, solid, level) * cv2.boxFilter(grown, cv2.CV_32F, (3, 3))
