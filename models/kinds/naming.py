@@ -1,5 +1,6 @@
 """Naming a defect after the examples that it is like, and grouping those that have no name."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -35,8 +36,8 @@ class NamedDefect:
 
 
 def checked_kind(text: str) -> str:
-    """As it is stored: without spaces at its ends, and in lower case, so that one kind does not become two."""
-    kind = " ".join(text.split()).lower()
+    """As it is stored: one form of spaces, case, accents and wide letters, so that one kind does not become two."""
+    kind = " ".join(unicodedata.normalize("NFKC", text).split()).lower()
     if not (kind.isprintable() and 0 < len(kind) <= MAX_NAME):
         raise InputError(f"{text[: MAX_NAME + 1]!r}: the name of a kind is 1 to {MAX_NAME} printable characters")
     return kind

@@ -29,6 +29,7 @@ PLAIN_RISE_STEPS = 1.5
 TINT_SHARE = 0.6  # of the change of lightness, since a stain of any colour also darkens
 GONE_SHARE = 0.35  # of the usual height, under which there is no material
 FOCUS = 4  # the power of the map by which pixels are weighted, so that what is usual beside a defect counts little
+CORE_RISE_GAIN = 1.5  # a mean over the map's core takes in some of the surface around the defect
 
 _FINE = np.ones((5, 5), np.uint8)  # a line that is narrower than this is fine
 _LOGARITHMS = np.log(np.arange(256, dtype=np.float32) + DARKEST)
@@ -81,7 +82,7 @@ def described(defect: Defect, spot: Spot, crop: Crop, cutter: Cutter) -> Defect:
     from_outline_px = thinning * cv2.minMaxLoc(_distances_inside(cutter.outline[window].astype(np.uint8)), area)[0]
     fine_lines = cv2.morphologyEx(difference[..., 1], cv2.MORPH_TOPHAT if light > 0 else cv2.MORPH_BLACKHAT, _FINE)
     traits = Traits(
-        rise=math.asinh(rise),
+        rise=math.asinh(CORE_RISE_GAIN * np.vdot(difference[..., 0], weights)),  # `area` may follow a colour nearby
         light=math.asinh(light),
         tint=math.asinh(tint),
         log_length=math.log(length),

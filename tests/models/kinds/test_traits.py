@@ -99,3 +99,8 @@ def test_defects_that_look_alike_are_grouped():
 def test_a_name_that_cannot_be_shown_is_refused(name):
     with pytest.raises(InputError, match="printable"):
         checked_kind(name)
+
+
+@pytest.mark.parametrize("typed", ["Éclat  A", " e\u0301clat a", "ÉCLAT\u00a0\uff21"])
+def test_a_name_is_the_same_however_it_is_typed(typed):
+    assert checked_kind(typed) == "éclat a"
