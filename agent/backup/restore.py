@@ -15,7 +15,7 @@ from depthgate.models.errors import InputError
 
 from ..config import read_station_file
 from ..record import FOLDER, audit, ids
-from .manifest import FORMAT, MANIFEST, STATE, Manifest
+from .manifest import FORMAT, MANIFEST, SECRETS, STATE, Manifest
 
 MAX_MANIFEST_BYTES = 256e6  # lists over a million files
 MAX_CLOCK_BEHIND_S = 30  # the margin of `ids.skip_ahead` covers this much
@@ -99,5 +99,6 @@ def _make_ready(manifest: Manifest, draft: Path, path: Path, who: str) -> None:
     state_dir = draft.absolute() / STATE
     if read_station_file(draft / manifest.station_file).state_dir != state_dir:
         raise InputError(f"{path}: was altered: its station would write outside the folder")
+    (draft / SECRETS).mkdir(exist_ok=True)  # for those that were left out
     ids.skip_ahead(state_dir / FOLDER / ids.FILE, manifest.first_free_id, manifest.made_at.timestamp())
     audit.note(state_dir, who, "restore", detail=f"from {path.name}, of {manifest.made_at:%Y-%m-%d %H:%M} UTC")

@@ -11,6 +11,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from depthgate.models.errors import InputError
+from depthgate.models.recipe import sync_folder
 
 from ..config import StationFile, read_station_file
 from ..recipes import store
@@ -26,6 +27,7 @@ CHOICE = Path(store.FOLDER, store.CHOICE_FILE)
 # Their own formats compress them, or nothing does.
 STORED_AS_THEY_ARE = (".png", ".tiff", ".avi", ".recipe")
 MAX_TRIES = 3
+RECIPE_CHANGED = "The recipe was changed during the backup, which may hold the earlier one. Make another backup."
 
 
 class _Moved(Exception):
@@ -43,12 +45,14 @@ def back_up(station_file: Path, out: Path, who: str, with_secrets: bool, with_fr
             backup = _Backup(station_file, config, with_secrets, with_frames)
             manifest = backup.write(Path(scratch))
             Path(scratch, "archive").rename(out)
+            sync_folder(out.parent)  # a USB stick may be pulled as soon as the command ends
             break
     else:
         raise InputError(f"{config.state_dir}: kept changing during the backup; try again once recalibration is over")
     if config.state_dir.is_dir():
         with suppress(OSError):  # a disk that takes no writes is a good reason for a backup
-            audit.note(config.state_dir, who, "backup", detail=str(out.absolute()))
+            action = "backup outdated" if RECIPE_CHANGED in manifest.notes else "backup"  # `doctor` counts the latter
+            audit.note(config.state_dir, who, action, detail=str(out.absolute()))
     return manifest
 
 
@@ -74,8 +78,11 @@ class _Backup:
     def write(self, scratch: Path) -> Manifest:
         with open(scratch / "archive", "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                recipe = audit.last_recipe(self._config.state_dir)
                 self._add_station_file(archive, scratch)
                 self._add_state(archive, scratch)
+                if audit.last_recipe(self._config.state_dir) != recipe:
+                    self._notes.append(RECIPE_CHANGED)
                 manifest = self._manifest()
                 archive.writestr(MANIFEST, manifest.model_dump_json())
             file.flush()
@@ -119,7 +126,7 @@ class _Backup:
                 if path.is_dir() and path.resolve() not in visited:
                     _require_readable(path)
                     yield from walk(path)
-                elif path.is_file():
+                elif path.is_file() and not _is_backup(path):
                     yield path
 
         if top.exists():
@@ -145,6 +152,15 @@ class _Backup:
             notes=self._notes,
             members=self._members,
         )
+
+
+def _is_backup(path: Path) -> bool:
+    """An earlier one that lies in the state folder would double the size of each next, and may hold secrets."""
+    if path.suffix in STORED_AS_THEY_ARE or not zipfile.is_zipfile(path):
+        return False
+    with suppress(zipfile.BadZipFile, FileNotFoundError), zipfile.ZipFile(path) as archive:
+        return MANIFEST in archive.namelist()
+    return False
 
 
 def _require_readable(folder: Path) -> None:

@@ -16,7 +16,9 @@ Keys = tuple[str, ...]  # from the top of the file, such as mqtt, tls, key_file
 
 SECRET_FILE_KEYS = ("password_file", "key_file")
 # An old password or a stream's address is often left in a comment.
-COMMENT_WITH_SECRET = re.compile(r"#.*(password|://).*", re.IGNORECASE)
+COMMENT_WITH_SECRET = re.compile(r"#.*(passw|pwd|secret|token|://).*", re.IGNORECASE)
+COMMENT_ON_FIRST_LINE = re.compile(r"\A([^#\n]*)#[^\r\n]*")
+LEFT_OUT = "# (left out of the backup)"
 
 
 class PortableStationFile:
@@ -76,6 +78,7 @@ class PortableStationFile:
     def _rewritten(self, content: bytes) -> str:
         text = content.decode(yaml.reader.Reader(content).encoding)
         pieces, end = [], 0
+        secret_line, follows_secret = None, False
         root = yaml.compose(text, yaml.BaseLoader)
         assert root  # it has been read as a station file
         for node, keys, is_key in _scalars(root):
@@ -84,16 +87,25 @@ class PortableStationFile:
             if new is not None and new != node.value:
                 line_ends = written[len(written.rstrip("\r\n")) :]  # a block of text includes its own
                 written = (new if is_key else json.dumps(new, ensure_ascii=False)) + line_ends
-            pieces += [self._between_values(text[end : node.start_mark.index]), written]
+            pieces += [self._between_values(text[end : node.start_mark.index], follows_secret), written]
             end = node.end_mark.index
-        return "".join([*pieces, self._between_values(text[end:])])
+            if keys in self._new_keys:
+                secret_line = node.end_mark.line
+            follows_secret = node.end_mark.line == secret_line
+        return "".join([*pieces, self._between_values(text[end:], follows_secret)])
 
-    def _between_values(self, text: str) -> str:
-        return text if self._with_secrets else COMMENT_WITH_SECRET.sub("# (left out of the backup)", text)
+    def _between_values(self, text: str, follows_secret: bool) -> str:
+        """A comment on a password's own line goes whatever it says."""
+        if self._with_secrets:
+            return text
+        if follows_secret:
+            text = COMMENT_ON_FIRST_LINE.sub(rf"\1{LEFT_OUT}", text)
+        return COMMENT_WITH_SECRET.sub(LEFT_OUT, text)
 
 
 def _holds_private_key(keys: Keys, path: Path) -> bool:
-    return keys[-1] == "cert_file" and path.is_file() and b"PRIVATE KEY" in path.read_bytes()
+    """One PEM file may hold the authority, the certificate and its key."""
+    return keys[-1].endswith("_file") and path.is_file() and b"PRIVATE KEY" in path.read_bytes()
 
 
 def _settings(value: object, keys: Keys = ()) -> Iterator[tuple[Keys, object]]:

@@ -45,6 +45,7 @@ def restore(
     os.umask(0o007)  # as the service has it
     manifest = restore_into(archive, folder, audit_name(os.getuid()))
     typer.echo(f"Restored {manifest.station} as it was at {manifest.made_at.astimezone():%Y-%m-%d %H:%M}.")
+    typer.echo("Later changes are not in it. Check that its recipe and its batch's label are those of today.")
     for note in manifest.notes:
         typer.echo(note)
     typer.echo(f"Stop the old station, then check this one: depthgate doctor --config {folder / manifest.station_file}")

@@ -22,9 +22,10 @@ class Lease(NamedTuple):
 
     ceiling: int
     written_s: float
+    ids_a_second: int = MAX_IDS_A_SECOND  # that may have been used since
 
     def first_free(self) -> int:
-        return self.ceiling + int(max(0.0, time.time() - self.written_s) * MAX_IDS_A_SECOND)
+        return self.ceiling + int(max(0.0, time.time() - self.written_s) * self.ids_a_second)
 
 
 UNKNOWN = Lease(1, EPOCH_S)  # only the clock is left to go by
@@ -81,15 +82,18 @@ def first_free(path: Path, highest_recorded: int) -> int:
 
 
 def skip_ahead(path: Path, free_id: int, free_at_s: float) -> None:
-    """Begin above every id that another station can have used, which was at `free_id` at that time."""
-    skipped = RESTORE_MARGIN + int(max(0.0, time.time() - free_at_s) * RESTORE_IDS_A_SECOND)
-    _write(path, Lease(free_id + skipped, max(time.time(), EPOCH_S)))
+    """Begin above every id that another station can have used, which was at `free_id` at that time.
+
+    That station may run on until this one first starts, so the skip keeps growing until then.
+    """
+    free_now = Lease(free_id + RESTORE_MARGIN, free_at_s, RESTORE_IDS_A_SECOND).first_free()
+    _write(path, Lease(free_now, max(time.time(), EPOCH_S), RESTORE_IDS_A_SECOND))
 
 
 def _read(path: Path) -> Lease | None:
     try:
-        ceiling, written_s = path.read_text("ascii").split()
-        return Lease(int(ceiling), int(written_s) / 1000)
+        ceiling, written_ms, *ids_a_second = map(int, path.read_text("ascii").split())
+        return Lease(ceiling, written_ms / 1000, max([MAX_IDS_A_SECOND, *ids_a_second]))
     except FileNotFoundError:
         return None
     except (OSError, ValueError):
@@ -98,7 +102,7 @@ def _read(path: Path) -> Lease | None:
 
 def _write(path: Path, lease: Lease) -> None:
     """In place and of fixed length: that needs no free space, and one sector is written whole or not at all."""
-    line = b"%020d %020d\n" % (lease.ceiling, lease.written_s * 1000)
+    line = b"%020d %020d %020d\n" % (lease.ceiling, lease.written_s * 1000, lease.ids_a_second)
     path.parent.mkdir(parents=True, exist_ok=True)
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
         file.write(line)

@@ -157,6 +157,7 @@ def test_secrets_are_left_out_and_their_places_are_named(archive, tmp_path):
         tmp_path / "new/secrets/mqtt.password",
         "authority",
     )
+    assert new.mqtt.password_file.parent.is_dir()
     assert "# Hall 2, by the oven" in (tmp_path / "new" / "line1.yaml").read_text()
 
 
@@ -259,4 +260,53 @@ def test_the_doctor_warns_of_a_new_state_folder_and_of_a_revision_that_no_backup
     back_up(station_file, tmp_path / "line1.zip", "ana", with_secrets=False, with_frames=False)
     assert check_backup(state_dir).level == "ok"
     audit.note(state_dir, "ana", "activate", None, {"name": "cookie", "sha": "cd34"})
+    assert check_backup(state_dir).level == "warning"
+
+
+def test_a_spare_that_stood_by_begins_above_the_ids_used_meanwhile(station_file, archive, tmp_path, monkeypatch):
+    restore(archive, tmp_path / "spare", "ana")
+    clock = [time.time()]
+    monkeypatch.setattr(time, "time", lambda: clock[0])
+    for _ in range(150):  # the old one fails and starts again every second
+        clock[0] += 1
+        last_used = next_id(read_station_file(station_file).state_dir)
+    first = next_id(tmp_path / "spare/state")
+    assert first > last_used
+    clock[0] += 1000
+    assert next_id(tmp_path / "spare/state") < first + 200_000  # from then on it skips as any station does
+
+
+@pytest.mark.parametrize(
+    ("written", "instead"),
+    [
+        ("password: broker-secret", "password: broker-secret  # was older-secret"),
+        ("reader-secret}}", "reader-secret}}  # was older-secret"),
+        ("# password: old-secret", "# Passwort: old-secret"),
+        ("ca_file: ca.pem", "ca_file: both.pem"),
+    ],
+)
+def test_a_secret_in_an_odd_place_is_left_out(station_file, tmp_path, written, instead):
+    station_file.write_text(station_file.read_text().replace(written, instead))
+    station_file.with_name("both.pem").write_text("CERTIFICATE, and PRIVATE KEY: key-secret")
+    back_up(station_file, tmp_path / "line1.zip", "ana", with_secrets=False, with_frames=True)
+    restore(tmp_path / "line1.zip", tmp_path / "new", "ana")
+    assert [path for path, content in everything_in(tmp_path / "new").items() if b"-secret" in content] == []
+
+
+def test_an_earlier_backup_in_the_state_folder_is_left_out_with_its_secrets(station_file, tmp_path):
+    back_up(station_file, tmp_path / "old/var/monday", "ana", with_secrets=True, with_frames=True)
+    manifest = back_up(station_file, tmp_path / "line1.zip", "ana", with_secrets=False, with_frames=True)
+    assert "state/monday" not in manifest.members
+
+
+def test_a_backup_during_which_the_recipe_changed_says_so_and_does_not_count(station_file, tmp_path, monkeypatch):
+    state_dir, list_files = read_station_file(station_file).state_dir, save._Backup._files_in
+
+    def activate_and_list(backup, top):
+        audit.note(state_dir, "ben", "activate", None, {"name": "cookie", "sha": "cd34"})
+        return list_files(backup, top)
+
+    monkeypatch.setattr(save._Backup, "_files_in", activate_and_list)
+    manifest = back_up(station_file, tmp_path / "line1.zip", "ana", with_secrets=True, with_frames=True)
+    assert "changed during the backup" in " ".join(manifest.notes)
     assert check_backup(state_dir).level == "warning"
