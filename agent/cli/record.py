@@ -15,6 +15,7 @@ from depthgate.models.errors import InputError
 from .station import Config
 
 if TYPE_CHECKING:
+    from ..config import StationFile
     from ..config.shifts import Calendar
     from ..record.query import Filter
 
@@ -23,7 +24,7 @@ record = typer.Typer(help="Look up and export what a station has recorded.", no_
 app.add_typer(record, name="record")
 
 UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
-WHEN = "2026-03-01, 2026-03-01T06:00 (local time unless it has a zone), or so long ago: 30m, 8h, 2d."
+WHEN = "2026-03-01, 2026-03-01T06:00 (the station's time unless it has a zone), or so long ago: 30m, 8h, 2d."
 PartId = Annotated[str | None, typer.Option(help="Exactly this part id.")]
 Since = Annotated[str | None, typer.Option(help=f"From this time: {WHEN}")]
 Until = Annotated[str | None, typer.Option(help="Before this time.")]
@@ -46,13 +47,15 @@ def find(
     as_json: Annotated[bool, typer.Option("--json", help="One result a line.")] = False,
 ) -> None:
     """Show results, newest first, each with its kept frame."""
+    from ..config import read_station_file
     from ..record import query
 
-    folder, wanted = _search(config, since, until, verdict, reason, id=id, part_id=part_id, recipe=recipe)
+    settings = read_station_file(config)
+    folder, wanted = _search(settings, since, until, verdict, reason, id=id, part_id=part_id, recipe=recipe)
     results = query.find(folder, wanted, newest_first=True)
     shown = 0
     for result in islice(results, limit):
-        typer.echo(json.dumps(result) if as_json else _line(result))
+        typer.echo(json.dumps(result) if as_json else _line(result, settings.calendar))
         shown += 1
     if not shown:
         typer.echo("No result matches.", err=True)
@@ -72,10 +75,11 @@ def export(
     recipe: RecipeName = None,
 ) -> None:
     """Write results as CSV for a spreadsheet, oldest first."""
+    from ..config import read_station_file
     from ..record import marks
     from ..record.export import ENCODING, CsvExport
 
-    folder, wanted = _search(config, since, until, verdict, reason, part_id=part_id, recipe=recipe)
+    folder, wanted = _search(read_station_file(config), since, until, verdict, reason, part_id=part_id, recipe=recipe)
     table = CsvExport(folder, wanted, marks.kinds(folder.parent))
     file = open(out or sys.stdout.fileno(), "x", encoding=ENCODING, newline="", closefd=bool(out))  # noqa: SIM115
     try:
@@ -89,15 +93,13 @@ def export(
 
 
 def _search(
-    config: Path, since: str | None, until: str | None, verdict: str | None, reason: str | None, **exact: Any
+    settings: "StationFile", since: str | None, until: str | None, verdict: str | None, reason: str | None, **exact: Any
 ) -> "tuple[Path, Filter]":
     """The record's folder, and which of its results are wanted."""
     from depthgate.models.verdict import Reason, Verdict
 
-    from ..config import read_station_file
     from ..record import FOLDER, query
 
-    settings = read_station_file(config)
     wanted = query.Filter(
         verdict=_member_name("--verdict", verdict, Verdict),
         reason=_member_name("--reason", reason, Reason),
@@ -129,8 +131,8 @@ def parse_time(text: str | None, calendar: "Calendar") -> datetime | None:
         raise InputError(f"{text!r} is not a time; expected {WHEN.rstrip('.')}") from None
 
 
-def _line(result: dict[str, Any]) -> str:
-    local = datetime.fromisoformat(result["captured_at"]).astimezone().isoformat(" ", "milliseconds")
+def _line(result: dict[str, Any], calendar: "Calendar") -> str:
+    local = calendar.local(datetime.fromisoformat(result["captured_at"])).isoformat(" ", "milliseconds")
     score = "" if result["score"] is None else f"{result['score']:.3g}/{result['threshold']:.3g}"
     part_id = "" if result["part_id"] is None else f"part {result['part_id']!r}"  # repr: no terminal codes
     cells = result["id"], local, f"{result['verdict']:6}", result["reason"], score, part_id, result["picture"]

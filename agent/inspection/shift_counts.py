@@ -28,6 +28,7 @@ class ShiftCounts:
         self._calendar: Calendar | None = None
         self._minutes = range(0)  # of that shift
         self._counts: Counter[str] = Counter()
+        self._last_was_nest = False
 
     def add(self, parts: ByMinute) -> None:
         with self._lock:
@@ -39,8 +40,13 @@ class ShiftCounts:
                 self._by_minute = Counter({key: count for key, count in self._by_minute.items() if key[0] in recent})
 
     def on_event(self, event: Event) -> None:
-        result = event.result
-        if isinstance(event, Answered) and not result.verification:
+        """It counts what the record's tallies count: no known parts, and a fixture as its nests."""
+        if not isinstance(event, Answered):
+            return
+        result, is_nest = event.result, bool(event.result.finding.nest)
+        sums_up_nests = self._last_was_nest and not is_nest
+        self._last_was_nest = is_nest
+        if not (result.verification or sums_up_nests):
             self.add({(_minute(result.captured_at), result.verdict.name.lower()): 1})
 
     def at(self, now: datetime, calendar: Calendar) -> dict[str, Any]:

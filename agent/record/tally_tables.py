@@ -4,8 +4,13 @@ This is the record's format 2. A change here needs a migration.
 """
 
 MINUTE_MS = 60_000
+# A fixture's own result comes right after those of its nests, and would count their parts again.
+_SUMS_UP_NESTS = """json_extract(result, '$.nest') IS NULL AND EXISTS (
+    SELECT 1 FROM results AS earlier
+    WHERE earlier.id = results.id - 1 AND json_valid(earlier.result) AND json_extract(earlier.result, '$.nest') NOT NULL
+)"""
 # Known parts are left out of every figure. One damaged row must not stop the migration.
-COUNTED = "json_valid(result) AND json_extract(result, '$.verification') IS NOT 1"
+COUNTED = f"json_valid(result) AND json_extract(result, '$.verification') IS NOT 1 AND NOT ({_SUMS_UP_NESTS})"
 LABEL = "coalesce(json_extract(result, '$.label'), '')"
 RATIO = "coalesce(json_extract(result, '$.score') / json_extract(result, '$.threshold'), 0)"
 KIND = "coalesce(json_extract(result, '$.defects[0].kind'), '')"

@@ -123,7 +123,7 @@ class ReportPage:
         defect: dict[str, Any] = next(iter(result["defects"]), {})
         as_recorded = cause_in_words(result["reason"], defect.get("kind", ""), defect.get("appearance", ""))
         at = self._local(query.epoch_ms(datetime.fromisoformat(result["captured_at"])), "%m-%d %H:%M:%S")
-        facts = [result["part_id"], f"result {result_id}", at]
+        facts = [result["part_id"] and f"part {result['part_id']}", f"result {result_id}", at]
         if result["score"] and result["threshold"]:
             facts.append(f"{result['score'] / result['threshold']:.1f} times the threshold")
         title = self._figures.marked_kinds.get(result_id, as_recorded)

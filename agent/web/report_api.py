@@ -5,6 +5,9 @@ from typing import Any
 
 from flask import Blueprint, Response, request
 from pydantic import BaseModel, ConfigDict, Field
+from werkzeug.exceptions import BadRequest
+
+from depthgate.models.errors import InputError
 
 from ..inspection.state import StationState
 from ..record.kinds import unnamed_groups
@@ -32,7 +35,11 @@ def report_routes(state: StationState) -> Blueprint:
     @api.get("/report")
     def report() -> Response:
         config, choice = state.config, Choice(**_Report.model_validate(request.args.to_dict()).model_dump())
-        page = report_of(config, period_of(choice, config.calendar, datetime.now(timezone.utc)))
+        try:
+            period = period_of(choice, config.calendar, datetime.now(timezone.utc))
+        except InputError as error:
+            raise BadRequest(str(error)) from None
+        page = report_of(config, period)
         return Response(page, mimetype="text/html", headers={"Content-Security-Policy": REPORT_POLICY})
 
     @api.get("/kinds")

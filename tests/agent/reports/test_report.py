@@ -14,6 +14,8 @@ from typer.testing import CliRunner
 
 from depthgate.agent.cli.main import app
 from depthgate.agent.config import read_station_file
+from depthgate.agent.inspection.events import Answered
+from depthgate.agent.inspection.shift_counts import ShiftCounts
 from depthgate.agent.record import audit, database, marks
 from depthgate.agent.record.journal import Journal
 from depthgate.agent.record.query import epoch_ms
@@ -233,3 +235,28 @@ def test_a_long_time_is_shown_by_day_and_only_where_it_has_parts(config, tmp_pat
     days = [replace(result, captured_at=START - timedelta(days=2 * result.id)) for result in RESULTS[:3]]
     figures = figures_of(recorded(tmp_path, days), ages)
     assert (figures.is_by_day, [counts.parts for counts in figures.by_time.values()]) == (True, [1, 0, 1, 0, 1])
+
+
+def test_a_fixture_counts_as_its_nests_or_as_one_fault_if_none_was_inspected(tmp_path):
+    good, bad = Finding(Reason.OK, lane=1, nest="left"), Finding(Reason.ANOMALY, lane=2, nest="right")
+    triggers = [[good, bad, Finding(Reason.ANOMALY)], [Finding(Reason.TOO_DARK)], [good, good, Finding(Reason.OK)]]
+    results, live = [], ShiftCounts()
+    for number, findings in enumerate(triggers):
+        at = START + timedelta(hours=2, seconds=number)
+        for finding in findings:
+            results.append(replace(RESULTS[0], id=len(results) + 1, finding=finding, captured_at=at))
+            live.on_event(Answered(results[-1], None, 0))
+    config = recorded(tmp_path, results)
+    assert live.at(at, config.calendar)["counts"] == {"pass": 3, "reject": 1, "fault": 1}
+    for choice in NIGHT, Choice(at - timedelta(seconds=2), at + timedelta(seconds=1)):  # by tallies, and by results
+        figures = figures_of(config, choice)
+        assert (figures.counts, figures.worst_ids) == ((3, 1, 1), [2])
+
+
+def test_a_result_is_shown_in_the_zone_in_which_it_is_asked_for(tmp_path):
+    station_file = Cell(tmp_path).write("every", mqtt=None, time_zone="Asia/Kolkata")
+    with closing(Journal(read_station_file(station_file).state_dir / "record", keeps_backlog=False)) as journal:
+        journal.add(RESULTS[0])
+        journal.write()
+    found = CliRunner().invoke(app, ["record", "find", "--config", str(station_file), "--since", "2026-10-25T00:30"])
+    assert "2026-10-25 00:30:20.000+05:30" in found.output

@@ -74,6 +74,11 @@ def test_a_bad_query_is_refused_by_name(site, query):
     assert answer.json["error"].startswith(query.partition("=")[0])
 
 
+def test_a_report_of_a_shift_that_does_not_exist_is_a_bad_request(site):
+    answer = site.bare().client().get("/api/report?shift=noon")
+    assert (answer.status_code, answer.json["error"][:12]) == (400, "shift 'noon'")
+
+
 def test_defects_and_outlines_lie_in_the_parts_own_frame(site):
     client = site.bare().client()
     site.part(2.0)
