@@ -26,7 +26,6 @@ import numpy as np
 import torch
 from anomalib.models.components.sampling.k_center_greedy import KCenterGreedy
 from anomalib.models.image.patchcore.torch_model import PatchcoreModel
-from beside_anomalib import SIDE, as_batch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 from depthgate.agent.inspection.offline.bench import bench
@@ -37,6 +36,7 @@ from depthgate.calibration.metrics import PixelCurves, PixelTally, image_auroc
 from depthgate.models.inspector import Inspector
 from depthgate.models.methods.bank.network import PRETRAINED
 
+SIDE = 224  # as in the paper
 DEPTHGATE = [sys.executable, "-c", "from depthgate.agent.cli.main import main; main()"]
 FIGURES = ("image_auroc", "pixel_auroc", "aupro_30")
 
@@ -71,7 +71,8 @@ def ours(data, cases, folder):
 
 def tensor_of(frame):
     picture = cv2.resize(frame.colour, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-    return as_batch((picture / 255 - IMAGENET_DEFAULT_MEAN) / IMAGENET_DEFAULT_STD)
+    standard = (picture / 255 - IMAGENET_DEFAULT_MEAN) / IMAGENET_DEFAULT_STD
+    return torch.from_numpy(np.ascontiguousarray(standard.transpose(2, 0, 1), np.float32))[None]
 
 
 def peer_coreset(model, steps):

@@ -13,14 +13,17 @@ class MethodTraits:
     # The kinds of transformer layer that the CPU runtime may run in 8 bits, as the verdicts were measured to hold.
     # Those that move the scores most come last, and are given up first.
     eight_bit_layers: tuple[str, ...] = ()
+    bfloat16_modules: tuple[str, ...] = ()  # those that it may run in bfloat16, where the processor has that
     verdict_outputs: int | None = None  # a verdict needs only so many of the graph's outputs; the rest serve `explain`
 
 
 METHODS = {
-    "crossmodal": MethodTraits(eight_bit_layers=("qkv", "fc1", "proj", "fc2"), verdict_outputs=2),
+    "crossmodal": MethodTraits(
+        eight_bit_layers=("qkv", "fc1", "proj", "fc2"), bfloat16_modules=("attn", "embed"), verdict_outputs=2
+    ),
     "cfm": MethodTraits(),
     "bank": MethodTraits(),
-    "prn": MethodTraits(eight_bit_layers=("qkv", "fc1")),
+    "prn": MethodTraits(eight_bit_layers=("qkv", "fc1"), bfloat16_modules=("attn",)),
     "label": MethodTraits(needs_label=True),
     "stead": MethodTraits(is_watch=True),
 }

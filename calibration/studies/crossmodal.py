@@ -12,7 +12,7 @@ from depthgate.models.geometry.crop import Crop
 from depthgate.models.methods.crossmodal.check import CrossmodalCheck
 from depthgate.models.methods.crossmodal.network import Crossmodal, Features, Head
 from depthgate.models.methods.layers import mappings
-from depthgate.models.methods.pictures import BLOCKS, CELL, TOKEN
+from depthgate.models.methods.pictures import CELL
 
 from ..methods.copies import turned_copies
 from ..methods.crossmodal.fit import CrossmodalFit, check_for, untaught
@@ -32,7 +32,7 @@ class Detector:
     sources: tuple[int, int]  # the modality that each is given
 
     def errors(self, features: Features) -> Errors:
-        tokens, check, grid = features.tokens[0, :2], self.check, self.check.settings.grid(TOKEN)
+        tokens, check, grid = features.tokens[0, :2], self.check, self.check.settings.token_grid
         outputs = tuple(term[0].numpy() for term in self.head(*features))
         directions = list(zip(self.mappings, tokens[list(self.sources)], tokens, strict=True))
         colour, shape = (mapping(given, seen).numpy() for mapping, given, seen in directions)
@@ -50,10 +50,8 @@ class Detector:
 class CrossmodalSubject:
     def __init__(self, fit_input: FitInput, trials: Mapping[Variant, Array]) -> None:
         """Each trial learns from the crops with its indices."""
-        self._sizes = sorted({trial.size for trial in trials}, key=BLOCKS.__getitem__)
-        self._check = check_for(fit_input.view, self._sizes[-1])
-        self._extractor = untaught(self._check).extractor
-        self._cuts = [check_for(fit_input.view, size).settings for size in self._sizes]
+        self._checks = {trial.size: check_for(fit_input.view, trial.size) for trial in trials}
+        self._extractors = {size: untaught(check).extractor for size, check in self._checks.items()}
         crops = [*fit_input.crops, *turned_copies(fit_input.view.cutter, fit_input.crops)]
 
         def halved(crop: Crop) -> dict[str, Features]:
@@ -73,8 +71,11 @@ class CrossmodalSubject:
 
     @torch.no_grad()
     def _encode(self, crop: Crop) -> dict[str, Features]:
-        turn, *pictures = (torch.from_numpy(array)[None] for array in self._check.prepare(crop))
-        return dict(zip(self._sizes, self._extractor.at_depths(turn, pictures, self._cuts), strict=True))
+        features = {}
+        for size, extractor in self._extractors.items():
+            inputs = (torch.from_numpy(array)[None] for array in self._checks[size].prepare(crop))
+            features[size] = extractor(*inputs)
+        return features
 
     def _fit(self, fit_input: FitInput, known: Sequence[Features], trial: Variant, same_modality: bool) -> None:
         fit, parts = CrossmodalFit(fit_input, known), np.arange(len(fit_input.crops))

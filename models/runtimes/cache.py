@@ -22,9 +22,7 @@ log = logging.getLogger(__name__)
 
 LIMIT_BYTES = 2 << 30
 ABANDONED_S = 3600  # a half-written file this old has lost its writer
-# The checksum is encoded as the doc string of an ONNX model, so that ONNX Runtime can open the file directly. Given
-# bytes instead, it copies them before it parses them, and a large model is then in memory three times.
-_HEADER_TAG, _HEADER_BYTES = b"\x32\x40", 66
+_HEADER_BYTES = 64  # the checksum, in hex
 _KEY_PATTERN = "[0-9a-f]" * 32  # only such files are deleted, as the folder may also hold the user's
 
 
@@ -93,14 +91,18 @@ class EngineCache:
 
 def read_engine(built: bytes | Path) -> bytes:
     """An engine's bytes without the checksum, whether it was just built or was found in the cache."""
-    return built.read_bytes()[_HEADER_BYTES:] if isinstance(built, Path) else built
+    if not isinstance(built, Path):
+        return built
+    with built.open("rb", buffering=0) as file:
+        file.seek(_HEADER_BYTES)
+        return file.readall()
 
 
 def _header(key: str, pieces: Iterable[bytes]) -> bytes:
     digest = hashlib.sha256(key.encode())
     for piece in pieces:
         digest.update(piece)
-    return _HEADER_TAG + digest.hexdigest().encode()
+    return digest.hexdigest().encode()
 
 
 def _write_whole(path: Path, *pieces: bytes) -> None:

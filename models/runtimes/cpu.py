@@ -1,77 +1,84 @@
-"""The `cpu` runtime: ONNX Runtime. Only the export needs torch."""
+"""The `cpu` runtime: OpenVINO. Only the export needs torch."""
 
 import io
-import os
-import tempfile
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
 
 from ..arrays import Array
 from ..method_table import traits_of
+from . import bfloat16, eight_bit
+from .cache import read_engine
 from .engine import Arrays, Engine, Graph, Runtime, example_inputs
 from .golden import GoldenError, check_golden
-from .hardware import has_avx2
+from .hardware import has_avx2, has_bfloat16, vector_flags
+from .openvino_setup import core, openvino, settings
 
 if TYPE_CHECKING:
     from ..recipe import CheckSpec
 
-# Unless told before it loads, ONNX Runtime reports to its makers over the network.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-import onnxruntime
+Modules = tuple[str, ...]  # by their names in torch
 
-MAX_THREADS = 8
 TOLERANCE = 0.02
-BUILD_TOLERANCE = 0.015  # stricter, so that the engine still passes on a processor that rounds otherwise
-LOG_FATAL_ONLY = 4  # failures are raised, so ONNX Runtime need not print them too
+BUILD_TOLERANCE = 0.019  # stricter, as another number of threads adds in another order
 
 
 def build(spec: "CheckSpec", batch: int) -> bytes:
-    """With as many kinds of layer in 8 bits as keep the golden scores, if the processor gains from that."""
-    from . import eight_bit
-
+    """The quickest form of the graph that keeps the golden scores."""
     model = export(spec, batch)
-    kinds = traits_of(spec.method).eight_bit_layers if has_avx2() else ()
-    while kinds and (probe := eight_bit.returning_layer_inputs(model, kinds)):
-        quantised = eight_bit.quantised(model, kinds, _golden_layer_inputs(spec, batch, probe))
+    for candidate in _in_lower_precision(model, spec, batch):
+        compiled = _compile(candidate)
         with suppress(GoldenError):
-            check_golden(Engine("cpu", {batch: load(spec, batch, quantised)}), spec, BUILD_TOLERANCE)
-            return optimised(quantised)
-        kinds = kinds[:-1]
-    return optimised(model)
+            check_golden(Engine("cpu", {batch: _graph_of(compiled)}), spec, BUILD_TOLERANCE)
+            return _saved(compiled)
+    return engine_of(model)
 
 
-def _golden_layer_inputs(spec: "CheckSpec", batch: int, probe: bytes) -> list[Array]:
-    """What each of the probed layers is given, over all the golden crops."""
-    graph = load(spec, batch, probe)
+def engine_of(model: openvino.Model) -> bytes:
+    """Compiled for this processor, which halves the time that a load takes."""
+    return _saved(_compile(model))
+
+
+def _in_lower_precision(model: openvino.Model, spec: "CheckSpec", batch: int) -> Iterator[openvino.Model]:
+    """Copies of the model that this processor runs faster than FP32, quickest first."""
+    traits = traits_of(spec.method)
+    kinds = traits.eight_bit_layers if has_avx2() else ()
+    layer_inputs = _golden_layer_inputs(model, kinds, spec, batch)
+
+    def converted(in_8_bits: Modules, in_bfloat16: Modules) -> openvino.Model:
+        copy = model.clone()
+        eight_bit.convert(copy, in_8_bits, layer_inputs)
+        bfloat16.convert(copy, in_bfloat16)
+        return copy
+
+    if traits.bfloat16_modules and has_bfloat16():
+        yield converted(kinds, traits.bfloat16_modules)
+        yield converted(kinds[:-1], traits.bfloat16_modules + kinds[-1:])
+    for count in range(len(kinds), 0, -1):
+        yield converted(kinds[:count], ())
+
+
+def _golden_layer_inputs(model: openvino.Model, kinds: Modules, spec: "CheckSpec", batch: int) -> dict[str, Array]:
+    """What each layer of these kinds is given, over all the golden crops."""
+    names = [layer.get_friendly_name() for layer in eight_bit.linear_layers(model, kinds)]
+    if not names:
+        return {}
+    graph = _graph_of(_compile(eight_bit.returning_layer_inputs(model, kinds)))
 
     def by_part(inputs: Arrays, explain: bool) -> Arrays:
         # An engine expects one row for each part, but an encoder has one for each modality.
         return tuple(output[np.newaxis] for output in graph(inputs, explain))
 
-    return list(Engine("cpu", {batch: by_part}).run(spec.golden_inputs, explain=True))
+    return dict(zip(names, Engine("cpu", {batch: by_part}).run(spec.golden_inputs), strict=True))
 
 
-def optimised(model: bytes) -> bytes:
-    """Fold and fuse at the build. A load holds the GIL, so doing it then would delay the verdicts of a station."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED  # for any processor
-    options.intra_op_num_threads = 1
-    options.log_severity_level = LOG_FATAL_ONLY
-    with suppress(Exception), tempfile.NamedTemporaryFile(suffix=".onnx") as file:
-        options.optimized_model_filepath = file.name
-        onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        return file.read()
-    return model  # a full disk must not stop a station from starting, and any other fault shows when it loads
-
-
-def export(spec: "CheckSpec", batch: int) -> bytes:
-    """By tracing: torch's newer exporter takes five times as long, and the shapes are fixed anyway."""
+def export(spec: "CheckSpec", batch: int) -> openvino.Model:
+    """Through ONNX, by tracing: torch's newer exporter takes five times as long, and the shapes are fixed anyway."""
     import torch
 
     from ..methods.graphs import graph_of
@@ -82,56 +89,40 @@ def export(spec: "CheckSpec", batch: int) -> bytes:
         warnings.simplefilter("ignore")
         names = [f"input{place}" for place in range(len(inputs))]  # an input that goes unused is dropped
         torch.onnx.export(graph_of(spec), inputs, file, input_names=names, dynamo=False, opset_version=20)  # type: ignore[arg-type]
-    return file.getvalue()
+    return core().read_model(file.getvalue())
 
 
-def load(spec: "CheckSpec", batch: int, model: bytes | Path) -> Graph:
-    # ONNX Runtime by itself counts the machine's cores, whatever a container or CPUAffinity= allows.
-    threads = 1 if traits_of(spec.method).is_watch else min(cv2.getNumberOfCPUs(), MAX_THREADS)
-    # With no core to spare, each thread is pinned. Linux would put two on one core, and leave the other to a fit.
-    allowed = sorted(os.sched_getaffinity(0))
-    pinned = allowed if threads > 1 and threads == len(allowed) else []
-    caller_cores, worker_cores = pinned[:1], pinned[1:]
-    session = onnxruntime.InferenceSession(model, _options(threads, worker_cores), providers=["CPUExecutionProvider"])
-    session.disable_fallback()
-    session._model_bytes = None  # a second copy of the weights, kept only for that fallback
-    places = {given.name: int(given.name.removeprefix("input")) for given in session.get_inputs()}
-    all_outputs = [output.name for output in session.get_outputs()]
-    verdict_outputs = all_outputs[: traits_of(spec.method).verdict_outputs]
+def _compile(model: openvino.Model) -> openvino.CompiledModel:
+    return core().compile_model(model, "CPU", settings())
+
+
+def _saved(compiled: openvino.CompiledModel) -> bytes:
+    return bytes(compiled.export_model().getvalue())
+
+
+def load(spec: "CheckSpec", batch: int, built: bytes | Path) -> Graph:
+    traits = traits_of(spec.method)
+    compiled = core().import_model(
+        read_engine(built), "CPU", settings(max_threads=1) if traits.is_watch else settings()
+    )
+    return _graph_of(compiled, traits.verdict_outputs)
+
+
+def _graph_of(compiled: openvino.CompiledModel, verdict_outputs: int | None = None) -> Graph:
+    request, lock = compiled.create_infer_request(), threading.Lock()
+    places = [int(given.any_name.removeprefix("input")) for given in compiled.inputs]
 
     def graph(inputs: Arrays, explain: bool) -> Arrays:
-        feed = {name: inputs[place] for name, place in places.items()}
-        with _pinned_to(caller_cores):
-            return tuple(session.run(all_outputs if explain else verdict_outputs, feed))
+        with lock:  # the page explains a part on a thread of its own
+            request.infer([inputs[place] for place in places], share_outputs=True)
+            wanted = request.output_tensors[: None if explain else verdict_outputs]
+            return tuple(tensor.data.copy() for tensor in wanted)
 
     return graph
 
 
-@contextmanager
-def _pinned_to(cores: list[int]) -> Iterator[None]:
-    """Pin this thread for a while, unless it has lost those cores since the load."""
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, allowed.intersection(cores) or allowed)
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, allowed)
-
-
-def _options(threads: int, worker_cores: list[int]) -> onnxruntime.SessionOptions:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    if worker_cores:
-        counted_from_one = ";".join(str(core + 1) for core in worker_cores)
-        options.add_session_config_entry("session.intra_op_thread_affinities", counted_from_one)
-    # Workers spin between the steps of one run, and sleep as soon as it ends.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    options.log_severity_level = LOG_FATAL_ONLY
-    return options
-
-
 def versions() -> str:
-    return f"{onnxruntime.__version__}, {8 if has_avx2() else 32} bits"
+    return f"{openvino.get_version()} on {' '.join(vector_flags())}"
 
 
 # One part keeps every core busy, and a part that runs alone scores the same whatever lies beside it.

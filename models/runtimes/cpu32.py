@@ -1,4 +1,4 @@
-"""The `cpu32` runtime: `cpu` without its 8-bit layers, so that every processor gives the same scores."""
+"""The `cpu32` runtime: `cpu` wholly in FP32, so that every processor gives the same scores."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ from . import cpu
 
 
 def build(spec: CheckSpec, batch: int) -> bytes:
-    return cpu.optimised(cpu.export(spec, batch))
+    return cpu.engine_of(cpu.export(spec, batch))
 
 
 RUNTIME = replace(cpu.RUNTIME, name="cpu32", tolerance=0.01, build=build)

@@ -1,100 +1,82 @@
-"""An ONNX model with its transformer blocks' weights and activations in 8 bits, for processors that gain from it."""
+"""Running the linear layers of an OpenVINO model's transformer blocks with weights and activations in 8 bits."""
 
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 from ..arrays import Array
+from .openvino_setup import module_of, openvino, ops
 
-Kinds = tuple[str, ...]  # of layers, by their names in a block
-
-MICROSOFT = "com.microsoft"  # the domain of ONNX Runtime's own ops
-SMOOTHING = 0.75  # how much of an outlying channel's range moves from the activations into the weights
-INT8_MAX = 127
-
-
-class Linear(NamedTuple):
-    """A linear layer, as ONNX has it."""
-
-    product: onnx.NodeProto  # the MatMul
-    add: onnx.NodeProto  # of the bias
+SMOOTHING = 0.75  # how much of a wide channel's range moves from the activations into the weights
+HEADROOM = 1.15  # the widest channel may pass the range that was seen by this factor before it is clipped
+INT8_MAX, UINT8_MAX = 127, 255
 
 
 class QuantisedLayer(NamedTuple):
-    input_scale: Array  # (inputs,) by which the activations are multiplied first
+    low: Array  # (inputs,) the activations that become 0
+    high: Array  # and 255
     weights: Array  # (inputs, outputs) int8
     weight_step: Array  # (outputs,)
-    bias: Array
+    bias_shift: Array  # (outputs,) which makes up for `low`, and for the mean error of rounding
 
 
-def linear_layers(model: onnx.ModelProto, kinds: Kinds) -> list[Linear]:
-    """Those of these kinds in the transformer blocks."""
-    stored = {tensor.name for tensor in model.graph.initializer}
-    adds = {node.input[1]: node for node in model.graph.node if node.op_type == "Add" and node.input[0] in stored}
-    layers = []
-    for node in model.graph.node:
-        is_wanted = node.op_type == "MatMul" and "/blocks" in node.name and node.name.split("/")[-2] in kinds
-        if is_wanted and node.input[1] in stored and node.output[0] in adds:
-            layers.append(Linear(node, adds[node.output[0]]))
-    return layers
+def linear_layers(model: openvino.Model, kinds: Collection[str]) -> list[openvino.Node]:
+    """The matrix products of these kinds of layer in the transformer blocks."""
+    products = (node for node in model.get_ordered_ops() if node.get_type_name() == "MatMul")
+    return [node for node in products if "/blocks" in node.get_friendly_name() and module_of(node) in kinds]
 
 
-def returning_layer_inputs(model: bytes, kinds: Kinds) -> bytes | None:
-    """The model, with the inputs of those layers as its outputs. None if it has no such layer."""
-    probe = onnx.load_from_string(model)
-    del probe.graph.output[:]
-    for layer in linear_layers(probe, kinds):
-        probe.graph.output.append(helper.make_empty_tensor_value_info(layer.product.input[0]))
-    return bytes(probe.SerializeToString()) if probe.graph.output else None
+def returning_layer_inputs(model: openvino.Model, kinds: Collection[str]) -> openvino.Model:
+    """A copy of the model whose outputs are the inputs of those layers."""
+    copy = model.clone()
+    return openvino.Model([layer.input_value(0) for layer in linear_layers(copy, kinds)], copy.get_parameters())
 
 
-def quantised(model: bytes, kinds: Kinds, layer_inputs: list[Array]) -> bytes:
-    """`layer_inputs` holds some real inputs of each layer."""
-    original = onnx.load_from_string(model)
-    graph = original.graph
-    stored = {tensor.name: tensor for tensor in graph.initializer}
-    replacements: dict[str, list[onnx.NodeProto]] = {}
-    for layer, inputs in zip(linear_layers(original, kinds), layer_inputs, strict=True):
-        weights = numpy_helper.to_array(stored[layer.product.input[1]])
-        bias = numpy_helper.to_array(stored[layer.add.input[0]])
-        for role, array in quantise_layer(weights, bias, inputs)._asdict().items():
-            name = f"{layer.product.name}.{role}"
-            stored[name] = numpy_helper.from_array(array, name)
-        replacements[layer.product.name] = _quantised_nodes(layer)
-        replacements[layer.add.name] = []
-
-    nodes = [new for node in graph.node for new in replacements.get(node.name, [node])]
-    used_names = {name for node in nodes for name in node.input}
-    used_tensors = [tensor for name, tensor in stored.items() if name in used_names]
-    new_graph = helper.make_graph(nodes, graph.name, graph.input, graph.output, used_tensors)
-    opsets = [*original.opset_import, helper.make_opsetid(MICROSOFT, 1)]
-    return bytes(helper.make_model(new_graph, opset_imports=opsets, ir_version=original.ir_version).SerializeToString())
+def convert(model: openvino.Model, kinds: Collection[str], layer_inputs: Mapping[str, Array]) -> None:
+    """Change the model in place. `layer_inputs` holds some real inputs of each layer, by its name."""
+    for product in linear_layers(model, kinds):
+        weights = product.input_value(1).get_node().get_data()
+        _replace_operands(product, quantise_layer(weights, layer_inputs[product.get_friendly_name()]))
+    model.validate_nodes_and_infer_types()
 
 
-def _quantised_nodes(layer: Linear) -> list[onnx.NodeProto]:
-    input_scale, weights, weight_step, bias = (f"{layer.product.name}.{role}" for role in QuantisedLayer._fields)
-    scaled, no_zero_point = f"{layer.product.name}.scaled", ""
-    operands = [scaled, weights, weight_step, no_zero_point, bias]
-    return [
-        helper.make_node("Mul", [layer.product.input[0], input_scale], [scaled]),
-        helper.make_node("DynamicQuantizeMatMul", operands, layer.add.output, domain=MICROSOFT),
-    ]
+def _replace_operands(product: openvino.Node, layer: QuantisedLayer) -> None:
+    """OpenVINO turns this pattern into a product of integers."""
+    limits = (layer.low, layer.high, np.float32(0), np.float32(UINT8_MAX))
+    activations = ops.fake_quantize(product.input_value(0), *limits, levels=UINT8_MAX + 1)
+    product.input(0).replace_source_output(activations.output(0))
+    weights = ops.multiply(ops.convert(ops.constant(layer.weights), "f32"), layer.weight_step[np.newaxis])
+    product.input(1).replace_source_output(weights.output(0))
+
+    [reader] = product.output(0).get_target_inputs()
+    bias = reader.get_node().input(1 - reader.get_index())  # the other operand of the sum that follows
+    shifted = bias.get_source_output().get_node().get_data() + layer.bias_shift
+    bias.replace_source_output(ops.constant(shifted).output(0))
 
 
-def quantise_layer(weights: Array, bias: Array, inputs: Array) -> QuantisedLayer:
-    """A few outlying channels would use up the one range that all activations share, so they are scaled down first."""
+def quantise_layer(weights: Array, inputs: Array) -> QuantisedLayer:
+    """Each channel of the activations gets a step of its own, which is folded into the weights."""
     rows = inputs.reshape(-1, len(weights))
-    peaks = np.abs(rows).max(0)
-    peaks = np.maximum(peaks, np.median(peaks) / 2) + 1e-6
-    weight_rms = np.sqrt(np.square(weights).mean(1)) + 1e-9
-    scale = peaks**SMOOTHING / weight_rms ** (1 - SMOOTHING)
-    scaled = weights * scale[:, None]
+    low, step = _levels_of(rows, weights)
+    scaled = weights * step[:, None]
 
     # Without VNNI the products of two neighbouring weights are added in 16 bits, so their sum must fit 8 bits too.
     largest = np.maximum(np.abs(scaled).max(0), np.abs(scaled[::2] + scaled[1::2]).max(0))
-    step = largest / INT8_MAX + 1e-12
-    rounded = np.rint(scaled / step)
-    mean_error = (rows.mean(0) / scale) @ (scaled - rounded * step)  # which the bias makes up for
-    return QuantisedLayer(1 / scale, rounded.astype(np.int8), step, bias + mean_error)
+    weight_step = largest / INT8_MAX + 1e-20
+    rounded = np.rint(scaled / weight_step)
+    mean_levels = np.clip(np.rint((rows - low) / step), 0, UINT8_MAX).mean(0)
+    bias_shift = rows.mean(0) @ weights - mean_levels @ (rounded * weight_step)
+    return QuantisedLayer(low, low + UINT8_MAX * step, rounded.astype(np.int8), weight_step, bias_shift)
+
+
+def _levels_of(rows: Array, weights: Array) -> tuple[Array, Array]:
+    """Each channel's lowest level and its step. Narrow channels get the most room, as a defect may wake them."""
+    least, mean, seen = rows.min(0), rows.mean(0), np.ptp(rows, axis=0) + 1e-6
+    widths = np.maximum(seen, np.median(seen))
+    weight_rms = np.sqrt(np.square(weights).mean(1)) + 1e-9
+    shares = widths**SMOOTHING / weight_rms ** (1 - SMOOTHING)
+    spans = shares * HEADROOM * (widths / shares).max()
+    step = spans / UINT8_MAX
+    low = mean - (mean - least) * spans / seen  # the room lies on each side as the values do
+    return step * np.rint(low / step), step  # with 0 on a level, since GELU gives it so often

@@ -18,11 +18,20 @@ def has_gpu() -> bool:
     return bool(driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value)
 
 
+def vector_flags() -> list[str]:
+    """The processor's vector instruction sets, by Linux's names. A compiled engine is made for them."""
+    with Path("/proc/cpuinfo").open() as lines:
+        flags = next((line for line in lines if line.startswith(("flags", "Features"))), "")
+    return [flag for flag in flags.split() if flag.startswith(("avx", "amx", "asimd", "sve"))]
+
+
 def has_avx2() -> bool:
     """With AVX2, products in 8 bits are quicker than in floats."""
-    with Path("/proc/cpuinfo").open() as lines:
-        flags = next((line for line in lines if line.startswith("flags")), "")
-    return "avx2" in flags
+    return "avx2" in vector_flags()
+
+
+def has_bfloat16() -> bool:
+    return "avx512_bf16" in vector_flags()
 
 
 def needs_gpu(runtime: str) -> bool:

@@ -38,6 +38,7 @@ def detector_without_scores(size: tuple[int, int] = SIZE) -> CheckSpec:
         early_blocks=(2,),
         axes=96,
         rank=24,
+        relief_blocks=1,
     )
     settings = replace(settings, scales=dict.fromkeys(settings.token_terms + settings.cell_terms, (0.0, 1.0)))
     random = np.random.default_rng(0)

@@ -1,13 +1,15 @@
 """Fitting the default detector. Each part is encoded once; every fit works on the cached features."""
 
+import math
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import asdict
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d
 
 from depthgate.models.arrays import Array
 from depthgate.models.errors import InputError, first_line
@@ -25,15 +27,23 @@ from ..training import each, one_thread_each, side_by_side
 from .head import HeadFit
 from .weighing import Outputs, edge_tolerance, weighed
 
-# The blocks after which there is a memory. Fine marks show in early ones, and natural variation needs later ones.
-# One modality leaves the encoder time for more of them.
-TAPS = {
-    "tiny": ((1,), (2,)),
-    "small": ((2, 4), (2, 4, 6)),
-    "medium": ((2, 4, 8), (2, 4, 8)),
-    "full": ((2, 4, 12), (2, 4, 12)),
+
+class Size(NamedTuple):
+    """Fine marks show in the encoder's early blocks, and natural variation needs later ones."""
+
+    taps_with_both: tuple[int, ...]  # the blocks after which there is a memory, with colour and depth
+    taps_with_one: tuple[int, ...]  # one modality leaves the encoder time for more of them
+    relief_blocks: int = 0  # as in `Settings`
+    token_px: int = TOKEN
+    prototypes: int = 1536  # in a memory of two modalities; one alone has twice the tokens, and twice these
+
+
+SIZES = {
+    "tiny": Size((2,), (2, 4), relief_blocks=1, token_px=2 * TOKEN, prototypes=768),
+    "small": Size((2, 4), (2, 4, 6), relief_blocks=1),
+    "medium": Size((2, 4, 8), (2, 4, 8)),
+    "full": Size((2, 4, 12), (2, 4, 12)),
 }
-PROTOTYPES = 1536  # in a memory of two modalities; one alone has twice the tokens, and twice these
 AXES = 96
 RANK = 24
 
@@ -114,8 +124,12 @@ fit_for = CrossmodalFit
 def check_for(view: View, size: str) -> CrossmodalCheck:
     """Its terms have no scales yet."""
     cutter, both = view.cutter, view.uses_colour and view.uses_depth
-    tokens, cells = _squares(cutter.outline, TOKEN) > 0.1, _squares(cutter.outline, CELL) > 0.5
-    *early_blocks, blocks = TAPS[size][0 if both else 1]
+    chosen = SIZES[size]
+    columns, rows = (math.ceil(side / chosen.token_px) for side in cutter.size)
+    outline = torch.tensor(cutter.outline).float()[None]
+    tokens = adaptive_avg_pool2d(outline, (rows, columns))[0] > 0.1
+    cells = avg_pool2d(outline, CELL, ceil_mode=True)[0] > 0.5
+    *early_blocks, blocks = chosen.taps_with_both if both else chosen.taps_with_one
     settings = Settings(
         blocks=blocks,
         size=cutter.size,
@@ -125,10 +139,12 @@ def check_for(view: View, size: str) -> CrossmodalCheck:
         noise=cutter.noise_mm / cutter.top_mm,
         tokens=int(tokens.sum()),
         cells=int(cells.sum()),
-        prototypes=PROTOTYPES if both else 2 * PROTOTYPES,
+        prototypes=chosen.prototypes if both else 2 * chosen.prototypes,
         early_blocks=tuple(early_blocks),
         axes=AXES,
         rank=RANK,
+        token_px=chosen.token_px,
+        relief_blocks=chosen.relief_blocks,
     )
     on_part = np.flatnonzero(cells)
     return CrossmodalCheck(settings, np.flatnonzero(tokens), on_part, edge_tolerance(cutter, on_part))
@@ -137,7 +153,7 @@ def check_for(view: View, size: str) -> CrossmodalCheck:
 def untaught(check: CrossmodalCheck) -> Crossmodal:
     """The graph with its pretrained encoder, and a head that has learned nothing."""
     torch.manual_seed(0)
-    graph, tokens = Crossmodal(check.settings).eval(), torch.zeros(check.settings.grid(TOKEN), dtype=torch.bool)
+    graph, tokens = Crossmodal(check.settings).eval(), torch.zeros(check.settings.token_grid, dtype=torch.bool)
     graph.extractor.descriptors.picked.copy_(torch.from_numpy(check.cells))
     tokens.view(-1)[check.tokens] = True
     places = tokens.nonzero()
@@ -152,8 +168,3 @@ def untaught(check: CrossmodalCheck) -> Crossmodal:
 
 def _outputs(head: Head, features: Features) -> Outputs:
     return tuple(term[0].numpy() for term in head(*features._replace(tokens=features.tokens.float())))
-
-
-def _squares(outline: Array, pixels: int) -> Tensor:
-    """How much of each square of this size lies on the outline."""
-    return torch.nn.functional.avg_pool2d(torch.tensor(outline).float()[None], pixels, ceil_mode=True)[0]

@@ -36,6 +36,8 @@ class Settings:
     axes: int = 0  # on which tokens are compared; 0 for all of their own
     rank: int = 0  # of the subspaces of whole parts; 0 for no terms of the whole
     power: float = 1.0  # the map is this norm of the terms
+    token_px: int = TOKEN  # of the crop, along a token's side. Above TOKEN, the encoder sees the crop reduced
+    relief_blocks: int = 0  # beside colour, the relief picture stops after so many; 0 for all
 
     @property
     def modalities(self) -> int:
@@ -55,6 +57,11 @@ class Settings:
     def cell_terms(self) -> tuple[str, ...]:
         present = {"shape": self.depth, "detail": self.colour, "tint": self.colour, "missing": self.depth}
         return tuple(name for name, there in present.items() if there)
+
+    @property
+    def token_grid(self) -> tuple[int, int]:
+        """Rows and columns of tokens, which together cover the crop exactly."""
+        return self.grid(self.token_px)
 
     def grid(self, pixels: int) -> tuple[int, int]:
         """Rows and columns of squares this large."""
@@ -85,7 +92,7 @@ class CrossmodalCheck:
         settings, maps = self.settings, {}
         grid = settings.grid(CELL)
         for name, term in zip(settings.token_terms, outputs[0], strict=True):
-            maps[name] = cv2.resize(_laid(self._by_place(name, term), self.tokens, settings.grid(TOKEN)), grid[::-1])
+            maps[name] = cv2.resize(_laid(self._by_place(name, term), self.tokens, settings.token_grid), grid[::-1])
         for name, term in zip(settings.cell_terms, outputs[1], strict=True):
             maps[name] = _laid(self._by_place(name, term), self.cells, grid)
         return {name: cv2.GaussianBlur(term, (7, 7), 1) * self._on_part for name, term in maps.items()}

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, pad
+from torch.nn.functional import pad
 
-from ..layers.colour import from_0_to_1
+from ..layers.colour import from_0_to_1, halved
 from ..layers.descriptors import (
     COLOUR,
     GAIN,
@@ -24,7 +24,7 @@ from ..layers.descriptors import (
     Descriptors,
     Relief,
 )
-from ..layers.encoder import WIDTH, Encoder
+from ..layers.encoder import WIDTH, Encoder, normalised
 from ..layers.mappings import LocalMapping, Mapping, Memory, apart
 from ..layers.whole import Absence, Subspace
 from ..pictures import DARK, TOKEN
@@ -38,8 +38,8 @@ LOCAL = {
 }
 STRESSED = HEIGHT[:2]  # faint dents and bumps show in the fine bands, which the coarse ones would only dilute
 
-
-QUARTER_SIGMA = 2.2  # pixels: about the mean over a quarter of a token
+QUARTER_SIGMA = 2.2 / TOKEN  # of a token's side: about the mean over a quarter of it
+REDUCING_SIGMA = 0.8  # pixels of the crop, by which colour is smoothed as it is reduced
 
 
 class Features(NamedTuple):
@@ -54,45 +54,49 @@ class Extractor(nn.Module):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.settings = settings
+        (width, height), (rows, columns) = settings.size, settings.token_grid
+        pixel_strides = width / (TOKEN * columns), height / (TOKEN * rows)
+        quarter_strides = width / (2 * columns), height / (2 * rows)
         self.encoder = Encoder(settings.blocks, settings.tokens)
-        self.relief = Relief(settings.size, settings.noise)
+        self.reduced = Blurs(settings.size, pixel_strides, (REDUCING_SIGMA,))
+        self.relief = Relief(settings.size, settings.noise, pixel_strides)
         self.descriptors = Descriptors(settings.size, settings.cells)
-        self.quarters = Blurs(settings.size, TOKEN // 2, (QUARTER_SIGMA,))
+        self.quarters = Blurs(settings.size, quarter_strides, (QUARTER_SIGMA * settings.token_px,))
 
     def forward(self, turn: Tensor, *pictures: Tensor) -> Features:
         """`pictures` are colour (N, H, W, 3), then shape (N, 2, H/2, W/2), or the one that there is."""
-        return self.at_depths(turn, pictures, [self.settings])[0]
-
-    def at_depths(self, turn: Tensor, pictures: Sequence[Tensor], cuts: Sequence[Settings]) -> list[Features]:
-        """The features of several sizes of the detector, from one pass through the largest."""
         seen, cells, halves = [], [], []
         if self.settings.colour:
             colour = from_0_to_1(pictures[0], like=turn)
-            halves.append(avg_pool2d(colour.permute(0, 3, 1, 2), 2))
-            seen.append(colour)
+            half = halved(colour)
+            seen.append(colour if self.settings.token_px == TOKEN else self.reduced(half)[:, :, 0].permute(0, 2, 3, 1))
+            halves.append((half + DARK).log())
             cells.append(self.descriptors.of_colour(halves[0], turn))
-            halves[0] = (halves[0] + DARK).log()
         if self.settings.depth:
             halves.append(pictures[-1][:, :1])
             seen.append(self.relief(halves[-1]))
             cells.append(self.descriptors.of_shape(pictures[-1], turn))
         absent = 0 if self.settings.colour else len(COLOUR), 0 if self.settings.depth else len(SHAPE)
-        descriptors, patches = pad(torch.cat(cells, 2), absent), self._patches(torch.cat(halves, 1))
-        features = []
-        taps = sorted({block for cut in cuts for block in (*cut.early_blocks, cut.blocks)})
-        encoded = self.encoder.after_blocks(torch.stack(seen, 1).flatten(0, 1), taps)
-        after = {
-            tap: tokens.reshape(len(turn), len(seen), -1, WIDTH) for tap, tokens in zip(taps, encoded, strict=True)
-        }
-        for cut in cuts:
-            tokens = torch.cat([after[cut.blocks], *(after[block][:, :1] for block in cut.early_blocks)], 1)
-            features.append(Features(tokens, descriptors, patches))
-        return features
+        return Features(self._tokens(seen), pad(torch.cat(cells, 2), absent), self._patches(torch.cat(halves, 1)))
+
+    def _tokens(self, seen: Sequence[Tensor]) -> Tensor:
+        """From each modality's picture to `Features.tokens`."""
+        settings, count = self.settings, len(seen[0])
+        states = torch.cat([self.encoder.embedded(pictures) for pictures in seen])
+        relief, early = [], []
+        for depth, block in enumerate(self.encoder.blocks, 1):
+            states = block(states)
+            if len(seen) > 1 and depth == (settings.relief_blocks or settings.blocks):
+                relief.append(states[count:])
+                states = states[:count]
+            if depth in settings.early_blocks:
+                early.append(states[:count])
+        return torch.stack([normalised(tapped) for tapped in (states, *relief, *early)], 1)
 
     def _patches(self, halves: Tensor) -> Tensor:
         """(N, channels, H/2, W/2) -> (N, T, 4 * channels)."""
         count, channels, _, _ = halves.shape
-        rows, columns = self.settings.grid(TOKEN)
+        rows, columns = self.settings.token_grid
         quarters: Tensor = self.quarters(halves).reshape(count * channels, rows, 2, columns, 2).permute(0, 2, 4, 1, 3)
         return quarters.reshape(count, 4 * channels, -1).index_select(2, self.encoder.picked).transpose(1, 2)
 

@@ -1,7 +1,5 @@
 """DINOv2 ViT-S/14, cut after a few blocks, over only the tokens that show the part."""
 
-from collections.abc import Sequence
-
 import timm
 import torch
 from timm.layers import LayerNorm, resample_abs_pos_embed  # type: ignore[attr-defined]
@@ -13,6 +11,11 @@ from ..pictures import TOKEN
 PRETRAINED = "vit_small_patch14_dinov2.lvd142m"
 WIDTH, HEADS = 384, 6
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def normalised(states: Tensor) -> Tensor:
+    """A block's output without the class token, layer-normalised."""
+    return nn.functional.layer_norm(states[:, 1:], (WIDTH,))
 
 
 class Encoder(nn.Module):
@@ -30,17 +33,14 @@ class Encoder(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         """(N, H, W, 3) from 0 to 1 -> (N, T, WIDTH), each token layer-normalised."""
-        return self.after_blocks(pictures, [len(self.blocks)])[0]
+        return normalised(self.blocks(self.embedded(pictures)))
 
-    def after_blocks(self, pictures: Tensor, taps: Sequence[int]) -> list[Tensor]:
-        """The tokens after each of these blocks, counted from 1."""
+    def embedded(self, pictures: Tensor) -> Tensor:
+        """(N, H, W, 3) -> (N, 1 + T, WIDTH), which the blocks take: the class token, and then those on the part."""
         count, height, width, _ = pictures.shape
         squares = pictures.reshape(count, height // TOKEN, TOKEN, width // TOKEN, TOKEN * 3).transpose(2, 3)
         tokens = self.embed(squares.reshape(count, -1, TOKEN * TOKEN * 3).index_select(1, self.picked)) + self.places
-        states = [torch.cat([self.summary.expand(count, 1, WIDTH), tokens], 1)]
-        for block in self.blocks:
-            states.append(block(states[-1]))
-        return [nn.functional.layer_norm(states[tap][:, 1:], (WIDTH,)) for tap in taps]
+        return torch.cat([self.summary.expand(count, 1, WIDTH), tokens], 1)
 
     @torch.no_grad()
     def load_pretrained(self, chosen: Tensor) -> None:

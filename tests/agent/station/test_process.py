@@ -12,7 +12,6 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 
-import onnx
 import pytest
 
 from depthgate.agent.config import read_station_file
@@ -26,6 +25,7 @@ from depthgate.models.errors import InputError
 from depthgate.models.runtimes import prime_cache
 from depthgate.models.runtimes.cache import EngineCache, read_engine
 
+from engines import constant_engine
 from station_rig import short_training
 
 
@@ -162,30 +162,22 @@ def test_with_no_network_and_no_caches_it_runs_from_the_recipe_alone(bare_cell, 
         assert record.execute("SELECT count(score) FROM results").fetchone() == (8,)
 
 
-def constant(engine):
-    """The same graph with every weight at zero."""
-    model = onnx.load_from_string(engine)
-    for weight in (weight for weight in model.graph.initializer if weight.data_type == 1 and len(weight.dims) > 1):
-        weight.raw_data = bytes(len(weight.raw_data))
-    return model.SerializeToString()
-
-
 @pytest.mark.parametrize("flaw", ["cut short", "another version", "constant", "constant when rebuilt"])
 def test_an_unfit_engine_is_rebuilt_or_refused_and_never_served(cell, replay, recipe, monkeypatch, flaw):
     keys, find = [], EngineCache.find
     with monkeypatch.context() as patch:
         patch.setattr(EngineCache, "find", lambda cache, key: keys.append(key) or find(cache, key))
-        runtimes.open_engine(recipe, 0, "cpu")
+        constant = constant_engine(recipe.checks[0], runtimes.open_engine(recipe, 0, "cpu"))
     sound = {key: read_engine(EngineCache.at(None).find(key)) for key in keys}
     cache = EngineCache(cell.folder / "engines")
     for key, engine in sound.items():
-        cache.write("0" * 32 if flaw == "another version" else key, constant(engine) if "constant" in flaw else engine)
+        cache.write("0" * 32 if flaw == "another version" else key, constant if "constant" in flaw else engine)
         path = cache.folder / f"{key}.engine"
         if flaw == "another version":
             (cache.folder / f"{'0' * 32}.engine").rename(path)
         if flaw == "cut short":
             os.truncate(path, len(engine) // 2)
-    rebuilt = [constant(engine) if flaw == "constant when rebuilt" else engine for engine in sound.values()]
+    rebuilt = [constant if flaw == "constant when rebuilt" else engine for engine in sound.values()]
     monkeypatch.setenv("DEPTHGATE_CACHE", str(cache.folder))
     monkeypatch.setattr(runtimes, "call_in_child", lambda *_: rebuilt.pop(0))  # a real build takes many seconds
     plc = cell.plc()

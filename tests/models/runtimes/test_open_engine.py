@@ -5,7 +5,6 @@ import time
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import pytest
 
 from depthgate.models import runtimes
@@ -14,6 +13,8 @@ from depthgate.models.recipe import Recipe
 from depthgate.models.runtimes import Engine, cpu, hardware, open_engine, prime_cache
 from depthgate.models.runtimes.cache import EngineCache, read_engine
 from depthgate.models.runtimes.golden import check_golden
+
+from engines import constant_engine
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +29,7 @@ def spec(recipe):
 
 @pytest.fixture(scope="module")
 def exported(spec):
-    return cpu.export(spec, 1)
+    return cpu.engine_of(cpu.export(spec, 1))
 
 
 @pytest.fixture(scope="module")
@@ -38,13 +39,7 @@ def engine(spec, exported):
 
 @pytest.fixture(scope="module")
 def constant(spec, engine):
-    """An engine that loads and runs, and answers every part as it would the first golden one."""
-    outputs = engine.run(tuple(array[:1] for array in spec.golden_inputs), explain=True)
-    values = [onnx.numpy_helper.from_array(array, f"out{place}") for place, array in enumerate(outputs)]
-    nodes = [onnx.helper.make_node("Constant", [], [value.name], value=value) for value in values]
-    ends = [onnx.helper.make_tensor_value_info(value.name, value.data_type, value.dims) for value in values]
-    graph, opsets = onnx.helper.make_graph(nodes, "constant", [], ends), [onnx.helper.make_opsetid("", 20)]
-    return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
+    return constant_engine(spec, engine)
 
 
 @pytest.fixture
@@ -55,12 +50,12 @@ def builds(monkeypatch, exported):
     return asked
 
 
-def test_a_cpu_station_builds_offline_and_never_imports_torch(cookie_recipe, cookie_set, tmp_path):
+def test_a_cpu_station_builds_offline_and_never_imports_torch_or_telemetry(cookie_recipe, cookie_set, tmp_path):
     code = """if True:
         import sys
         from depthgate.agent.cli.main import app
         app(sys.argv[1:], standalone_mode=False)
-        assert not {"torch", "timm"} & set(sys.modules)
+        assert not {"torch", "timm", "openvino_telemetry"} & set(sys.modules)
     """
     frame = sorted((cookie_set / "train/good/rgb").iterdir())[0]
     bare = {"PATH": os.environ["PATH"], "DEPTHGATE_CACHE": str(tmp_path / "engines"), "CUDA_VISIBLE_DEVICES": ""}
@@ -94,7 +89,7 @@ def test_an_unfit_cached_engine_is_rebuilt(recipe, tmp_path, builds, exported, c
     assert "unfit" in caplog.text
 
 
-def test_another_version_or_graph_gets_its_own_engine_and_another_threshold_does_not(
+def test_another_version_processor_or_graph_gets_its_own_engine_and_another_threshold_does_not(
     recipe, tmp_path, builds, monkeypatch
 ):
     open_engine(recipe, 0, "cpu", tmp_path)
@@ -103,9 +98,11 @@ def test_another_version_or_graph_gets_its_own_engine_and_another_threshold_does
     assert len(builds) == 1
     grown = replace(spec, weights=spec.weights | {"another": np.zeros(1, np.float32)})
     open_engine(replace(recipe, checks=(grown,)), 0, "cpu", tmp_path)
-    monkeypatch.setattr(cpu.onnxruntime, "__version__", "99.0")
+    monkeypatch.setattr(cpu.openvino, "get_version", lambda: "99.0")
     open_engine(recipe, 0, "cpu", tmp_path)
-    assert len(builds) == len(list(tmp_path.iterdir())) == 3
+    monkeypatch.setattr(cpu, "vector_flags", lambda: ["another"])
+    open_engine(recipe, 0, "cpu", tmp_path)
+    assert len(builds) == len(list(tmp_path.iterdir())) == 4
 
 
 def test_a_fresh_engine_that_returns_constants_is_refused_and_not_kept(recipe, tmp_path, constant, monkeypatch):
