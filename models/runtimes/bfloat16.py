@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
-from .openvino_setup import module_of, openvino, ops
+from .openvino_setup import is_in, openvino, ops
 
 FP32 = openvino.Type.f32
 
 
 def convert(model: openvino.Model, modules: Collection[str]) -> None:
     """Change the model in place. A module is named as in torch, and counts without the modules inside it."""
-    nodes = [node for node in model.get_ordered_ops() if module_of(node) in modules and _computes_floats(node)]
+    nodes = [node for node in model.get_ordered_ops() if is_in(node, modules) and _computes_floats(node)]
     inside = {node.get_name() for node in nodes}
     for node in nodes:
         for operand in node.inputs():

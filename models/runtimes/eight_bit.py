@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from .openvino_setup import module_of, openvino, ops
+from ..method_table import TOO_FINE_FOR_8_BITS
+from .openvino_setup import is_in, openvino, ops
 
 SMOOTHING = 0.75  # how much of a wide channel's range moves from the activations into the weights
 HEADROOM = 1.15  # the widest channel may pass the range that was seen by this factor before it is clipped
@@ -24,7 +25,8 @@ class QuantisedLayer(NamedTuple):
 def linear_layers(model: openvino.Model, kinds: Collection[str]) -> list[openvino.Node]:
     """The matrix products of these kinds of layer in the transformer blocks."""
     products = (node for node in model.get_ordered_ops() if node.get_type_name() == "MatMul")
-    return [node for node in products if "/blocks" in node.get_friendly_name() and module_of(node) in kinds]
+    in_blocks = (node for node in products if "/blocks" in node.get_friendly_name())
+    return [node for node in in_blocks if is_in(node, kinds) and not is_in(node, [TOO_FINE_FOR_8_BITS])]
 
 
 def returning_layer_inputs(model: openvino.Model, kinds: Collection[str]) -> openvino.Model:

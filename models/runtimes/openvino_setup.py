@@ -1,8 +1,8 @@
 """OpenVINO, imported without its telemetry, and how it is set up for a station."""
 
 import os
-import re
 import sys
+from collections.abc import Collection
 from functools import cache
 
 import cv2
@@ -16,7 +16,7 @@ import openvino.opset13 as ops  # noqa: E402
 if sys.modules[_CONVERTER] is None:
     del sys.modules[_CONVERTER]  # the program that imports depthgate may want it
 
-__all__ = ["core", "module_of", "openvino", "ops", "settings"]
+__all__ = ["core", "is_in", "openvino", "ops", "settings"]
 
 MAX_THREADS = 8
 
@@ -38,7 +38,7 @@ def settings(max_threads: int = MAX_THREADS) -> dict[str, object]:
     }
 
 
-def module_of(node: openvino.Node) -> str:
-    """The torch module that a node was exported from: `qkv` for /blocks.0/attn/qkv/MatMul."""
+def is_in(node: openvino.Node, modules: Collection[str]) -> bool:
+    """Whether one of these torch modules made the node: `qkv` or `attn/qkv` made /blocks.0/attn/qkv/MatMul."""
     path, _, _ = node.get_friendly_name().rpartition("/")
-    return re.sub(r"_\d+$", "", path.rpartition("/")[2])  # a module's second call is numbered
+    return bool(path.endswith(tuple(f"/{module}" for module in modules)))

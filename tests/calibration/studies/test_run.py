@@ -30,7 +30,8 @@ def _brief_fits():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(head, "LOCAL_STEPS", 11)
         patch.setattr(head, "MAPPING_STEPS", 5)
-        patch.setattr(crossmodal, "PROTOTYPES", 128)
+        for name, size in crossmodal.SIZES.items():
+            patch.setitem(crossmodal.SIZES, name, size._replace(prototypes=128))
         patch.setattr(copies, "MAX_COPIES", 1)
         yield
 

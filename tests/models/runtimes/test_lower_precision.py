@@ -79,4 +79,4 @@ def test_one_kind_of_layer_that_moves_the_scores_leaves_the_others_in_8_bits(rec
 def test_every_layer_is_in_lower_precision_where_the_golden_scores_hold(recipe, monkeypatch, with_avx2):
     monkeypatch.setattr(cpu, "check_golden", lambda *_: None)
     found = precisions(recipe)
-    assert (found.count("i8"), "bf16" in found) == (4 * BLOCKS, hardware.has_bfloat16())
+    assert (found.count("i8"), "bf16" in found) == (4 * BLOCKS - 1, hardware.has_bfloat16())
