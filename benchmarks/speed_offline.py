@@ -3,10 +3,8 @@
 python benchmarks/speed_offline.py WORK [verdicts] [outside] [limit] [commands] [scale] [evaluation]
 """
 
-import io
 import subprocess
 import time
-import warnings
 from dataclasses import replace
 from itertools import cycle, islice
 from unittest import mock
@@ -24,8 +22,9 @@ from depthgate.calibration.datasets import read_cases
 from depthgate.models.inspector import Inspector
 from depthgate.models.methods.graphs import graph_of
 from depthgate.models.recipe import Recipe
-from depthgate.models.runtimes import cpu, open_engine
+from depthgate.models.runtimes import open_engine
 from depthgate.models.runtimes.engine import example_inputs
+from depthgate.models.runtimes.openvino_setup import core, openvino, ops, settings
 
 
 def seconds(work, times):
@@ -65,19 +64,15 @@ def outside(work):
 
 
 def limit(work):
-    """The machine's rate is the best that either library reaches on a large product of float32 matrices."""
-    square = torch.rand(2048, 2048)
-
-    class Product(torch.nn.Module):
-        def forward(self, left):
-            return left @ square
-
-    warnings.simplefilter("ignore", DeprecationWarning)
-    torch.onnx.export(Product(), square, file := io.BytesIO(), input_names=["input0"], dynamo=False)
+    """The machine's rate is OpenVINO's on a large product of FP32 matrices."""
+    square = np.random.default_rng(SEED).random((2048, 2048), np.float32)
+    left = ops.parameter(square.shape, square.dtype)
+    model = openvino.Model(ops.matmul(left, square, transpose_a=False, transpose_b=False), [left])
+    product = core().compile_model(model, "CPU", settings()).create_infer_request()
+    machine = 2 * len(square) ** 3 / seconds(lambda: product.infer(share_outputs=True), 9)
     recipe = Recipe.read(work.recipe("640x480", "small"))
-    spec, product = recipe.checks[0], cpu.load(recipe.checks[0], 1, file.getvalue())
-    quickest_s = min(seconds(run, 9) for run in (lambda: square @ square, lambda: product((square.numpy(),), False)))
-    inputs, machine = example_inputs(spec, 1), 2 * len(square) ** 3 / quickest_s
+    spec = recipe.checks[0]
+    inputs = example_inputs(spec, 1)
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         graph_of(spec)(*map(torch.from_numpy, inputs))
     print(f"the machine multiplies matrices at {machine / 1e9:.0f} GFLOP/s")
