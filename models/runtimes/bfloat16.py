@@ -1,10 +1,24 @@
 """Running some modules of an OpenVINO model in bfloat16, and the rest in FP32."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
-from .openvino_setup import is_in, openvino, ops
+import numpy as np
+
+from ..arrays import Array
+from .linear import bias_of, is_in, linear_layers, set_bias, weights_of
+from .openvino_setup import openvino, ops
 
 FP32 = openvino.Type.f32
+
+
+def centre_keys(model: openvino.Model, layer_inputs: Mapping[str, Array]) -> None:
+    """Take each attention's mean key out of its bias, in place. The softmax ignores it, and it would cost two bits."""
+    for product in linear_layers(model, ["qkv"]):
+        weights = weights_of(product)
+        rows = layer_inputs[product.get_friendly_name()].reshape(-1, len(weights))
+        queries, _, values = np.split(bias_of(product), 3)
+        _, mean_key, _ = np.split(rows.mean(0) @ weights, 3)
+        set_bias(product, np.concatenate([queries, -mean_key, values]))
 
 
 def convert(model: openvino.Model, modules: Collection[str]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..method_table import traits_of
-from . import bfloat16, eight_bit
+from . import bfloat16, eight_bit, linear
 from .cache import read_engine
 from .engine import Arrays, Engine, Graph, Runtime, example_inputs
 from .golden import GoldenError, check_golden
@@ -52,23 +52,24 @@ def _in_lower_precision(model: openvino.Model, spec: "CheckSpec", batch: int) ->
 
     def converted(in_8_bits: Modules, in_bfloat16: Modules) -> openvino.Model:
         copy = model.clone()
+        bfloat16.centre_keys(copy, layer_inputs)
         eight_bit.convert(copy, in_8_bits, layer_inputs)
         bfloat16.convert(copy, in_bfloat16)
         return copy
 
     if traits.bfloat16_modules and has_bfloat16():
-        yield converted(kinds, traits.bfloat16_modules)
-        yield converted(kinds[:-1], traits.bfloat16_modules + kinds[-1:])
+        for count in range(len(kinds), 0, -1):
+            yield converted(kinds[:count], traits.bfloat16_modules + kinds[count:])
     for count in range(len(kinds), 0, -1):
         yield converted(kinds[:count], ())
 
 
 def _golden_layer_inputs(model: openvino.Model, kinds: Modules, spec: "CheckSpec", batch: int) -> dict[str, Array]:
     """What each layer of these kinds is given, over all the golden crops."""
-    names = [layer.get_friendly_name() for layer in eight_bit.linear_layers(model, kinds)]
+    names = [layer.get_friendly_name() for layer in linear.linear_layers(model, kinds)]
     if not names:
         return {}
-    graph = _graph_of(_compile(eight_bit.returning_layer_inputs(model, kinds)))
+    graph = _graph_of(_compile(linear.returning_layer_inputs(model, kinds)))
 
     def by_part(inputs: Arrays, explain: bool) -> Arrays:
         # An engine expects one row for each part, but an encoder has one for each modality.

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..method_table import TOO_FINE_FOR_8_BITS
-from .openvino_setup import is_in, openvino, ops
+from .linear import bias_of, is_in, linear_layers, set_bias, weights_of
+from .openvino_setup import openvino, ops
 
 SMOOTHING = 0.75  # how much of a wide channel's range moves from the activations into the weights
 HEADROOM = 1.15  # the widest channel may pass the range that was seen by this factor before it is clipped
@@ -22,24 +23,12 @@ class QuantisedLayer(NamedTuple):
     bias_shift: Array  # (outputs,) which makes up for `low`, and for the mean error of rounding
 
 
-def linear_layers(model: openvino.Model, kinds: Collection[str]) -> list[openvino.Node]:
-    """The matrix products of these kinds of layer in the transformer blocks."""
-    products = (node for node in model.get_ordered_ops() if node.get_type_name() == "MatMul")
-    in_blocks = (node for node in products if "/blocks" in node.get_friendly_name())
-    return [node for node in in_blocks if is_in(node, kinds) and not is_in(node, [TOO_FINE_FOR_8_BITS])]
-
-
-def returning_layer_inputs(model: openvino.Model, kinds: Collection[str]) -> openvino.Model:
-    """A copy of the model whose outputs are the inputs of those layers."""
-    copy = model.clone()
-    return openvino.Model([layer.input_value(0) for layer in linear_layers(copy, kinds)], copy.get_parameters())
-
-
 def convert(model: openvino.Model, kinds: Collection[str], layer_inputs: Mapping[str, Array]) -> None:
     """Change the model in place. `layer_inputs` holds some real inputs of each layer, by its name."""
     for product in linear_layers(model, kinds):
-        weights = product.input_value(1).get_node().get_data()
-        _replace_operands(product, quantise_layer(weights, layer_inputs[product.get_friendly_name()]))
+        if not is_in(product, [TOO_FINE_FOR_8_BITS]):
+            layer = quantise_layer(weights_of(product), layer_inputs[product.get_friendly_name()])
+            _replace_operands(product, layer)
     model.validate_nodes_and_infer_types()
 
 
@@ -50,11 +39,7 @@ def _replace_operands(product: openvino.Node, layer: QuantisedLayer) -> None:
     product.input(0).replace_source_output(activations.output(0))
     weights = ops.multiply(ops.convert(ops.constant(layer.weights), "f32"), layer.weight_step[np.newaxis])
     product.input(1).replace_source_output(weights.output(0))
-
-    [reader] = product.output(0).get_target_inputs()
-    bias = reader.get_node().input(1 - reader.get_index())  # the other operand of the sum that follows
-    shifted = bias.get_source_output().get_node().get_data() + layer.bias_shift
-    bias.replace_source_output(ops.constant(shifted).output(0))
+    set_bias(product, bias_of(product) + layer.bias_shift)
 
 
 def quantise_layer(weights: Array, inputs: Array) -> QuantisedLayer:

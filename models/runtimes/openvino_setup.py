@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Collection
 from functools import cache
 
 import cv2
@@ -16,7 +15,7 @@ import openvino.opset13 as ops  # noqa: E402
 if sys.modules[_CONVERTER] is None:
     del sys.modules[_CONVERTER]  # the program that imports depthgate may want it
 
-__all__ = ["core", "is_in", "openvino", "ops", "settings"]
+__all__ = ["core", "openvino", "ops", "settings"]
 
 MAX_THREADS = 8
 
@@ -36,9 +35,3 @@ def settings(max_threads: int = MAX_THREADS) -> dict[str, object]:
         # With no core to spare, each thread is pinned. Linux would put two on one core, and leave the other to a fit.
         "ENABLE_CPU_PINNING": 1 < threads == len(os.sched_getaffinity(0)),
     }
-
-
-def is_in(node: openvino.Node, modules: Collection[str]) -> bool:
-    """Whether one of these torch modules made the node: `qkv` or `attn/qkv` made /blocks.0/attn/qkv/MatMul."""
-    path, _, _ = node.get_friendly_name().rpartition("/")
-    return bool(path.endswith(tuple(f"/{module}" for module in modules)))

@@ -82,7 +82,7 @@ class LocalMapping(nn.Module):
         super().__init__()
         stress = torch.tensor([5.0 if column in stressed else 1.0 for column in predicted])
         self.register_buffer("stress", stress / stress.sum(), persistent=False)
-        columns = torch.eye(len(COLOUR + SHAPE))  # a product picks them ten times as fast as ONNX Runtime's Gather
+        columns = torch.eye(len(COLOUR + SHAPE))  # a product picks them faster than a gather does
         self.register_buffer("given", columns[:, list(given)], persistent=False)
         self.register_buffer("predicted", columns[:, list(predicted)], persistent=False)
         self.register_buffer("usual", torch.zeros(cells, len(predicted)))
