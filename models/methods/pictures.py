@@ -22,6 +22,7 @@ def pictures_of(crop: Crop, top_mm: float) -> tuple[Array, ...]:
     if crop.colour is not None:
         inputs.append(colour_input(crop.colour))
     if crop.shape is not None:
-        height, missing = cv2.split(cv2.resize(crop.shape, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+        planes = cv2.split(crop.shape)  # OpenCV halves two channels at once far more slowly
+        height, missing = (cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for plane in planes)
         inputs.append(np.stack([np.clip(height / top_mm, -8, 8), missing]))
     return tuple(inputs)

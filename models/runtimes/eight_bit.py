@@ -1,5 +1,6 @@
 """Running the linear layers of an OpenVINO model's transformer blocks with weights and activations in 8 bits."""
 
+import math
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -11,7 +12,9 @@ from .linear import bias_of, is_in, linear_layers, set_bias, weights_of
 from .openvino_setup import openvino, ops
 
 SMOOTHING = 0.75  # how much of a wide channel's range moves from the activations into the weights
-HEADROOM = 1.15  # the widest channel may pass the range that was seen by this factor before it is clipped
+# Clipped activations lower the score of a defect, and few tokens show little of their range. So the range that was seen
+# is widened: by half for 800 tokens, and twofold for 200.
+HEADROOM_TOKENS = 200
 INT8_MAX, UINT8_MAX = 127, 255
 
 
@@ -63,7 +66,8 @@ def _levels_of(rows: Array, weights: Array) -> tuple[Array, Array]:
     widths = np.maximum(seen, np.median(seen))
     weight_rms = np.sqrt(np.square(weights).mean(1)) + 1e-9
     shares = widths**SMOOTHING / weight_rms ** (1 - SMOOTHING)
-    spans = shares * HEADROOM * (widths / shares).max()
+    headroom = 1 + math.sqrt(HEADROOM_TOKENS / len(rows))
+    spans = shares * headroom * (widths / shares).max()
     step = spans / UINT8_MAX
     low = mean - (mean - least) * spans / seen  # the room lies on each side as the values do
     return step * np.rint(low / step), step  # with 0 on a level, since GELU gives it so often

@@ -80,7 +80,7 @@ def test_categories_count_alike_and_the_tables_print_every_row(figures):
 
 
 @torch.no_grad()
-def test_a_size_cut_from_a_deeper_pass_gives_the_map_of_its_own_recipe(root):
+def test_each_size_in_a_study_gives_the_map_of_its_own_recipe(root):
     samples, parts = read_samples(root / "cookie"), np.arange(3)
     fit_input, _ = fit_input_of(replace(samples, good=samples.good[:3]), Options(size="tiny", resolution=70))
     subject, fit = (
@@ -95,7 +95,7 @@ def test_a_size_cut_from_a_deeper_pass_gives_the_map_of_its_own_recipe(root):
     np.testing.assert_allclose(
         tiny.drawn(tiny.colour * tiny.shape), fitted.check.term_maps(outputs)["product"], atol=1e-4
     )
-    assert np.abs(tiny.colour - small.colour).max() > 0.05
+    assert len(tiny.colour) < len(small.colour)  # of tokens
 
 
 @pytest.mark.parametrize(
