@@ -15,6 +15,7 @@ from ...options import Options
 FAST_ENCODER = "resnet18.a1_in1k"
 # For labels that the fast one confuses. It knows kinds of things, where the fast one knows edges and textures.
 STRONG_ENCODER = "vit_small_patch16_224.augreg_in21k"
+STRONGEST_ENCODER = "vit_base_patch16_224.augreg_in21k"  # the same at four times the size
 
 # Pixels along the picture, by --size. A convolutional encoder gains nothing from enlarging a picture more than twice.
 CONVOLUTIONAL_SIDES_PX = {"tiny": 64, "small": 96, "medium": 128, "full": 192}

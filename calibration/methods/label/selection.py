@@ -16,7 +16,7 @@ from ...datasets.listing import Lazy
 from ...gather import LeftOut
 from ...options import MIN_PARTS, Options
 from ...progress import Progress
-from .encoders import FAST_ENCODER, STRONG_ENCODER, extractor_for
+from .encoders import FAST_ENCODER, STRONG_ENCODER, STRONGEST_ENCODER, extractor_for
 from .features import FeatureRows, encode_labels
 from .training import DISCRIMINANT_WEIGHT, HeadTrainer
 from .unseen import UnseenScores, cross_fit
@@ -24,8 +24,9 @@ from .unseen import UnseenScores, cross_fit
 MAX_ROUNDS = 3  # of leaving out misfiled parts
 # Shares of the mix-ups that are stopped. The discriminant costs nothing, so any clear gain takes it.
 MIN_DISCRIMINANT_GAIN = 0.01
-# The strong encoder is many times as slow. It is tried only under the first share, and must gain the second.
-ENOUGH_STOPPED, MIN_ENCODER_GAIN = 0.95, 0.03
+# Each encoder is several times as slow as the one before. It is tried only if that one stops less than this share.
+TRIED_UNDER = {STRONG_ENCODER: 0.95, STRONGEST_ENCODER: 0.90}
+MIN_ENCODER_GAIN = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,19 +61,27 @@ def select_model(
             unseen = with_discriminant_if_better(unseen, false_reject)
         return Candidate(extractor, trainer, unseen, kept, misfiled)
 
-    fast = cross_fitted(load(options.encoder or FAST_ENCODER))
-    stopped = fast.unseen.mix_ups_stopped(false_reject)
-    if stopped >= ENOUGH_STOPPED or options.encoder or options.size == "tiny":
-        return fast, []
-    shortfall = f"{FAST_ENCODER} stopped {stopped:.0%} of mix-ups"
-    try:
-        extractor = load(STRONG_ENCODER)
-    except InputError as error:
-        return fast, [f"{shortfall}. A stronger one may do better, but {error}."]
-    strong = cross_fitted(extractor)
-    if strong.unseen.mix_ups_stopped(false_reject) < stopped + MIN_ENCODER_GAIN:
-        return fast, [f"{shortfall}, and {STRONG_ENCODER} did little or no better."]
-    return strong, [f"{shortfall}, so the slower {STRONG_ENCODER} is used. Time it with `depthgate bench`."]
+    model = cross_fitted(load(options.encoder or FAST_ENCODER))
+    notes: list[str] = []
+    if options.encoder or options.size == "tiny":
+        return model, notes
+    for encoder, tried_under in TRIED_UNDER.items():
+        stopped = model.unseen.mix_ups_stopped(false_reject)
+        if stopped >= tried_under:
+            break
+        shortfall = f"{model.extractor.settings.encoder} stopped {stopped:.0%} of mix-ups"
+        try:
+            extractor = load(encoder)
+        except InputError as error:
+            notes.append(f"{shortfall}. A stronger one may do better, but {error}.")
+            break
+        stronger = cross_fitted(extractor)
+        if stronger.unseen.mix_ups_stopped(false_reject) < stopped + MIN_ENCODER_GAIN:
+            notes.append(f"{shortfall}, and {encoder} did little or no better.")
+            break
+        model = stronger
+        notes = [f"{shortfall}, so the slower {encoder} is used. Time it with `depthgate bench`."]
+    return model, notes
 
 
 def with_discriminant_if_better(unseen: UnseenScores, false_reject: float) -> UnseenScores:

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from depthgate.calibration.methods.label import selection
-from depthgate.calibration.methods.label.encoders import FAST_ENCODER, STRONG_ENCODER
+from depthgate.calibration.methods.label.encoders import FAST_ENCODER, STRONG_ENCODER, STRONGEST_ENCODER
 from depthgate.calibration.methods.label.features import FeatureRows
 from depthgate.calibration.methods.label.unseen import UnseenScores
 from depthgate.calibration.options import Options
@@ -22,7 +22,8 @@ LABELS = ["AX-10400", "AX-10401", "AX-10402"]
 VOCABULARY = Vocabulary(LABELS, np.zeros((3, 0)))
 PARTS, WIDTH = 240, 8
 OPTIONS = Options(method="label", epochs=4)
-OVERLAPPING, APART = 2.2, 12.0  # how far each label's mean lies along an axis of its own, in standard deviations
+# How far each label's mean lies along an axis of its own, in standard deviations.
+BARELY_APART, OVERLAPPING, APART = 0.5, 2.2, 12.0
 
 
 def rows_at(distance):
@@ -39,10 +40,10 @@ def rows_at(distance):
 
 @pytest.fixture
 def select(monkeypatch):
-    """select(fast, strong, **options): the model and the notes. An encoder with a distance of None cannot be loaded."""
+    """select(fast, strong, strongest, **options): the model and the notes. A distance of None cannot be loaded."""
 
-    def with_distances(fast, strong, **changes):
-        distances = {FAST_ENCODER: fast, STRONG_ENCODER: strong}
+    def with_distances(fast, strong, strongest=None, **changes):
+        distances = {FAST_ENCODER: fast, STRONG_ENCODER: strong, STRONGEST_ENCODER: strongest}
 
         def extractor_for(encoder, *_):
             if distances[encoder] is None:
@@ -105,3 +106,16 @@ def test_the_strong_encoder_is_used_only_where_it_stops_more_mix_ups(select, str
     model, [told] = select(OVERLAPPING, strong)
     assert model.trainer.settings.encoder == chosen
     assert note in told
+
+
+def test_the_strongest_encoder_is_used_where_the_strong_one_gains_and_still_falls_short(select):
+    model, [told] = select(BARELY_APART, OVERLAPPING, APART)
+    assert model.trainer.settings.encoder == STRONGEST_ENCODER
+    assert told.startswith(f"{STRONG_ENCODER} stopped")
+
+
+def test_the_strong_encoder_stays_if_the_strongest_cannot_be_loaded(select):
+    model, [used, not_loaded] = select(BARELY_APART, OVERLAPPING, None)
+    assert model.trainer.settings.encoder == STRONG_ENCODER
+    assert f"the slower {STRONG_ENCODER} is used" in used
+    assert "it cannot be loaded" in not_loaded
