@@ -1,9 +1,10 @@
 """PRN beside the default detector: accuracy, training time and inspection time.
 
-    python benchmarks/prn.py [--bottle FOLDER] [--kolektor FOLDER] [--rendered cookie housing] [--runs prn default ...]
+    python benchmarks/prn.py [--bottle FOLDER] [--kolektor FOLDER] [--screw FOLDER] [--rendered cookie] [--runs prn ...]
 
 The bottle's first 4, 3 and 3 defects are moved from test/ to train/, in a temporary copy. Kolektor gives its
-first ten. A rendered family has 130 good parts and one defect of each kind to train on.
+first ten. The screw gives ten of its test defects, evenly spaced and without masks; no run is tested on those.
+A rendered family has 130 good parts and one defect of each kind to train on.
 `--runs ablation` turns off each part of the method in turn, and `no-real` trains on made defects alone.
 With `--epochs 1` a run is short, and only its inspection time counts.
 """
@@ -21,7 +22,8 @@ from depthgate.calibration.calibrate import Options, calibrate
 from depthgate.calibration.datasets import Case, read_cases, read_samples
 from depthgate.calibration.evaluate import evaluate
 from depthgate.calibration.methods.prn.method import DEFECT_KINDS, MODULES
-from depthgate.calibration.samples import Samples
+from depthgate.calibration.samples import GOOD, Samples
+from depthgate.calibration.view import evenly
 from depthgate.models.inspector import Inspector
 from depthgate.models.runtimes import prime_cache
 
@@ -41,6 +43,13 @@ def bottle_split(source, folder):
     return root
 
 
+def screw_split(root):
+    cases = list(read_cases(root))
+    bad = evenly([case for case in cases if case.kind != GOOD], 10)
+    tests = [case for case in cases if not any(case is taken for taken in bad)]
+    return replace(read_samples(root), bad=bad), tests
+
+
 def rendered(family, seed):
     def cases(split, kind, count):
         pairs = (sample(family, f"{split}/{kind}".rstrip("/"), index, seed) for index in range(count))
@@ -58,6 +67,8 @@ def sets(arguments, folder):
     if arguments.kolektor:
         samples = read_samples(arguments.kolektor)
         yield "kolektor", replace(samples, bad=samples.bad[:10]), read_cases(arguments.kolektor)
+    if arguments.screw:
+        yield "screw", *screw_split(arguments.screw)
     for family in arguments.rendered:
         yield family, *rendered(family, arguments.seed)
 
@@ -77,6 +88,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--bottle", type=Path)
     parser.add_argument("--kolektor", type=Path)
+    parser.add_argument("--screw", type=Path)
     parser.add_argument("--rendered", nargs="+", default=[], choices=list(FAMILIES))
     parser.add_argument("--seed", type=int, default=7)
     parser.add_argument("--runs", nargs="+", default=["default", "prn"], choices=[*RUNS, "ablation"])
@@ -91,7 +103,8 @@ def main():
                 options = RUNS[run] if run == "default" else replace(RUNS[run], epochs=arguments.epochs)
                 given = replace(samples, bad=()) if run == "no-real" else samples
                 figures = measure(given, options, cases, (arguments.keep or Path(folder)) / f"{name}-{run}.recipe")
-                print(f"| {name} | {run} | {' | '.join(f'{value:.4g}' for value in figures)} |", flush=True)
+                cells = ("" if value is None else f"{value:.4g}" for value in figures)  # no masks, no pixel figures
+                print(f"| {name} | {run} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d
 from depthgate.models.arrays import Array
 from depthgate.models.errors import InputError, first_line
 from depthgate.models.geometry.crop import Crop
+from depthgate.models.methods.check import Reading
 from depthgate.models.methods.crossmodal.check import CrossmodalCheck, Settings
 from depthgate.models.methods.crossmodal.network import Crossmodal, Features, Head
 from depthgate.models.methods.layers.encoder import PRETRAINED
@@ -57,24 +58,24 @@ class CrossmodalFit:
         self._originals = len(fit_input.crops)
         crops = [*fit_input.crops, *turned_copies(view.cutter, fit_input.crops)]
         with torch.no_grad(), one_thread_each():
-            first = self._encoded(crops[0])
+            first = self.encoded(crops[0])
         self._features = Features(*(part.new_empty((len(crops), *part.shape[1:])) for part in first))
 
         def keep(row: int) -> None:
-            features = known[row] if row < len(known) else self._encoded(crops[row])
+            features = known[row] if row < len(known) else self.encoded(crops[row])
             for cache, part in zip(self._features, features, strict=True):
                 cache[row] = part[0]
 
         each(keep, range(len(crops)), "Encoding parts", self._progress)
-        self._head_of: dict[int, Head] = {}  # by crop: the one that did not see it
+        self.head_of: dict[int, Head] = {}  # by crop: the one that did not see it
 
     def unseen_scores(self, folds: Sequence[Array]) -> Array:
         """Score each fold's parts by a fit on all the others, and scale the terms by what those parts showed."""
         heads = self._fitted([np.setdiff1d(np.arange(self._originals), fold) for fold in folds], "Fitting")
-        self._head_of = {index: head for head, fold in zip(heads, folds, strict=True) for index in fold.tolist()}
+        self.head_of = {index: head for head, fold in zip(heads, folds, strict=True) for index in fold.tolist()}
 
         def outputs_of(index: int) -> Outputs:
-            return _outputs(self._head_of[index], Features(*(cache[index : index + 1] for cache in self._features)))
+            return _outputs(self.head_of[index], self.features_of(index))
 
         unseen = each(outputs_of, range(self._originals), "Scoring unseen parts", self._progress)
         patch_variance = float(self._features.patches[: self._originals].var((0, 1)).sum())
@@ -84,9 +85,13 @@ class CrossmodalFit:
     def scores_unseen(self, crops: Sequence[tuple[int, Crop]]) -> list[float]:
         def score(marked: tuple[int, Crop]) -> float:
             index, crop = marked
-            return self.check.finish(_outputs(self._head_of[index], self._encoded(crop))).score
+            return self.read(crop, index).score
 
         return each(score, crops, "Trying made marks", self._progress)
+
+    def read(self, crop: Crop, unseen: int = 0) -> Reading:
+        """By the fit that did not see the good crop with that index."""
+        return self.check.finish(_outputs(self.head_of[unseen], self.encoded(crop)))
 
     def final(self, kept: Array) -> Fitted:
         [self._graph.head] = self._fitted([kept], "Final fit")
@@ -101,7 +106,11 @@ class CrossmodalFit:
         side_by_side(jobs, "Fitting each modality to itself", self._progress)
         return mappings
 
-    def _encoded(self, crop: Crop) -> Features:
+    def features_of(self, index: int) -> Features:
+        """What `encoded` gave for one of the good crops."""
+        return Features(*(cache[index : index + 1] for cache in self._features))
+
+    def encoded(self, crop: Crop) -> Features:
         inputs = (torch.from_numpy(array)[None] for array in self.check.prepare(crop))
         features: Features = self._graph.extractor(*inputs)
         return features._replace(tokens=features.tokens.half())

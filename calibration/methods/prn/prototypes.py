@@ -1,4 +1,4 @@
-"""What the frozen half learns without gradients: its narrow channels, its prototypes and its memory."""
+"""What the frozen half learns without gradients: its narrow channels and its prototypes."""
 
 from collections.abc import Sequence
 from typing import cast
@@ -8,13 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from depthgate.models.methods.layers.mappings import Memory, unit
 from depthgate.models.methods.prn.check import Settings
-from depthgate.models.methods.prn.features import Encoded, Prototypes, Residuals
+from depthgate.models.methods.prn.features import Prototypes, Residuals
 
-from ..training import coreset, seeded
-
-CANDIDATES = 12  # tokens drawn for each of the memory's, before the coreset picks
 # Shares of the mean spread or variance that are added to each, so that what hardly varies is not blown up.
 CHANNEL_FLOOR, PLACE_FLOOR = 0.3, 0.25
 MAX_VARIANCE_RATIO = 1000  # between the largest principal component and the least that is whitened in full
@@ -35,12 +31,11 @@ def fit_narrowing(layer: nn.Conv2d, maps: Sequence[Tensor]) -> None:
 
 
 @torch.no_grad()
-def fit_residuals(settings: Settings, good: Sequence[Encoded]) -> Residuals:
+def fit_residuals(settings: Settings, good: Sequence[Sequence[Tensor]]) -> Residuals:
+    """`good` holds each good part's features at every scale."""
     residuals = Residuals(settings)
     for scale, prototypes in enumerate(residuals.scales):
-        _fit_prototypes(cast(Prototypes, prototypes), torch.cat([part.maps[scale] for part in good]).float())
-    for index, memory in enumerate(residuals.memories):
-        _fit_memory(cast(Memory, memory), torch.cat([part.tokens[0, index] for part in good]))
+        _fit_prototypes(cast(Prototypes, prototypes), torch.cat([maps[scale] for maps in good]).float())
     return residuals
 
 
@@ -64,9 +59,3 @@ def _k_means(vectors: Tensor, count: int) -> Tensor:
     _, labels, _ = cv2.kmeans(points, count, np.zeros(0, np.int32), criteria, K_MEANS_ATTEMPTS, cv2.KMEANS_PP_CENTERS)
     members = nn.functional.one_hot(torch.from_numpy(labels)[:, 0].long(), count).T.float()
     return members / members.sum(1, keepdim=True).clamp(min=1) @ vectors
-
-
-def _fit_memory(memory: Memory, tokens: Tensor) -> None:
-    count = len(memory.prototypes)
-    candidates = tokens[torch.randperm(len(tokens), generator=seeded())[: CANDIDATES * count]]
-    memory.prototypes.copy_(unit(candidates[coreset(candidates, count)].float()))

@@ -1,7 +1,7 @@
 """The real defects: cut out of their frames, kept in the recipe, and taken over from the recipe before."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import cv2
@@ -22,6 +22,8 @@ from ..fit import FitInput
 MARGIN_PX = 12  # of sound material around a cut-out, by which it is matched to a new place
 MAX_NAMED = 10  # frames that the summary names as left out
 MIN_MASK = 0.01  # a fainter mask only grazes the crop
+
+Outline = Callable[[Sequence[Crop]], Sequence[Array]]  # from the crops of a frame with no mask to a mask for each
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +65,15 @@ class CutOut:
     piece: MaskedCrop
     to_part: Array  # (3, 3), from its pixels to mm or frame pixels from the part's centre, so that it fits any crop
     source: str  # a digest of its frame
+    is_outlined: bool = False  # in this fit, by the default detector
 
     @classmethod
-    def of(cls, whole: MaskedCrop, pixel: float, source: str) -> "CutOut":
+    def of(cls, whole: MaskedCrop, pixel: float, source: str, is_outlined: bool = False) -> "CutOut":
         x, y, width, height = cv2.boundingRect((whole.mask > 0).view(np.uint8))
         left, top = max(x - MARGIN_PX, 0), max(y - MARGIN_PX, 0)
         piece = whole.window(left, top, x + width + MARGIN_PX - left, y + height + MARGIN_PX - top)
         corner = np.subtract((left, top), np.subtract(whole.size, 1) / 2)
-        return cls(piece, np.diag([pixel, pixel, 1]) @ rigid(0, *corner), source)
+        return cls(piece, np.diag([pixel, pixel, 1]) @ rigid(0, *corner), source, is_outlined)
 
 
 @dataclass(frozen=True)
@@ -91,9 +94,9 @@ class RealDefects:
         return tables
 
 
-def real_defects(fit_input: FitInput) -> RealDefects:
+def real_defects(fit_input: FitInput, outline: Outline) -> RealDefects:
     """Those of the bad frames, and those of the earlier check that no frame gives again."""
-    new, bad_crops, left_out = _of_bad_frames(fit_input)
+    new, bad_crops, left_out = _of_bad_frames(fit_input, outline)
     new_sources = {cut_out.source for cut_out in new}
     stored = _stored(fit_input.earlier.tables) if fit_input.earlier else ()
     earlier = [cut_out for cut_out in stored if cut_out.source not in new_sources]
@@ -101,7 +104,11 @@ def real_defects(fit_input: FitInput) -> RealDefects:
     if fit_input.bad and not new and not fit_input.earlier:  # marks from an old camera must not stop a renewal
         raise InputError(f"none of the {len(fit_input.bad)} bad frames can be learned from. {left_out[0]}")
 
-    notes = [_in_words(len(new_sources), len({cut_out.source for cut_out in kept})), *left_out[:MAX_NAMED]]
+    notes = [_in_words(len(new_sources), len({cut_out.source for cut_out in kept}))]
+    if outlined := sum(cut_out.is_outlined for cut_out in new):
+        had = "1 frame had" if outlined == 1 else f"{outlined} frames had"
+        notes.append(f"{had} no mask, so the default detector outlined the defect. Masks teach faint ones better.")
+    notes += left_out[:MAX_NAMED]
     if len(left_out) > MAX_NAMED:
         notes.append(f"Left out {len(left_out) - MAX_NAMED} more defects.")
     if len(kept) < len(earlier):
@@ -109,7 +116,7 @@ def real_defects(fit_input: FitInput) -> RealDefects:
     return RealDefects(new + kept, bad_crops, notes)
 
 
-def _of_bad_frames(fit_input: FitInput) -> tuple[list[CutOut], list[MaskedCrop], list[str]]:
+def _of_bad_frames(fit_input: FitInput, outline: Outline) -> tuple[list[CutOut], list[MaskedCrop], list[str]]:
     """The cut-outs, the crops of parts that keep the gross limits, and a sentence for each frame that gave none."""
     view = fit_input.view
     cut_outs, bad_crops, left_out = [], [], []
@@ -120,9 +127,9 @@ def _of_bad_frames(fit_input: FitInput) -> tuple[list[CutOut], list[MaskedCrop],
         if key in seen:
             continue
         seen.add(key)
-        found, why = _masked_crops(view, case)
+        found, why = _masked_crops(view, case, outline)
         for crop, within_limits in found:
-            cut_outs.append(CutOut.of(crop, view.cutter.pixel, source))
+            cut_outs.append(CutOut.of(crop, view.cutter.pixel, source, is_outlined=case.mask is None))
             if within_limits:
                 bad_crops.append(crop)
         if not found:
@@ -133,31 +140,35 @@ def _of_bad_frames(fit_input: FitInput) -> tuple[list[CutOut], list[MaskedCrop],
 def _in_words(new_frames: int, kept_frames: int) -> str:
     total = new_frames + kept_frames
     if not total:
-        return "Learned from made defects alone. Real ones, in train/<defect> with masks, make it sharper."
+        return "Learned from made defects alone. Real ones, in train/<defect>, make it sharper."
     frames = "1 frame" if total == 1 else f"{total} frames"
     earlier = f", {kept_frames} of them kept from the earlier recipe" if kept_frames else ""
     return f"Learned from real defects in {frames}{earlier}."
 
 
-def _masked_crops(view: View, case: Case) -> tuple[Sequence[tuple[MaskedCrop, bool]], str]:
+def _masked_crops(view: View, case: Case, outline: Outline) -> tuple[Sequence[tuple[MaskedCrop, bool]], str]:
     """Each crop that the mask touches, with whether its part keeps the gross limits. Also the reason if none does."""
     if why := view.mismatch(case.frame):
         return (), why
-    if case.mask is None:
-        return (), "it has no mask"
-    if not case.mask.any():
+    if case.mask is not None and not case.mask.any():
         return (), "its mask is empty"
     detections = view.detect(case.frame)
     parts = [part for part in detections.parts if part.whole]
     if not parts:
         return (), (detections.trouble or nothing_whole(detections)).detail
+    crops = [view.crop(case.frame, part) for part in parts]
+    if case.mask is None:
+        masks, why = outline(crops), "it has no mask, and nothing on it stands out from good parts"
+    else:
+        masks, why = (
+            [_mask_in_crop(case.mask, crop, view) for crop in crops],
+            "its mask lies on nothing that is inspected",
+        )
     found = []
-    for part in parts:
-        crop = view.crop(case.frame, part)
-        mask = _mask_in_crop(case.mask, crop, view)
+    for part, crop, mask in zip(parts, crops, masks, strict=True):
         if mask.max() > MIN_MASK:
             found.append((MaskedCrop(crop.colour, crop.shape, mask / mask.max()), not view.flaw(part, crop)))
-    return found, "its mask lies on nothing that is inspected"
+    return found, why
 
 
 def _mask_in_crop(mask: Array, crop: Crop, view: View) -> Array:

@@ -31,8 +31,9 @@ DEFECT_COUNT_CHANCES = (0.15, 0.35, 0.3, 0.2)  # of a good part getting 0, 1, 2 
 MAX_SIDE_OVER_REAL = 1.7
 
 # A backdrop is plain if nine tenths of the crop's rim lie within the first of these many grey levels of their median.
-# The part is then what differs by more than the second.
+# The part is then what differs by more than the second, and by more than its shadow does.
 PLAIN_BACKDROP_LEVELS, PART_LEVELS = 15, 25
+MAX_SHADOW_LEVELS = 80  # what differs by more is the part, even if the rest of the part is far darker
 MIN_INSIDE_SHARE = 0.08  # of the outline; less than this is no part, and the whole outline is taken
 
 
@@ -109,4 +110,6 @@ def _foreground(view: View, part: MaskedCrop) -> Array:
     backdrop = np.median(rim, axis=0)
     if np.quantile(np.abs(rim - backdrop).max(1), 0.9) >= PLAIN_BACKDROP_LEVELS:
         return view.cutter.outline
-    return np.asarray(cv2.inRange(smooth, backdrop - PART_LEVELS, backdrop + PART_LEVELS) == 0)
+    differences = np.abs(smooth - backdrop).max(2).astype(np.uint8)
+    over_shadow, _ = cv2.threshold(differences[view.cutter.outline], 0, 1, cv2.THRESH_OTSU)
+    return np.asarray(differences > np.clip(over_shadow, PART_LEVELS, MAX_SHADOW_LEVELS))

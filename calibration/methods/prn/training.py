@@ -130,7 +130,7 @@ def train(
             if (step + 1) % EPOCH_STEPS == 0:
                 checkpoint.write((step + 1) // EPOCH_STEPS, network, optimiser)
     progress(stage, steps, steps)
-    network.to(device, memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     return done
 
 

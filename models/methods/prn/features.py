@@ -1,6 +1,7 @@
 """The frozen half of PRN: features at three scales, and their residuals from the prototypes of good parts."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, cast
 
 import timm
 import torch
@@ -25,7 +26,7 @@ SOFTNESS = 0.02  # a prototype whose mean square distance is within about this o
 
 class Encoded(NamedTuple):
     maps: list[Tensor]  # (N, channels, rows, columns) at each scale
-    tokens: Tensor  # (N, modalities, T, WIDTH)
+    tokens: Tensor  # (N, maps, T, WIDTH): each modality after the last block, then any of the default detector's others
 
 
 def channels(settings: Settings) -> list[int]:
@@ -75,7 +76,10 @@ class ResNet(nn.Module):
 
 
 class Features(nn.Module):
-    """ResNet-18 gives the two finer scales and DINOv2 the third. Both see colour and relief as a batch of two."""
+    """ResNet-18 gives the two finer scales and DINOv2 the third. Both see colour and relief as a batch of two.
+
+    With the default detector in the graph, DINOv2 is that detector's, and its tokens are given.
+    """
 
     token_at: Tensor
 
@@ -84,7 +88,7 @@ class Features(nn.Module):
         count = len(settings.modalities)
         self.settings = settings
         self.resnet = ResNet()
-        self.encoder = Encoder(settings.blocks, settings.tokens)
+        self.encoder = None if settings.detector else Encoder(settings.blocks, settings.tokens)
         self.relief = Relief(settings.size, settings.noise)
         self.narrow = nn.ModuleList(
             nn.Conv2d(count * wide, count * narrow, 1)
@@ -93,10 +97,10 @@ class Features(nn.Module):
         # Each square's token, or one past the last for a square that is off the part.
         self.register_buffer("token_at", torch.zeros([side // TOKEN for side in settings.size[::-1]], dtype=torch.long))
 
-    def forward(self, *inputs: Tensor) -> Encoded:
+    def forward(self, inputs: Sequence[Tensor], tokens: Tensor | None = None) -> Encoded:
         """`inputs` are colour (N, H, W, 3), then shape (N, 2, H/2, W/2), or the one that there is."""
         pictures = self.pictures(*inputs)
-        return self.narrowed(self.encode(pictures), pictures, inputs[-1])
+        return self.narrowed(self.encode(pictures, tokens), pictures, inputs[-1])
 
     def pictures(self, *inputs: Tensor) -> Tensor:
         """(N * modalities, H, W, 3)"""
@@ -105,14 +109,15 @@ class Features(nn.Module):
             seen.append(self.relief(inputs[-1][:, :1]))
         return torch.stack(seen, 1).flatten(0, 1)
 
-    def encode(self, pictures: Tensor) -> Encoded:
+    def encode(self, pictures: Tensor, tokens: Tensor | None) -> Encoded:
         """At the encoders' full widths, with the modalities side by side in the channels."""
         count = len(self.settings.modalities)
         rows, columns = self.settings.grid(0)
         stages = self.resnet(resized(pictures.permute(0, 3, 1, 2), (4 * rows, 4 * columns)))
-        tokens = self.encoder(pictures).reshape(-1, count, self.settings.tokens, WIDTH)
+        if tokens is None:
+            tokens = cast(Encoder, self.encoder)(pictures).reshape(-1, count, self.settings.tokens, WIDTH)
         joined = [stage.reshape(-1, count * stage.shape[1], *stage.shape[2:]) for stage in stages]
-        return Encoded([*joined, self.on_grid(tokens.transpose(2, 3).flatten(1, 2))], tokens)
+        return Encoded([*joined, self.on_grid(tokens[:, :count].transpose(2, 3).flatten(1, 2))], tokens)
 
     def narrowed(self, encoded: Encoded, pictures: Tensor, last_input: Tensor) -> Encoded:
         """The principal components of each scale. With depth, `last_input` is the shape."""
@@ -130,12 +135,11 @@ class Features(nn.Module):
         by_square = pad(values, (0, 1)).index_select(2, self.token_at.flatten())
         return torch.unflatten(by_square, 2, self.token_at.shape)
 
-    def load_pretrained(self, chosen: Tensor) -> None:
-        """`chosen` (rows, columns) marks the tokens."""
+    def load_pretrained(self, tokens: Tensor) -> None:
+        """`tokens` holds the indices of the squares on the part."""
         self.resnet.load_pretrained()
-        self.encoder.load_pretrained(chosen)
-        self.token_at.fill_(self.settings.tokens)
-        self.token_at[chosen] = torch.arange(self.settings.tokens)
+        self.token_at.fill_(len(tokens))
+        self.token_at.view(-1)[tokens] = torch.arange(len(tokens))
 
 
 class Prototypes(nn.Module):
@@ -165,7 +169,7 @@ class Prototypes(nn.Module):
 
 
 class Residuals(nn.Module):
-    """All that is remembered of good parts: prototypes of whole maps, and single tokens from anywhere."""
+    """Prototypes of whole maps of good parts. A graph with no default detector also remembers single tokens."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()

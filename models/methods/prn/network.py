@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, pixel_shuffle
 
+from ..crossmodal.network import Crossmodal, Head
+from ..crossmodal.network import Features as DetectorFeatures
 from .check import Settings
 from .features import Encoded, Features, Residuals, channels, resized
 
@@ -26,7 +28,7 @@ class SegmenterInput(NamedTuple):
 
     features: list[Tensor]  # at each scale
     residuals: list[Tensor]
-    distances: list[Tensor]  # one (N, modalities, H / TOKEN, W / TOKEN), from the memory
+    distances: list[Tensor]  # one (N, maps, H / TOKEN, W / TOKEN), from the memories
 
 
 class Fusion(nn.Module):
@@ -107,8 +109,7 @@ class Segmenter(nn.Module):
         self.settings = settings
         branches = 2 if settings.prototypes else 1
         self.branches = nn.ModuleList(Branch(channels(settings), settings.fusion) for _ in range(branches))
-        distances = len(settings.modalities) if settings.memory else 0
-        extra_widths = 0, distances, distances  # the memory's tokens are too coarse for the finest scale
+        extra_widths = 0, settings.distances, settings.distances  # tokens are too coarse for the finest scale
         self.joins = nn.ModuleList(
             nn.Conv2d(branches * width + extra, width, 1) for width, extra in zip(WIDTHS, extra_widths, strict=True)
         )
@@ -147,19 +148,34 @@ class Segmenter(nn.Module):
 class Prn(nn.Module):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
+        self.settings = settings
+        self.detector = Crossmodal(settings.detector_settings) if settings.detector_settings else None
         self.features = Features(settings)
         self.residuals = Residuals(settings)
         self.segmenter = Segmenter(settings)
 
-    def segmenter_input(self, encoded: Encoded, residuals: Residuals) -> SegmenterInput:
-        """Against the prototypes in `residuals`, which during a fit are those of the other folds."""
+    def segmenter_input(self, encoded: Encoded, residuals: Residuals, terms: Tensor | None = None) -> SegmenterInput:
+        """During a fit, `residuals` and the default detector's `terms` of tokens come from the other folds."""
         by_scale, distances = residuals(encoded)
+        if terms is not None:
+            distances = terms[:, : self.settings.distances].unbind(1)
         on_grid = [self.features.on_grid(torch.stack(distances, 1))] if distances else []
         return SegmenterInput(encoded.maps, by_scale, on_grid)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        segmenter_input = self.segmenter_input(self.features(*inputs), self.residuals)
+        if self.detector:
+            _, *pictures = inputs
+            return self.outputs(pictures, self.detector.extractor(*inputs), self.residuals, self.detector.head)
+        segmenter_input = self.segmenter_input(self.features(inputs), self.residuals)
         return self.segmenter(segmenter_input), *segmenter_input.distances
+
+    def outputs(
+        self, pictures: Sequence[Tensor], features: DetectorFeatures, residuals: Residuals, head: Head
+    ) -> tuple[Tensor, ...]:
+        """The segmenter's logits, and the default detector's terms of tokens and of cells."""
+        token_terms, cell_terms, _ = head(*features)
+        segmenter_input = self.segmenter_input(self.features(pictures, features.tokens), residuals, token_terms)
+        return self.segmenter(segmenter_input), token_terms, cell_terms
 
 
 def graph_for(settings: dict[str, Any]) -> Prn:
