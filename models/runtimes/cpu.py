@@ -3,6 +3,7 @@
 import io
 import threading
 import warnings
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +27,7 @@ Modules = tuple[str, ...]  # by their names in torch
 
 TOLERANCE = 0.02
 BUILD_TOLERANCE = 0.019  # stricter, as another number of threads adds in another order
+EXIT_WAIT_S = 2  # for a graph that another thread is running
 
 
 def build(spec: "CheckSpec", batch: int) -> bytes:
@@ -110,7 +112,7 @@ def load(spec: "CheckSpec", batch: int, built: bytes | Path) -> Graph:
 
 
 def _graph_of(compiled: openvino.CompiledModel, verdict_outputs: int | None = None) -> Graph:
-    request, lock = compiled.create_infer_request(), threading.Lock()
+    request, lock = compiled.create_infer_request(), threading.RLock()
     places = [int(given.any_name.removeprefix("input")) for given in compiled.inputs]
 
     def graph(inputs: Arrays, explain: bool) -> Arrays:
@@ -119,6 +121,8 @@ def _graph_of(compiled: openvino.CompiledModel, verdict_outputs: int | None = No
             wanted = request.output_tensors[: None if explain else verdict_outputs]
             return tuple(tensor.data.copy() for tensor in wanted)
 
+    # A daemon thread that returns from OpenVINO while Python exits aborts the process. So the exit takes the lock.
+    weakref.finalize(graph, lock.acquire, timeout=EXIT_WAIT_S)
     return graph
 
 
