@@ -8,7 +8,7 @@ from ..geometry.crop import Crop
 
 TOKEN, CELL = 14, 4  # pixels along the side of an encoder's token, and of a map's cell
 DARK = 0.1  # added to colour before its logarithm, so that black is not all noise
-BLOCKS = {"tiny": 1, "small": 4, "medium": 8, "full": 12}  # of the encoder that each size keeps
+BLOCKS = {"tiny": 1, "small": 4, "medium": 8, "full": 12}  # of the encoder that each size of cfm and prn keeps
 
 
 def colour_input(colour: Array) -> Array:
