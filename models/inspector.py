@@ -144,6 +144,10 @@ class Inspector:
         for check, engine in zip(self._checks, self._engines, strict=True):
             prepared = [check.prepare(crop) for crop in crops]
             inputs = tuple(np.stack(batch) for batch in zip(*prepared, strict=True))
+            if not all(np.isfinite(batch).all() for batch in inputs if batch.dtype.kind == "f"):
+                raise ValueError(
+                    "the crop holds values that are not finite"
+                )  # a runtime may turn them into a low score
             laps.end("prepare")
             outputs = engine.run(inputs, explain)
             laps.end("graph")

@@ -1,9 +1,9 @@
 """The `cpu` runtime: OpenVINO. Only the export needs torch."""
 
+import atexit
 import io
 import threading
 import warnings
-import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +16,7 @@ from ..method_table import traits_of
 from . import bfloat16, eight_bit, linear
 from .cache import read_engine
 from .engine import Arrays, Engine, Graph, Runtime, example_inputs
+from .exit_guard import ExitGuard
 from .golden import GoldenError, check_golden
 from .hardware import has_avx2, has_bfloat16, vector_flags
 from .openvino_setup import core, openvino, settings
@@ -27,7 +28,9 @@ Modules = tuple[str, ...]  # by their names in torch
 
 TOLERANCE = 0.02
 BUILD_TOLERANCE = 0.019  # stricter, as another number of threads adds in another order
-EXIT_WAIT_S = 2  # for a graph that another thread is running
+
+_exit_guard = ExitGuard()
+atexit.register(_exit_guard.close)
 
 
 def build(spec: "CheckSpec", batch: int) -> bytes:
@@ -105,24 +108,21 @@ def _saved(compiled: openvino.CompiledModel) -> bytes:
 
 def load(spec: "CheckSpec", batch: int, built: bytes | Path) -> Graph:
     traits = traits_of(spec.method)
-    compiled = core().import_model(
-        read_engine(built), "CPU", settings(max_threads=1) if traits.is_watch else settings()
-    )
-    return _graph_of(compiled, traits.verdict_outputs)
+    with _exit_guard.held():
+        options = settings(max_threads=1) if traits.is_watch else settings()
+        return _graph_of(core().import_model(read_engine(built), "CPU", options), traits.verdict_outputs)
 
 
 def _graph_of(compiled: openvino.CompiledModel, verdict_outputs: int | None = None) -> Graph:
-    request, lock = compiled.create_infer_request(), threading.RLock()
+    request, lock = compiled.create_infer_request(), threading.Lock()
     places = [int(given.any_name.removeprefix("input")) for given in compiled.inputs]
 
     def graph(inputs: Arrays, explain: bool) -> Arrays:
-        with lock:  # the page explains a part on a thread of its own
+        with _exit_guard.held(), lock:  # the page explains a part on a thread of its own
             request.infer([inputs[place] for place in places], share_outputs=True)
             wanted = request.output_tensors[: None if explain else verdict_outputs]
             return tuple(tensor.data.copy() for tensor in wanted)
 
-    # A daemon thread that returns from OpenVINO while Python exits aborts the process. So the exit takes the lock.
-    weakref.finalize(graph, lock.acquire, timeout=EXIT_WAIT_S)
     return graph
 
 

@@ -155,8 +155,15 @@ def test_a_defect_under_the_smallest_area_passes(inspector, good):
 def test_a_score_that_is_not_a_number_is_a_fault(inspector, good, monkeypatch):
     engine = inspector._engines[0]
     run = engine.run
-    monkeypatch.setattr(type(engine), "run", lambda _, inputs: tuple(output * np.nan for output in run(inputs)))
-    assert reasons(inspector, good) == [Reason.ERROR]
+    monkeypatch.setattr(type(engine), "run", lambda _, *given: tuple(output * np.nan for output in run(*given)))
+    [finding] = inspector.inspect(good)
+    assert (finding.reason, "TypeError" in finding.detail) == (Reason.ERROR, False)
+
+
+def test_a_crop_that_is_not_finite_is_a_fault(inspector, good, monkeypatch):
+    monkeypatch.setattr("depthgate.models.geometry.crop.Crop.turn", np.full(2, np.nan, np.float32))
+    [finding] = inspector.inspect(good)
+    assert (finding.reason, "not finite" in finding.detail) == (Reason.ERROR, True)
 
 
 def test_inspecting_leaves_the_frame_as_it_was(inspector, photo):
