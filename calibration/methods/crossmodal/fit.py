@@ -40,7 +40,7 @@ class Size(NamedTuple):
 
 
 SIZES = {
-    "tiny": Size((2,), (2, 4), relief_blocks=1, token_px=2 * TOKEN, prototypes=768),
+    "tiny": Size((1, 2), (2, 4), relief_blocks=1, token_px=2 * TOKEN, prototypes=768),
     "small": Size((2, 4), (2, 4, 6), relief_blocks=1),
     "medium": Size((2, 4, 8), (2, 4, 8)),
     "full": Size((2, 4, 12), (2, 4, 12)),

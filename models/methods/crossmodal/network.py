@@ -38,7 +38,7 @@ LOCAL = {
 }
 STRESSED = HEIGHT[:2]  # faint dents and bumps show in the fine bands, which the coarse ones would only dilute
 
-QUARTER_SIGMA = 2.2 / TOKEN  # of a token's side: about the mean over a quarter of it
+QUARTER_SIGMA = 2.2  # pixels, whatever the token's size: more blur would make free forms look rigid
 REDUCING_SIGMA = 0.8  # pixels of the crop, by which colour is smoothed as it is reduced
 
 
@@ -61,7 +61,7 @@ class Extractor(nn.Module):
         self.reduced = Blurs(settings.size, pixel_strides, (REDUCING_SIGMA,))
         self.relief = Relief(settings.size, settings.noise, pixel_strides)
         self.descriptors = Descriptors(settings.size, settings.cells)
-        self.quarters = Blurs(settings.size, quarter_strides, (QUARTER_SIGMA * settings.token_px,))
+        self.quarters = Blurs(settings.size, quarter_strides, (QUARTER_SIGMA,))
 
     def forward(self, turn: Tensor, *pictures: Tensor) -> Features:
         """`pictures` are colour (N, H, W, 3), then shape (N, 2, H/2, W/2), or the one that there is."""

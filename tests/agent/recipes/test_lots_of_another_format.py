@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from depthgate.agent.config.cell import CellSettings
 from depthgate.agent.recipes import good_frames, teaching
 from depthgate.agent.recipes.lots import Lot
 from depthgate.agent.recipes.recalibration import Recalibration
@@ -44,7 +45,7 @@ def with_bits(recipe, bits):
 @pytest.mark.parametrize(("old_bits", "lot_bits"), [(12, 16), (16, 12)])
 def test_a_new_fit_takes_the_bits_of_its_lot(recipe, frames, tmp_path, without_fitting, old_bits, lot_bits):
     old, lot = with_bits(recipe, old_bits), Lot(Samples([deep(frame, lot_bits) for frame in frames]))
-    config = SimpleNamespace(state_dir=tmp_path, runtime="cpu")
+    config = SimpleNamespace(state_dir=tmp_path, runtime="cpu", cell=CellSettings())
     screening = Recalibration(config, "cookie", old, "fresh", "ann").screen(lot)
     assert list(map(digest_of, screening.good)) == list(map(digest_of, frames))
     in_use = SimpleNamespace(recipe=old)

@@ -189,7 +189,7 @@ def test_a_label_is_chosen_from_the_known_ones_and_its_threshold_has_a_true_prev
     site, page, log_in, tap, monkeypatch
 ):
     view = SimpleNamespace(size=(80, 60), region=(0, 0, 80, 60))
-    known = archive.RecipeMetadata(site.folder, view, (2.0,), True, ("M6", "M8"), False, b"")
+    known = archive.RecipeMetadata(site.folder, view, (2.0,), True, ("M6", "M8"), False, b"", {})
     monkeypatch.setattr(archive.Archive, "metadata", lambda self, sha: known)
     site.bare(label="M6").serve().add_user()
     for reason, score in (Reason.OK, 1.0), (Reason.WRONG_LABEL, 6.0), (Reason.UNKNOWN_LABEL, 101.0):

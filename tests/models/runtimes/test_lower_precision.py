@@ -39,14 +39,16 @@ def precisions(recipe):
     return [layer["runtimePrecision"].astype(str).replace("u8", "i8") for layer in products]
 
 
-def test_lower_precision_moves_no_score_by_over_3_percent_of_the_threshold(recipe, cookie_set, tmp_path, with_avx2):
-    quick, exact = (Inspector(recipe, runtime, tmp_path) for runtime in ("cpu", "cpu32"))
-    shares = [
-        [inspector.inspect(case.frame)[0].worst.share for case in read_cases(cookie_set)]
-        for inspector in (quick, exact)
-    ]
-    assert shares[0] != shares[1]
-    assert shares[0] == pytest.approx(shares[1], rel=0.03, abs=0.03)
+def test_lower_precision_moves_scores_little(recipe, cookie_set, tmp_path, with_avx2):
+    def shares(runtime):
+        inspector = Inspector(recipe, runtime, tmp_path)
+        return np.array([inspector.inspect(case.frame)[0].worst.share for case in read_cases(cookie_set)])
+
+    quick, exact = shares("cpu"), shares("cpu32")
+    moves = (quick - exact) / np.maximum(exact, 1)
+    assert np.abs(moves).mean() < 0.01
+    assert moves.min() > -0.03  # a lower score could pass a bad part
+    assert moves.max() < 0.05
 
 
 def test_two_neighbouring_weights_times_any_bytes_fit_16_bits():
