@@ -22,7 +22,7 @@ def test_calibrate_writes_a_recipe_and_its_page(cookie_set, tmp_path):
     assert "Good: 32 in train/good/, 8 in validation/good/." in done.stdout
     distance_mm, length_mm = map(float, re.search(r"belt is (\d+) mm .* part is ([\d.]+) x", done.stdout).groups())
     assert (distance_mm, length_mm) == (pytest.approx(230, abs=2), pytest.approx(52, abs=5))
-    assert re.search(r"Learned from (8 different good parts\.|\d different good parts in 8 frames)", done.stdout)
+    assert re.search(r"Learned from [78] different good parts in 8 frames", done.stdout)
     assert "Encoding parts" in done.stderr
     assert "<svg" in (tmp_path / "new" / "biscuit.recipe.html").read_text()
     shown = json.loads(depthgate("recipe", "show", recipe, "--json").stdout)
