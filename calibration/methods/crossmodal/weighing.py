@@ -58,7 +58,7 @@ def weighed(
         weights[name] /= max(float(tail) / LONG_TAIL, 1)
     power = float(np.interp(unexplained, UNEXPLAINED, POWER))
     check = replace(placed_by(everyone), settings=replace(check.settings, scales=scales, weights=weights, power=power))
-    return check, np.array([check.joined(check.scaled(of_part), list(of_part)).max() for of_part in maps])
+    return check, np.array([check.joined(check.scaled(of_part), list(of_part))[0].max() for of_part in maps])
 
 
 def edge_tolerance(cutter: Cutter, cells: Array) -> dict[str, Array]:

@@ -15,6 +15,7 @@ from ..pictures import CELL, DARK, TOKEN, pictures_of
 
 SHAPE_TERMS = ("shape", "missing")
 SHARED_TERMS = ("product", "layout")  # that read both modalities, where there are two
+NEAR_ZERO = 1e-9  # numpy takes five times as long to raise 0 itself to a power
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class CrossmodalCheck:
         settings, terms = self.settings, self.scaled(self.term_maps(outputs))
         of_shape = [name for name in terms if name in SHAPE_TERMS]
         of_colour = [name for name in terms if settings.colour and name not in (*SHAPE_TERMS, *SHARED_TERMS)]
-        total, colour, shape = (self.joined(terms, names) for names in (list(terms), of_colour, of_shape))
+        total, colour, shape = self.joined(terms, list(terms), of_colour, of_shape)
         expected = partial(self._expected, outputs[2]) if len(outputs) > 2 else None  # only `explain` fetches it
         return Reading(total, CELL, colour, shape, expected)
 
@@ -105,10 +106,16 @@ class CrossmodalCheck:
             terms[name] = np.maximum(term - level, 0) * (self.settings.weights.get(name, 1) / (peak - level))
         return terms
 
-    def joined(self, terms: Mapping[str, Array], names: list[str]) -> Array:
+    def joined(self, terms: Mapping[str, Array], *groups: list[str]) -> list[Array]:
+        """For each group of names, the map of those terms together."""
         power = self.settings.power
-        total = sum((terms[name] ** power for name in names), np.zeros_like(self._on_part))
-        return np.asarray(total ** (1 / power) * self._on_part)
+        powers = {name: (term + NEAR_ZERO) ** power for name, term in terms.items()}
+        nothing = np.zeros_like(self._on_part)
+        totals = (sum((powers[name] for name in names), nothing) for names in groups)
+        return [
+            total ** (1 / power) * self._on_part if names else nothing
+            for total, names in zip(totals, groups, strict=True)
+        ]
 
     def _by_place(self, name: str, term: Array) -> Array:
         mean, spread = self.by_place.get(name, (0, 1))
