@@ -78,7 +78,7 @@ def test_a_new_threshold_waits_for_a_yes_and_is_refused_if_bad_parts_would_pass(
     depthgate("recipe", "activate", said.partition("recipe activate ")[2].split()[0])
     assert 0.6 < active().checks[0].threshold / recipe.checks[0].threshold < 1.5
     bad = folder_of("lot", [frame for kind in ("hole", "chip") for frame in read_frames(cookie_set / "test" / kind)])
-    escapes = r"it lets through \d+ known bad parts .*\(bump/"
+    escapes = r"it lets through \d+ known bad parts .*chip/000"
     with pytest.raises(InputError, match=f"not activated: {escapes}") as refused:
         depthgate("recalibrate", "--only", "threshold", "--yes", "--data", bad, "--accept", "all", "--kept", cookie_set)
     with pytest.raises(InputError, match=escapes):
