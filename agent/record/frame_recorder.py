@@ -20,6 +20,7 @@ from ..inspection.threads import YieldingQueue, lower_thread_priority
 from .frames import Category, FrameStore
 
 MAX_WAITING_BYTES = 128e6
+MAX_WAITING_FRAMES = 1000  # each also holds its result, which outweighs a very small frame
 # The share of that memory after which a frame leaves the rest to those that matter more
 WAITING_SHARES = {Category.REJECT: 1.0, Category.RECENT: 0.2}
 OTHER_WAITING_SHARE = 0.35
@@ -75,7 +76,8 @@ class FrameRecorder:
         if category is None:
             return
         share = WAITING_SHARES.get(category, OTHER_WAITING_SHARE)
-        has_room = self._waiting.qsize() * frame_bytes(frame) < share * MAX_WAITING_BYTES
+        has_room = self._waiting.qsize() < share * MAX_WAITING_FRAMES
+        has_room &= self._waiting.qsize() * frame_bytes(frame) < share * MAX_WAITING_BYTES
         if has_room and (category is not Category.RECENT or self._take_allowance(frame)):
             self._waiting.put(_Job(frame, result, category))
         else:

@@ -1,10 +1,8 @@
 """A broker that is absent, restarted, frozen or strict."""
 
 import logging
-import statistics
 import subprocess
 import time
-from itertools import pairwise
 
 import pytest
 
@@ -51,8 +49,7 @@ def test_ten_thousand_parts_without_a_broker_reach_history_only_and_memory_stays
         camera.put(*[cell.picture(1)] * 1000)
         cell.until(lambda count=count: answered(station) == count)
         sizes_mb.append(cell.resident_mb())
-    # A leak grows with every thousand. One jump can come from what other tests left in this process.
-    assert statistics.median(after - before for before, after in pairwise(sizes_mb[1:])) < 1
+    assert sizes_mb[-1] - sizes_mb[1] < 10
     cell.broker.start()
     sender = mqtt_link(station)._bulk
     # Its first batch has found no subscriber, so the history has to wait for one.
