@@ -144,10 +144,7 @@ class Inspector:
         for check, engine in zip(self._checks, self._engines, strict=True):
             prepared = [check.prepare(crop) for crop in crops]
             inputs = tuple(np.stack(batch) for batch in zip(*prepared, strict=True))
-            if not all(np.isfinite(batch).all() for batch in inputs if batch.dtype.kind == "f"):
-                raise ValueError(
-                    "the crop holds values that are not finite"
-                )  # a runtime may turn them into a low score
+            _require_finite(inputs)
             laps.end("prepare")
             outputs = engine.run(inputs, explain)
             laps.end("graph")
@@ -207,6 +204,12 @@ def nothing_whole(detections: Detections) -> Finding:
 def crash(error: Exception) -> Finding:
     """The fault for an exception."""
     return Finding(Reason.ERROR, f"{type(error).__name__}: {error}".splitlines()[0])
+
+
+def _require_finite(inputs: Sequence[Array]) -> None:
+    """A runtime may turn any other value into a low score."""
+    if not all(np.isfinite(batch).all() for batch in inputs if batch.dtype.kind == "f"):
+        raise ValueError("the crop holds values that are not finite")
 
 
 def _failed(error: Exception) -> Finding:

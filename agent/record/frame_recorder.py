@@ -21,7 +21,7 @@ from .frames import Category, FrameStore
 
 MAX_WAITING_BYTES = 128e6
 MAX_WAITING_FRAMES = 1000  # each also holds its result, which outweighs a very small frame
-# The share of that memory after which a frame leaves the rest to those that matter more
+# The share of those limits after which a frame leaves the rest to those that matter more
 WAITING_SHARES = {Category.REJECT: 1.0, Category.RECENT: 0.2}
 OTHER_WAITING_SHARE = 0.35
 # Recent passes are written at no more than this rate, which bounds the disk's wear and the encoder's time.
@@ -76,8 +76,8 @@ class FrameRecorder:
         if category is None:
             return
         share = WAITING_SHARES.get(category, OTHER_WAITING_SHARE)
-        has_room = self._waiting.qsize() < share * MAX_WAITING_FRAMES
-        has_room &= self._waiting.qsize() * frame_bytes(frame) < share * MAX_WAITING_BYTES
+        waiting = self._waiting.qsize()
+        has_room = waiting < share * MAX_WAITING_FRAMES and waiting * frame_bytes(frame) < share * MAX_WAITING_BYTES
         if has_room and (category is not Category.RECENT or self._take_allowance(frame)):
             self._waiting.put(_Job(frame, result, category))
         else:
