@@ -38,7 +38,8 @@ class Detector:
         colour, shape = (mapping(given, seen).numpy() for mapping, given, seen in directions)
 
         def drawn(values: Array) -> Array:  # in the product's place, so that it is smoothed as that is
-            return check.term_maps((np.stack([values] * len(outputs[0])), outputs[1]))["product"]
+            terms = check.smoothed((np.stack([values] * len(outputs[0])), outputs[1]))
+            return check.drawn(terms[check.settings.terms.index("product")])
 
         def pairs() -> list[tuple[Array, Array]]:
             return [(seen.numpy(), mapping.layers(given).detach().numpy()) for mapping, given, seen in directions]

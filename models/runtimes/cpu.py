@@ -117,14 +117,14 @@ def _graph_of(compiled: openvino.CompiledModel, verdict_outputs: int | None = No
     request, lock = compiled.create_infer_request(), threading.Lock()
     places = [int(given.any_name.removeprefix("input")) for given in compiled.inputs]
     buffers = [tensor.data for tensor in request.input_tensors]  # filling them is quicker than passing arrays
+    outputs = [tensor.data for tensor in request.output_tensors]  # the shapes are fixed, so these never move
 
     def graph(inputs: Arrays, explain: bool) -> Arrays:
         with _exit_guard.held(), lock:  # the page explains a part on a thread of its own
             for buffer, place in zip(buffers, places, strict=True):
                 np.copyto(buffer, inputs[place].reshape(buffer.shape), casting="no")
             request.infer(share_outputs=True)
-            wanted = request.output_tensors[: None if explain else verdict_outputs]
-            return tuple(tensor.data.copy() for tensor in wanted)
+            return tuple(output.copy() for output in outputs[: None if explain else verdict_outputs])
 
     return graph
 

@@ -37,10 +37,11 @@ class Size(NamedTuple):
     relief_blocks: int = 0  # as in `Settings`
     token_px: int = TOKEN
     prototypes: int = 1536  # in a memory of two modalities; one alone has twice the tokens, and twice these
+    local_activation: str = "gelu"
 
 
 SIZES = {
-    "tiny": Size((1, 2), (2, 4), relief_blocks=1, token_px=2 * TOKEN, prototypes=768),
+    "tiny": Size((1, 2), (2, 4), relief_blocks=1, token_px=2 * TOKEN, prototypes=768, local_activation="relu"),
     "small": Size((2, 4), (2, 4, 6), relief_blocks=1),
     "medium": Size((2, 4, 8), (2, 4, 8)),
     "full": Size((2, 4, 12), (2, 4, 12)),
@@ -154,6 +155,7 @@ def check_for(view: View, size: str) -> CrossmodalCheck:
         rank=RANK,
         token_px=chosen.token_px,
         relief_blocks=chosen.relief_blocks,
+        local_activation=chosen.local_activation,
     )
     on_part = np.flatnonzero(cells)
     return CrossmodalCheck(settings, np.flatnonzero(tokens), on_part, edge_tolerance(cutter, on_part))

@@ -48,17 +48,16 @@ def weighed(
 
     # A part has no say in the statistics that it is measured against, or a few parts would all look usual.
     everyone = np.arange(len(unseen))
-    maps = [placed_by(np.delete(everyone, part)).term_maps(outputs) for part, outputs in enumerate(unseen)]
+    smoothed = np.array([placed_by(np.delete(everyone, part)).smoothed(outputs) for part, outputs in enumerate(unseen)])
     unexplained = float(np.median(np.mean(terms["layout"] ** 2, axis=1))) / (patch_variance + 1e-6)
-    scales, weights = {}, dict.fromkeys(maps[0], 1.0) | _usual_weights(unexplained, check.settings.depth)
-    for name in maps[0]:
-        values = [of_part[name].ravel()[check.cells] for of_part in maps]
+    scales, weights = {}, dict.fromkeys(check.settings.terms, 1.0) | _usual_weights(unexplained, check.settings.depth)
+    for name, values in zip(check.settings.terms, smoothed.swapaxes(0, 1), strict=True):
         level, peak = scales[name] = scale_of(values, MIN_PEAK.get(name, MIN_MEMORY_PEAK))
         tail = (np.quantile(np.max(values, axis=1), 0.9, method="lower") - level) / (peak - level)
         weights[name] /= max(float(tail) / LONG_TAIL, 1)
     power = float(np.interp(unexplained, UNEXPLAINED, POWER))
     check = replace(placed_by(everyone), settings=replace(check.settings, scales=scales, weights=weights, power=power))
-    return check, np.array([check.joined(check.scaled(of_part), list(of_part))[0].max() for of_part in maps])
+    return check, np.array([check.joined(of_part)[0].max() for of_part in smoothed])
 
 
 def edge_tolerance(cutter: Cutter, cells: Array) -> dict[str, Array]:

@@ -39,6 +39,7 @@ class Settings:
     power: float = 1.0  # the map is this norm of the terms
     token_px: int = TOKEN  # of the crop, along a token's side. Above TOKEN, the encoder sees the crop reduced
     relief_blocks: int = 0  # beside colour, the relief picture stops after so many; 0 for all
+    local_activation: str = "gelu"  # in the local mappings; or "relu", which is quicker
 
     @property
     def modalities(self) -> int:
@@ -58,6 +59,10 @@ class Settings:
     def cell_terms(self) -> tuple[str, ...]:
         present = {"shape": self.depth, "detail": self.colour, "tint": self.colour, "missing": self.depth}
         return tuple(name for name, there in present.items() if there)
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.token_terms + self.cell_terms
 
     @property
     def token_grid(self) -> tuple[int, int]:
@@ -81,53 +86,70 @@ class CrossmodalCheck:
         return crop.turn, *pictures_of(crop, self.settings.top_mm)
 
     def finish(self, outputs: tuple[Array, ...]) -> Reading:
-        settings, terms = self.settings, self.scaled(self.term_maps(outputs))
-        of_shape = [name for name in terms if name in SHAPE_TERMS]
-        of_colour = [name for name in terms if settings.colour and name not in (*SHAPE_TERMS, *SHARED_TERMS)]
-        total, colour, shape = self.joined(terms, list(terms), of_colour, of_shape)
+        total, colour, shape = self.joined(self.smoothed(outputs))
         expected = partial(self._expected, outputs[2]) if len(outputs) > 2 else None  # only `explain` fetches it
-        return Reading(total, CELL, colour, shape, expected)
+        return Reading(self.drawn(total), CELL, self.drawn(colour), self.drawn(shape), expected)
 
-    def term_maps(self, outputs: tuple[Array, ...]) -> dict[str, Array]:
-        """Each term on the grid of cells, smoothed, and 0 off the part."""
-        settings, maps = self.settings, {}
-        grid = settings.grid(CELL)
-        for name, term in zip(settings.token_terms, outputs[0], strict=True):
-            maps[name] = cv2.resize(_laid(self._by_place(name, term), self.tokens, settings.token_grid), grid[::-1])
-        for name, term in zip(settings.cell_terms, outputs[1], strict=True):
-            maps[name] = _laid(self._by_place(name, term), self.cells, grid)
-        return {name: cv2.GaussianBlur(term, (7, 7), 1) * self._on_part for name, term in maps.items()}
+    def smoothed(self, outputs: tuple[Array, ...]) -> Array:
+        """(terms, cells): each term at the cells on the part, in the order of `Settings.terms`."""
+        rows, columns = self._cell_grid
+        (token_mean, token_spread), (cell_mean, cell_spread) = self._place_statistics
+        token_terms = _laid((outputs[0] - token_mean) / token_spread, self.tokens, self.settings.token_grid)
+        cell_terms = _laid((outputs[1] - cell_mean) / cell_spread, self.cells, self._cell_grid)
+        pictures = cv2.resize(token_terms, (columns, rows)), cell_terms
+        blurred = (cv2.GaussianBlur(picture, (7, 7), 1).reshape(rows * columns, -1) for picture in pictures)
+        return np.ascontiguousarray(np.hstack([picture.take(self.cells, axis=0) for picture in blurred]).T)
 
-    def scaled(self, maps: Mapping[str, Array]) -> dict[str, Array]:
-        """Each term by how far it is above its usual level, in units of its usual peak on good parts, and weighted."""
-        terms = {}
-        for name, term in maps.items():
-            level, peak = self.settings.scales[name]
-            terms[name] = np.maximum(term - level, 0) * (self.settings.weights.get(name, 1) / (peak - level))
-        return terms
+    def joined(self, terms: Array) -> Array:
+        """(3, cells): all the terms together, those of colour alone, and those of shape alone.
 
-    def joined(self, terms: Mapping[str, Array], *groups: list[str]) -> list[Array]:
-        """For each group of names, the map of those terms together."""
+        Each counts by how far it is above its usual level, in units of its usual peak on good parts, and by its weight.
+        """
+        levels, gains = self._scaling
+        scaled = np.maximum((terms - levels) * gains, NEAR_ZERO)
         power = self.settings.power
-        powers = {name: (term + NEAR_ZERO) ** power for name, term in terms.items()}
-        nothing = np.zeros_like(self._on_part)
-        totals = (sum((powers[name] for name in names), nothing) for names in groups)
-        return [
-            total ** (1 / power) * self._on_part if names else nothing
-            for total, names in zip(totals, groups, strict=True)
-        ]
+        return np.asarray((self._groups @ scaled**power) ** (1 / power))
 
-    def _by_place(self, name: str, term: Array) -> Array:
-        mean, spread = self.by_place.get(name, (0, 1))
-        return np.asarray((term - mean) / spread)
+    def drawn(self, values: Array) -> Array:
+        """The map of one value for each cell on the part. It is 0 off the part."""
+        picture = np.zeros(self._cell_grid, np.float32)
+        picture.put(self.cells, values)
+        return picture
 
     @cached_property
-    def _on_part(self) -> Array:
-        return _laid(np.ones(1, np.float32), self.cells, self.settings.grid(CELL))
+    def _cell_grid(self) -> tuple[int, int]:
+        return self.settings.grid(CELL)
+
+    @cached_property
+    def _place_statistics(self) -> tuple[Array, Array]:
+        """The mean and the spread of the token terms (2, terms, tokens), and those of the cell terms."""
+
+        def stacked(names: tuple[str, ...], places: int) -> Array:
+            unchanged = np.array([np.zeros(places), np.ones(places)])
+            return np.stack([self.by_place.get(name, unchanged) for name in names], 1).astype(np.float32)
+
+        settings = self.settings
+        return stacked(settings.token_terms, len(self.tokens)), stacked(settings.cell_terms, len(self.cells))
+
+    @cached_property
+    def _scaling(self) -> tuple[Array, Array]:
+        """(terms, 1) twice: each term's usual level, and what its excess over that is multiplied by."""
+        settings = self.settings
+        levels, peaks = np.array([settings.scales[name] for name in settings.terms], np.float32).T
+        weights = np.array([settings.weights.get(name, 1) for name in settings.terms], np.float32)
+        return levels[:, None], (weights / (peaks - levels))[:, None]
+
+    @cached_property
+    def _groups(self) -> Array:
+        """(3, terms): 1 where a term counts in the whole map, in that of colour, and in that of shape."""
+        settings = self.settings
+        of_colour = [settings.colour and name not in (*SHAPE_TERMS, *SHARED_TERMS) for name in settings.terms]
+        of_shape = [name in SHAPE_TERMS for name in settings.terms]
+        return np.array([[True] * len(settings.terms), of_colour, of_shape], np.float32)
 
     def _expected(self, surprise: Array, crop: Crop) -> Crop:
         """The crop less whatever the local mappings did not predict. It is for people; no score depends on it."""
-        laid = np.dstack([_laid(channel, self.cells, self.settings.grid(CELL)) for channel in surprise.T])
+        laid = _laid(surprise.T, self.cells, self._cell_grid)
         laid = cv2.resize(laid, self.settings.size, interpolation=cv2.INTER_CUBIC)
         colour, shape = crop.colour, crop.shape
         if colour is not None:
@@ -142,7 +164,8 @@ def check_of(spec: CheckSpec) -> CrossmodalCheck:
     return CrossmodalCheck(Settings(**spec.settings), tokens, cells, spec.tables)
 
 
-def _laid(values: Array, picked: Array, grid: tuple[int, int]) -> Array:
-    laid = np.zeros(grid, np.float32)
-    laid.ravel()[picked] = values
-    return laid
+def _laid(channels: Array, places: Array, grid: tuple[int, int]) -> Array:
+    """(channels, places) -> (rows, columns, channels), which is 0 at all other places."""
+    picture = np.zeros((grid[0] * grid[1], len(channels)), np.float32)
+    picture[places] = channels.T
+    return picture.reshape(*grid, -1)

@@ -123,14 +123,7 @@ class Head(nn.Module):
             self.register_buffer("neighbours", torch.zeros(settings.tokens, settings.tokens))  # means over 3 by 3
         if "product" in settings.token_terms:
             self.to_shape, self.to_colour = (Mapping(WIDTH, WIDTH // 2, WIDTH) for _ in range(2))
-        present = COLOUR * settings.colour + SHAPE * settings.depth
-        self.local = nn.ModuleDict(
-            {
-                name: LocalMapping(tuple(one for one in given if one in present), predicted, settings.cells, STRESSED)
-                for name, (given, predicted) in LOCAL.items()
-                if name in settings.cell_terms
-            }
-        )
+        self.local = nn.ModuleDict({name: _local_mapping(name, settings) for name in LOCAL if name in settings.terms})
         predicted = [column for name in self.local for column in LOCAL[name][1]]
         # A tensor, since indexing with a list would copy it from the host in each pass, which a CUDA graph forbids.
         self.register_buffer("predicted", torch.tensor(predicted), persistent=False)
@@ -168,6 +161,13 @@ class Head(nn.Module):
         if self.settings.depth:
             cell_terms.append((self.missing(cells) - self.usual_missing).relu())
         return torch.stack(token_terms, 1), torch.stack(cell_terms, 1), surprise
+
+
+def _local_mapping(name: str, settings: Settings) -> LocalMapping:
+    given, predicted = LOCAL[name]
+    present = COLOUR * settings.colour + SHAPE * settings.depth
+    given_here = tuple(column for column in given if column in present)
+    return LocalMapping(given_here, predicted, settings.cells, STRESSED, settings.local_activation)
 
 
 class Crossmodal(nn.Module):

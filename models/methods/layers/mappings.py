@@ -8,9 +8,11 @@ from torch import Tensor, nn
 
 from .descriptors import COLOUR, SHAPE
 
+ACTIVATIONS = {"gelu": nn.GELU, "relu": nn.ReLU}
 
-def mlp(*widths: int) -> nn.Sequential:
-    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.GELU())]
+
+def mlp(*widths: int, activation: str = "gelu") -> nn.Sequential:
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), ACTIVATIONS[activation]())]
     return nn.Sequential(*layers[:-1])
 
 
@@ -76,7 +78,7 @@ class LocalMapping(nn.Module):
     usual_given: Tensor
 
     def __init__(
-        self, given: tuple[int, ...], predicted: tuple[int, ...], cells: int, stressed: tuple[int, ...]
+        self, given: tuple[int, ...], predicted: tuple[int, ...], cells: int, stressed: tuple[int, ...], activation: str
     ) -> None:
         """The `stressed` columns count five times in the term."""
         super().__init__()
@@ -90,7 +92,8 @@ class LocalMapping(nn.Module):
         self.register_buffer("usual_given", torch.zeros(cells, len(given)))
         self.from_given = nn.Linear(len(given), self.HIDDEN, bias=False)
         self.from_place = nn.Linear(2 * len(predicted) + len(given), self.HIDDEN)
-        self.layers = nn.Sequential(nn.GELU(), *mlp(self.HIDDEN, self.HIDDEN, 2 * len(predicted)))
+        hidden_layers = mlp(self.HIDDEN, self.HIDDEN, 2 * len(predicted), activation=activation)
+        self.layers = nn.Sequential(ACTIVATIONS[activation](), *hidden_layers)
 
     def split(self, descriptors: Tensor) -> tuple[Tensor, Tensor]:
         return soft(descriptors @ self.given), descriptors @ self.predicted

@@ -92,9 +92,8 @@ def test_each_size_in_a_study_gives_the_map_of_its_own_recipe(root):
     outputs = fitted.graph(*(torch.tensor(array)[None] for array in fitted.check.prepare(crop)))
     outputs, (tiny, small) = tuple(array[0].numpy() for array in outputs), subject.read(crop).values()
     np.testing.assert_allclose(tiny.whole, fitted.check.finish(outputs).map, atol=1e-3)
-    np.testing.assert_allclose(
-        tiny.drawn(tiny.colour * tiny.shape), fitted.check.term_maps(outputs)["product"], atol=1e-4
-    )
+    product = fitted.check.smoothed(outputs)[fitted.check.settings.terms.index("product")]
+    np.testing.assert_allclose(tiny.drawn(tiny.colour * tiny.shape), fitted.check.drawn(product), atol=1e-4)
     assert len(tiny.colour) < len(small.colour)  # of tokens
 
 
