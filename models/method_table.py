@@ -23,7 +23,7 @@ class MethodTraits:
 METHODS = {
     "crossmodal": MethodTraits(
         eight_bit_layers=("qkv", "fc1", "proj", "fc2"),
-        bfloat16_modules=("attn", TOO_FINE_FOR_8_BITS),
+        bfloat16_modules=("attn", TOO_FINE_FOR_8_BITS, "embed*", "to_shape/layers/*", "to_colour/layers/*"),
         verdict_outputs=2,
     ),
     "cfm": MethodTraits(),

@@ -1,15 +1,16 @@
 """Finding and editing the linear layers of the transformer blocks, in an OpenVINO model that came from torch."""
 
 from collections.abc import Collection
+from fnmatch import fnmatchcase
 
 from ..arrays import Array
 from .openvino_setup import openvino, ops
 
 
 def is_in(node: openvino.Node, modules: Collection[str]) -> bool:
-    """Whether one of these torch modules made the node: `qkv` or `attn/qkv` made /blocks.0/attn/qkv/MatMul."""
+    """Whether one of these torch modules made the node: `qkv`, `attn/qkv` or `attn/*` made /blocks.0/attn/qkv/MatMul."""
     path, _, _ = node.get_friendly_name().rpartition("/")
-    return bool(path.endswith(tuple(f"/{module}" for module in modules)))
+    return any(fnmatchcase(path, f"*/{module}") for module in modules)
 
 
 def linear_layers(model: openvino.Model, kinds: Collection[str]) -> list[openvino.Node]:
