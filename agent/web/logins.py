@@ -7,14 +7,13 @@ import logging
 import secrets
 import threading
 import time
-from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from werkzeug.exceptions import TooManyRequests
 from werkzeug.security import check_password_hash
 
+from ..wrong_passwords import WrongPasswords
 from .users import ROLES, Role, read_users, write_private
 
 log = logging.getLogger(__name__)
@@ -23,10 +22,6 @@ VIEWERS_FILE = "viewers.json"  # in the state folder
 MAY_CHANGE_S = 15 * 60  # after the login or the last change, since a panel is left unattended
 MAY_VIEW_S = 12 * 3600  # after the last request. A viewer's login has no such end
 MAX_SESSIONS = 100
-WRONG_WITHIN_S = 60.0
-MAX_WRONG_FOR_NAME = 5  # from one address
-MAX_WRONG_BY_ADDRESS = 10
-MAX_WRONG = 30  # from all addresses; each check takes 32 MB and a tenth of a second from the line
 
 
 @dataclass
@@ -45,19 +40,13 @@ class Session:
         return ROLES.index(self.role) >= ROLES.index(role)
 
 
-class _Wrong(NamedTuple):
-    at_s: float
-    address: str
-    user: str
-
-
 class Logins:
     """For any thread. Sessions end with the station, but for those of viewers, so that a wall panel comes back."""
 
     def __init__(self, state_dir: Path) -> None:
         self._state_dir = state_dir
         self._sessions = self._read_viewers()  # by a digest of the token
-        self._wrong: deque[_Wrong] = deque(maxlen=MAX_WRONG)
+        self._wrong = WrongPasswords()
         self._key = secrets.token_bytes(32)
         # By hash: a quick digest of the login that matched it, so that a scraper does not cost a scrypt each time.
         self._verified: dict[str, bytes] = {}
@@ -78,7 +67,7 @@ class Logins:
             self._require_few_wrong(name, address)
             verified_before = hmac.compare_digest(self._verified.get(hashed, b""), digest)
             if not (user and (verified_before or check_password_hash(hashed, password)) and name in users):
-                self._wrong.append(_Wrong(time.monotonic(), address, name))
+                self._wrong.add(address, name)
                 return None
             self._verified[hashed] = digest
         return Session(name, user.role, _digest(hashed))
@@ -110,9 +99,7 @@ class Logins:
                 self._write_viewers()
 
     def _require_few_wrong(self, name: str, address: str) -> None:
-        recent = [wrong for wrong in self._wrong if time.monotonic() - wrong.at_s < WRONG_WITHIN_S]
-        names = [wrong.user for wrong in recent if wrong.address == address]
-        if names.count(name) >= MAX_WRONG_FOR_NAME or len(names) >= MAX_WRONG_BY_ADDRESS or len(recent) >= MAX_WRONG:
+        if self._wrong.too_many_from(address, name) or self._wrong.too_many_in_all():
             raise TooManyRequests("Too many wrong passwords. Wait a minute.")
 
     def _read_viewers(self) -> dict[str, Session]:

@@ -1,5 +1,6 @@
 """Who may connect to the station's OPC UA server, and who may write."""
 
+import hashlib
 import hmac
 import logging
 from typing import Any
@@ -12,6 +13,7 @@ from depthgate.models.errors import InputError
 
 from ...config.plc.login import Login
 from ...config.plc.opcua import OpcUaSettings
+from ...wrong_passwords import WrongPasswords
 from .certificate import Identity
 
 log = logging.getLogger(__name__)
@@ -26,8 +28,12 @@ WRITE_REQUEST = ua.NodeId(ua.Int32(ua.ObjectIds.WriteRequest_Encoding_DefaultBin
 
 
 class Users(UserManager):
+    """The library does not say where a login comes from, so clients are told apart by their certificates."""
+
     def __init__(self, settings: OpcUaSettings) -> None:
         self._settings = settings
+        self._wrong = WrongPasswords()
+        self._logged_in_before: set[tuple[str, str]] = set()  # client and name
 
     def get_user(
         self, iserver: Any, username: str | None = None, password: str | None = None, certificate: Any = None
@@ -38,10 +44,25 @@ class Users(UserManager):
             return None
         if not username:
             return User(UserRole.User, READER if settings.logins else WRITER)
-        for login in settings.logins:
-            if login.username == username and _is_password(login, password or ""):
-                return User(UserRole.User, WRITER if login is settings else READER)
+        return self._log_in(hashlib.sha256(certificate or b"").hexdigest(), username, password or "")
+
+    def _log_in(self, client: str, username: str, password: str) -> User | None:
+        if self._is_paused(client, username):
+            return None
+        for login in self._settings.logins:
+            if login.username == username and _is_password(login, password):
+                self._logged_in_before.add((client, username))
+                return User(UserRole.User, WRITER if login is self._settings else READER)
+        self._wrong.add(client, username)
+        if self._is_paused(client, username):
+            log.warning("too many wrong OPC UA passwords, the last for %.64r: logins are paused", username)
         return None
+
+    def _is_paused(self, client: str, username: str) -> bool:
+        """The wrong passwords of others must not keep the PLC from connecting again."""
+        if self._wrong.too_many_from(client, username):
+            return True
+        return self._wrong.too_many_in_all() and (client, username) not in self._logged_in_before
 
 
 class _Rules(SimpleRoleRuleset):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from werkzeug.security import generate_password_hash
 
+from depthgate.agent import wrong_passwords
 from depthgate.agent.record import audit
 from depthgate.agent.web import logins
 from depthgate.agent.web.access import OPEN_TO_ALL
@@ -162,7 +163,7 @@ def test_only_a_viewers_login_outlives_a_restart_and_not_its_password(site):
 
 @pytest.mark.parametrize(("peer", "status"), [("127.0.0.1", 200), ("192.0.2.1", 200), ("192.0.2.9", 429)])
 def test_behind_a_known_proxy_wrong_passwords_count_against_the_browsers_own_address(site, monkeypatch, peer, status):
-    monkeypatch.setattr(logins, "MAX_WRONG_FOR_NAME", 1)
+    monkeypatch.setattr(wrong_passwords, "MAX_FOR_NAME", 1)
     client, (user, password) = site.bare(web={"proxies": ["192.0.2.1"]}).client(), site.add_user()
 
     def send(password, forwarded):

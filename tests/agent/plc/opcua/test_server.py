@@ -5,6 +5,7 @@ import stat
 
 import pytest
 
+from depthgate.agent import wrong_passwords
 from depthgate.agent.plc import listen
 from depthgate.agent.plc.opcua.access import Users
 from depthgate.agent.service.doctor_links import check_links
@@ -75,3 +76,25 @@ def test_beyond_loopback_it_needs_encryption_and_a_login_and_a_reader_cannot_wri
 def test_who_is_let_in(configure, settings, login, certificate, role):
     user = Users(configure(opcua=settings).opcua).get_user(None, *login, certificate)
     assert (user and user.name) == role
+
+
+def test_wrong_passwords_pause_their_client_for_a_while(configure, monkeypatch, caplog):
+    users = Users(configure(opcua=LOGINS).opcua)
+    for _ in range(wrong_passwords.MAX_FOR_NAME):
+        assert not users.get_user(None, "plc", "wrong", b"laptop")
+    assert "logins are paused" in caplog.text
+    assert not users.get_user(None, "plc", "s3cret", b"laptop")
+    assert users.get_user(None, "plc", "s3cret", b"plc")
+    monkeypatch.setattr(wrong_passwords, "WITHIN_S", 0)
+    assert users.get_user(None, "plc", "s3cret", b"laptop")
+
+
+def test_wrong_passwords_under_many_certificates_pause_all_but_the_clients_that_have_logged_in(configure):
+    users = Users(configure(opcua=LOGINS).opcua)
+    assert users.get_user(None, "plc", "s3cret", b"plc")
+    assert users.get_user(None, "scada", "v1ew", b"scada")
+    for number in range(wrong_passwords.MAX_IN_ALL):
+        users.get_user(None, "plc", "wrong", bytes([number]))
+    assert not users.get_user(None, "plc", "s3cret", b"laptop")
+    assert not users.get_user(None, "plc", "s3cret", b"scada")
+    assert users.get_user(None, "plc", "s3cret", b"plc")
