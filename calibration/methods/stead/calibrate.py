@@ -16,7 +16,6 @@ from ...progress import Progress, silent
 from ...view.pictures import PictureFormat
 from .anomalies import TABLE_NAME
 from .clips import Clip, read_clips
-from .method import NOT_WITH_FILES
 from .plan import plain_view, settings_of_files, settings_of_frames
 
 
@@ -26,7 +25,7 @@ def calibrate_watch(
     """A recipe that only watches, or `base` with this watch. The calibration's frame is what the watch sees."""
     of_features = options.features == "files"
     if of_features and base:
-        raise InputError(NOT_WITH_FILES)
+        raise InputError("feature files take no --add-to")
     clips, notes = read_clips(root, "train", of_features)
     if not any(clip.events or clip.marked_whole for clip in clips):
         raise InputError(f"{root}: no clip of train/ is marked as anomalous; name some in {TABLE_NAME}")

@@ -11,7 +11,6 @@ FEATURES = ("image", "x3d", "files")
 ABLATIONS = ("triplet", "enhancer", "attention", "peaks")
 OPTIONS_FOR_PARTS = ("shots", "scene", "ignore", "smallest_defect", "keep")
 MIN_WINDOW, MAX_WINDOW = 2, 1000  # frames
-NOT_WITH_FILES = "feature files take no --window, --roi, --resolution or --add-to"
 
 
 def _check_options(options: Options) -> None:
@@ -27,7 +26,7 @@ def _check_options(options: Options) -> None:
     if features != "image" and options.encoder:
         raise InputError("--encoder is for --features image")
     if features == "files" and any(map(options.is_given, ("window", "roi", "resolution"))):
-        raise InputError(NOT_WITH_FILES)
+        raise InputError("feature files take no --window, --roi or --resolution")
     if options.window is not None and not MIN_WINDOW <= options.window <= MAX_WINDOW:
         raise InputError(f"--window must be from {MIN_WINDOW} to {MAX_WINDOW} frames")
 
