@@ -39,6 +39,11 @@ class Frame:
         image = self.depth if self.colour is None else self.colour
         return (0, 0) if image is None else (image.shape[1], image.shape[0])
 
+    @property
+    def size_bytes(self) -> int:
+        """The memory that its pixels take."""
+        return sum(image.nbytes for image in (self.colour, self.depth, self.deep_colour) if image is not None)
+
     def conformed(self, size: tuple[int, int], colour_bits: int | None, keep_scale: bool) -> "Frame":
         """With its colour in 8 bits, and at this size if it has no depth and is nearly that large."""
         needs_resizing = self.size != size and self.depth is None and is_near_size(self.size, size)

@@ -80,7 +80,7 @@ def samples_at(path: Path) -> "Samples":
     frames: list[Frame] = []
     room_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
     for frame in frames_of(path):
-        room_bytes -= frame_bytes(frame)
+        room_bytes -= frame.size_bytes
         if room_bytes < 0:
             advice = "name it as camera.source and run `depthgate capture`, which keeps one frame a part"
             raise InputError(f"{path}: {len(frames)} of its frames fill half of the memory; {advice}")
@@ -90,8 +90,3 @@ def samples_at(path: Path) -> "Samples":
 
 def is_recording(path: Path) -> bool:
     return path.suffix.lower() in (".bag", ".db3") and not path.is_dir()
-
-
-def frame_bytes(frame: Frame) -> int:
-    """The memory that a frame's pixels take."""
-    return sum(image.nbytes for image in (frame.colour, frame.depth, frame.deep_colour) if image is not None)

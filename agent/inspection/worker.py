@@ -21,7 +21,9 @@ from .ticket import Ticket
 
 log = logging.getLogger(__name__)
 
-MAX_WAITING = 8  # jobs; each holds a frame
+# Each waiting job holds a frame. Within these numbers of jobs, their memory sets how many may wait.
+MIN_WAITING, MAX_WAITING = 8, 64
+MAX_WAITING_BYTES = 64e6
 RETIME_EVERY_S = 1.0
 MIN_STUCK_S = 2.0
 AVERAGING_RESERVE = 0.25  # of the deadline is left, at least, when the last frame of an average is begun
@@ -67,7 +69,8 @@ class InferenceWorker:
         with self._job_done:
             ahead = self._unfinished
             in_time = (ahead + 1) * self._latency.job_s < self._handshake.time_left_s(job.tickets[0])
-            if ahead == 0 or (in_time and ahead <= MAX_WAITING):
+            has_room = ahead <= MIN_WAITING or ahead <= min(MAX_WAITING, MAX_WAITING_BYTES / job.frame.size_bytes)
+            if ahead == 0 or (in_time and has_room):
                 self._unfinished += 1
                 self._queue.put(job)
                 return

@@ -14,7 +14,6 @@ from depthgate.models.frame import Frame
 from depthgate.models.result import Result
 from depthgate.models.verdict import Reason, Verdict
 
-from ..cameras.files import frame_bytes
 from ..config.record import RecordSettings
 from ..inspection.threads import YieldingQueue, lower_thread_priority
 from .frames import Category, FrameStore
@@ -77,7 +76,7 @@ class FrameRecorder:
             return
         share = WAITING_SHARES.get(category, OTHER_WAITING_SHARE)
         waiting = self._waiting.qsize()
-        has_room = waiting < share * MAX_WAITING_FRAMES and waiting * frame_bytes(frame) < share * MAX_WAITING_BYTES
+        has_room = waiting < share * MAX_WAITING_FRAMES and waiting * frame.size_bytes < share * MAX_WAITING_BYTES
         if has_room and (category is not Category.RECENT or self._take_allowance(frame)):
             self._waiting.put(_Job(frame, result, category))
         else:
@@ -113,7 +112,7 @@ class FrameRecorder:
         now_s = time.monotonic()
         if self._recent_until_s > now_s:
             return False
-        cost_s = frame_bytes(frame) / RECENT_BYTES_PER_S
+        cost_s = frame.size_bytes / RECENT_BYTES_PER_S
         self._recent_until_s = max(self._recent_until_s, now_s - RECENT_BURST_S) + cost_s
         return True
 

@@ -141,6 +141,24 @@ def test_parts_that_come_too_fast_each_get_a_verdict_in_order(cell):
     assert [result["reason"] for result in plc.json("result", 204)[200:]] == ["busy", "busy", "busy", "ok"]
 
 
+@pytest.mark.parametrize(("room_for_frames", "inspected"), [(1000, 30), (20, 21), (1, 9)])
+def test_parts_wait_out_a_stall_within_their_deadline_as_far_as_their_frames_fit_the_memory(
+    cell, monkeypatch, room_for_frames, inspected
+):
+    plc, camera, inspector, picture = cell.plc(), cell.Feed(), cell.StandIn(), cell.picture(1)
+    monkeypatch.setattr(worker, "MAX_WAITING_BYTES", room_for_frames * picture.size_bytes)
+    running = cell.run("every", inspector, camera, trigger={"deadline_ms": 20_000})
+    camera.put(picture)
+    plc.json("result", 1)
+    inspector.going.clear()
+    camera.put(*[picture] * 30)
+    cell.until(lambda: running.state.frames.latest().name == "30")
+    after_turns(running)
+    inspector.going.set()
+    reasons = [result["reason"] for result in plc.json("result", 31)[1:]]
+    assert reasons == ["ok"] * inspected + ["busy"] * (30 - inspected)
+
+
 def test_every_frame_of_a_file_is_answered_before_the_station_ends(cell):
     plc, pictures = cell.plc(), [cell.picture(*parts) for parts in ((1,), (), (2, 1))]
     running = cell.run("every", camera=cell.Feed(paced=False).put(*pictures, EndOfFrames), mqtt={"maps": "all"})
