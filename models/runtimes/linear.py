@@ -8,7 +8,7 @@ from .openvino_setup import openvino, ops
 
 
 def is_in(node: openvino.Node, modules: Collection[str]) -> bool:
-    """Whether one of these torch modules made the node: `qkv`, `attn/qkv` or `attn/*` made /blocks.0/attn/qkv/MatMul."""
+    """Whether one of these torch modules made the node: `qkv` or `attn/*` made /blocks.0/attn/qkv/MatMul."""
     path, _, _ = node.get_friendly_name().rpartition("/")
     return any(fnmatchcase(path, f"*/{module}") for module in modules)
 
