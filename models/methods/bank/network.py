@@ -61,7 +61,10 @@ class Extractor(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         deep = [self.backbone(picture).index_select(1, self.picked) for picture in inputs[: self.deep]]
-        return torch.cat([*deep, *inputs[self.deep :]], 2)
+        columns = [*deep, *inputs[self.deep :]]
+        if len(columns) == 1:  # OpenVINO drops a join of one tensor, and its name then hides the input's
+            return columns[0]
+        return torch.cat(columns, 2)
 
 
 class Bank(nn.Module):

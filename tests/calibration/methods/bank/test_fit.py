@@ -90,6 +90,13 @@ def test_the_search_and_the_weight_are_those_of_a_search_of_the_whole_bank(recip
         assert weight.item() == pytest.approx(1 - float(worst.min().exp() / worst[support].exp().sum()), abs=1e-3)
 
 
+def test_a_bank_without_an_encoder_is_served(good):
+    made = calibrate(Samples(good[:12]), replace(CLASSIC, false_reject=0.002)).recipe
+    prime_cache(made)
+    [finding] = Inspector(made, "cpu").inspect(good[0])
+    assert finding.verdict is Verdict.PASS
+
+
 def test_a_nan_gives_no_score(recipe, fit_input):
     [spec], shape = recipe.checks, fit_input.crops[0].shape.copy()
     shape[tuple(side // 2 for side in shape.shape[:2])][1] = np.nan
