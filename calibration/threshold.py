@@ -82,9 +82,10 @@ class Expectation:
     false_reject: float
     parts: int  # distinct ones
     over: int  # how many of them scored over the threshold
+    earlier_parts: int = 0  # whose scores also set the threshold, but prove nothing about it
 
     def in_words(self) -> list[str]:
-        asked = float(f"{1000 * rate_for(self.false_reject, self.parts):.2g}")
+        asked = float(f"{1000 * rate_for(self.false_reject, self.parts + self.earlier_parts):.2g}")
         bound = 1000 * upper_bound(min(self.over, self.parts), self.parts)
         parts = f"{self.parts} good parts" if self.parts > 1 else "1 good part"
         lines = [

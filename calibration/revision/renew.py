@@ -102,7 +102,8 @@ def renew_threshold(
     over = int(np.sum(np.any(scores > [spec.threshold for spec in checks[: scores.shape[1]]], axis=1)))
     made = replace(recipe.made, options=recipe.made.options | {"false_reject": rate})
     moved = f"The threshold went from {recipe.checks[0].threshold:.3g} to {checks[0].threshold:.3g}."
-    words = Expectation(rate, len(scores), over).in_words()
+    earlier_parts = len(recipe.checks[0].unseen_scores) if len(scores) < SHOW_THE_TAIL else 0
+    words = Expectation(rate, len(scores), over, earlier_parts).in_words()
     return revised(replace(recipe, checks=tuple(checks), made=made), moved, *words)
 
 

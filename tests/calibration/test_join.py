@@ -54,6 +54,15 @@ def test_another_rate_reaches_the_label_check_too(monkeypatch):
     assert stopped.mean() == pytest.approx(RATE / 8, rel=0.4)
 
 
+def test_a_threshold_from_few_parts_states_the_rate_that_it_aims_at(monkeypatch):
+    recipe = joined("crossmodal")
+    monkeypatch.setattr(renew, "_scores", lambda *_: good_scores(7, 10)[:, None])
+    renewed = renew.renew_threshold(SimpleNamespace(recipe=recipe, without_label=lambda: None), [], 0.01)
+    summary = " ".join(renewed.made.summary)
+    assert "Expect about 10 good parts in a thousand" in summary
+    assert "10 good parts can show only" in summary
+
+
 def test_the_count_of_parts_is_the_first_checks():
     base = joined("crossmodal", "prn")
     made = made_now(Options(false_reject=RATE), 9, 8, ())
