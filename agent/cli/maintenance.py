@@ -121,7 +121,8 @@ def verify(
         SignOff(client.config.station, recipe, gauge, capabilities, any(trial.simulated for trial in so_far)).write(out)
         say(f"Wrote {out}.")
     if wrong := [trial["part"] for trial in trials if not trial["right"]]:
-        raise InputError(f"verification failed: {len(wrong)} of {len(trials)} verdicts were wrong: {', '.join(wrong)}")
+        names = ", ".join(dict.fromkeys(wrong))
+        raise InputError(f"verification failed: {len(wrong)} of {len(trials)} verdicts were wrong: {names}")
 
 
 def _references(texts: Sequence[str], recipe: "Recipe | None") -> dict[str, float | None]:

@@ -80,7 +80,7 @@ def capture(camera: Camera, settings: CameraSettings, out: Path, options: Captur
         raise InputError(f"only {writer.count} good parts came into view{cause}")
     if (degrees := picker.travel_degrees) is not None:
         write_travel(out, degrees)
-        options.say(f"The parts travel at {degrees:.0f} degrees in the picture (0 right, 90 down).")
+        options.say(f"The parts travel at {round(degrees)} degrees in the picture (0 right, 90 down).")
     empty_frames = empty_frames or picker.frames_without_parts
     if len(empty_frames) >= MIN_EMPTY_FRAMES:
         for number, frame in enumerate(empty_frames):

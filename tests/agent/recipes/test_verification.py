@@ -42,6 +42,18 @@ def test_known_parts_are_audited_kept_out_of_the_yield_and_make_a_study(cell, li
     assert len(list(state.glob("record/frames/*/train/good/rgb/*"))) == 1
 
 
+def test_a_part_that_is_wrong_each_time_is_named_once(cell, line, depthgate, good):
+    station, feed, plc = line()
+    feed.shows = good
+    with ThreadPoolExecutor(1) as pool:
+        said = pool.submit(depthgate, "verify", "--parts", "crack=bad", "--repeat", 2)
+        cell.until(lambda: station.state.handshake.known_parts.is_open)
+        for _ in range(2):
+            plc.ask("known")
+        with pytest.raises(InputError, match=r"2 of 2 verdicts were wrong: crack$"):
+            said.result()
+
+
 def test_parts_count_as_production_again_when_verify_gives_up_or_is_killed(cell, depthgate, cookie_recipe, monkeypatch):
     plc, station = cell.plc(), cell.run()
     plc.status("ready")

@@ -204,6 +204,14 @@ def test_lanes_are_not_turned_round_but_raise_an_alarm(station, cookies):
     assert "--travel 180" in running.state.alarms.active()["travel"].replace("-180", "180")
 
 
+def test_a_capture_gives_a_travel_just_under_zero_as_zero(bare_cell, depthgate, cookies, tmp_path, monkeypatch):
+    for frame in cookies:
+        write_frame(tmp_path / "belt", frame)
+    bare_cell.write("free", camera={"source": str(tmp_path / "belt")}, mqtt=None)
+    monkeypatch.setattr("depthgate.agent.recipes.picker.Picker.travel_degrees", -0.2)
+    assert "travel at 0 degrees" in depthgate("capture", "--out", tmp_path / "parts")
+
+
 def test_a_capture_measures_the_travel_for_its_calibration(bare_cell, depthgate, cookies, tmp_path, monkeypatch):
     for frame in backwards(cookies):
         write_frame(tmp_path / "belt", frame)
