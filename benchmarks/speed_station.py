@@ -69,8 +69,8 @@ def in_a_process(keys, folder):
 
 
 def sdk(work):
-    """From the frame's entering the SDK to the verdict at a subscriber, beside `bench` on aligned frames."""
-    recipe, aligned, frames = work.raw_recipe(LARGE), work.frames(LARGE), work.raw_frames(LARGE)
+    """From the frame's entering the SDK to the verdict at a subscriber, beside `bench` on the same frames."""
+    recipe, frames = work.raw_recipe(LARGE), work.raw_frames(LARGE)
     with closing(SoftwareCamera(frames[0], fps=15).plug().show(frames[0])) as camera, scratch_broker() as rig:
         keys = station_keys(recipe, rig[1].port, LIVE | {"fps": 15}, trigger={"mode": "every"})
         with mosquitto_sub(rig[0], rig[1].port, qos=0) as heard, in_a_thread(keys, rig[0]):
@@ -83,8 +83,9 @@ def sdk(work):
     exposed_s = {result["id"]: datetime.fromisoformat(result["captured_at"]).timestamp() for result in scored}
     took_ms = [1000 * (arrived_s[number] - at_s) for number, at_s in exposed_s.items()]
     print(f"SDK to subscriber, {dict(Counter(result['verdict'] for result in results))}:", spread(took_ms))
-    timing = bench(Inspector.open(recipe), aligned, 300)
-    print(f"bench: p50 {timing.p50_ms:.1f} ms, p99 {timing.p99_ms:.1f} ms")
+    for name, timed_frames in {"the same frames": frames, "aligned frames": work.frames(LARGE)}.items():
+        timing = bench(Inspector.open(recipe), timed_frames, 300)
+        print(f"bench on {name}: p50 {timing.p50_ms:.1f} ms, p99 {timing.p99_ms:.1f} ms")
 
 
 def idle(work):
