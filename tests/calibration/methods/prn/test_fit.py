@@ -7,7 +7,6 @@ import torch
 from depthgate.calibration.calibrate import calibrate
 from depthgate.calibration.datasets import read_cases
 from depthgate.calibration.evaluate import evaluate
-from depthgate.calibration.methods.prn import plan
 from depthgate.calibration.methods.prn.fit import fit_for
 from depthgate.calibration.methods.prn.real import real_defects
 from depthgate.calibration.threshold import threshold_for
@@ -26,9 +25,8 @@ def recipe(samples, fit_input, tmp_path_factory):
     """Of its three rejects, the last has no mask."""
     *masked, last = samples.bad
     given = replace(samples, bad=[*masked, replace(last, mask=None)])
-    with short_training(), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plan, "POOL_REUSE", 12)  # fewer parts to encode
-        recipe = calibrate(given, replace(fit_input.options, epochs=6)).recipe
+    with short_training():
+        recipe = calibrate(given, fit_input.options).recipe
     saved = recipe.write(tmp_path_factory.mktemp("prn") / "cookie.recipe")
     prime_cache(saved)
     return saved.read(saved.path)
