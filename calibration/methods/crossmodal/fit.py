@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d
 
 from depthgate.models.arrays import Array
@@ -35,7 +36,7 @@ class Size(NamedTuple):
     taps_with_both: tuple[int, ...]  # the blocks after which there is a memory, with colour and depth
     taps_with_one: tuple[int, ...]  # one modality leaves the encoder time for more of them
     relief_blocks: int = 0  # as in `Settings`
-    token_px: int = TOKEN
+    token_px: int = TOKEN  # at most
     prototypes: int = 1536  # in a memory of two modalities; one alone has twice the tokens, and twice these
     local_activation: str = "gelu"
 
@@ -48,6 +49,7 @@ SIZES = {
 }
 AXES = 96
 RANK = 24
+MIN_TOKENS = 45  # with fewer, fine marks are lost and a free form looks rigid
 
 
 class CrossmodalFit:
@@ -135,9 +137,8 @@ def check_for(view: View, size: str) -> CrossmodalCheck:
     """Its terms have no scales yet."""
     cutter, both = view.cutter, view.uses_colour and view.uses_depth
     chosen = SIZES[size]
-    columns, rows = (math.ceil(side / chosen.token_px) for side in cutter.size)
     outline = torch.tensor(cutter.outline).float()[None]
-    tokens = adaptive_avg_pool2d(outline, (rows, columns))[0] > 0.1
+    token_px, tokens = _tokens_on(outline, chosen.token_px)
     cells = avg_pool2d(outline, CELL, ceil_mode=True)[0] > 0.5
     *early_blocks, blocks = chosen.taps_with_both if both else chosen.taps_with_one
     settings = Settings(
@@ -153,12 +154,22 @@ def check_for(view: View, size: str) -> CrossmodalCheck:
         early_blocks=tuple(early_blocks),
         axes=AXES,
         rank=RANK,
-        token_px=chosen.token_px,
+        token_px=token_px,
         relief_blocks=chosen.relief_blocks,
         local_activation=chosen.local_activation,
     )
     on_part = np.flatnonzero(cells)
     return CrossmodalCheck(settings, np.flatnonzero(tokens), on_part, edge_tolerance(cutter, on_part))
+
+
+def _tokens_on(outline: Tensor, largest_px: int) -> tuple[int, Tensor]:
+    """A token's side, and which tokens lie on the outline. A part that is small in the picture gets smaller tokens."""
+    for token_px in range(largest_px, TOKEN - 1, -1):
+        rows, columns = (math.ceil(side / token_px) for side in outline.shape[1:])
+        tokens = adaptive_avg_pool2d(outline, (rows, columns))[0] > 0.1
+        if tokens.sum() >= MIN_TOKENS:
+            break
+    return token_px, tokens
 
 
 def untaught(check: CrossmodalCheck) -> Crossmodal:
