@@ -26,11 +26,16 @@ class WrongPasswords:
         self._attempts.append(_Attempt(time.monotonic(), client, user))
 
     def too_many_from(self, client: str, user: str) -> bool:
-        users = [attempt.user for attempt in self._recent() if attempt.client == client]
-        return users.count(user) >= MAX_FOR_NAME or len(users) >= MAX_BY_CLIENT
+        return self.too_many_for_name(client, user) or len(self._names_tried_by(client)) >= MAX_BY_CLIENT
+
+    def too_many_for_name(self, client: str, user: str) -> bool:
+        return self._names_tried_by(client).count(user) >= MAX_FOR_NAME
 
     def too_many_in_all(self) -> bool:
         return len(self._recent()) >= MAX_IN_ALL
+
+    def _names_tried_by(self, client: str) -> list[str]:
+        return [attempt.user for attempt in self._recent() if attempt.client == client]
 
     def _recent(self) -> list[_Attempt]:
         now_s = time.monotonic()

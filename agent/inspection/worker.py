@@ -21,9 +21,9 @@ from .ticket import Ticket
 
 log = logging.getLogger(__name__)
 
-# Each waiting job holds a frame. Within these numbers of jobs, their memory sets how many may wait.
-MIN_WAITING, MAX_WAITING = 8, 64
-MAX_WAITING_BYTES = 64e6
+MAX_WAITING_BYTES = 64e6  # of the frames that waiting jobs hold
+MAX_WAITING_JOBS = 64
+ALWAYS_ROOM_FOR_JOBS = 8  # however large their frames are
 RETIME_EVERY_S = 1.0
 MIN_STUCK_S = 2.0
 AVERAGING_RESERVE = 0.25  # of the deadline is left, at least, when the last frame of an average is begun
@@ -43,6 +43,12 @@ class Job:
     combine: Combine = list
     detect_ms: float = 0.0  # how long the loop took to find the parts
     queued_s: float = field(default_factory=time.monotonic)
+
+    @property
+    def size_bytes(self) -> int:
+        """Of its frame, and of those that are kept for averaging."""
+        others = {frame for ticket in self.tickets for frame, _ in ticket.other_sightings}
+        return sum(frame.size_bytes for frame in others | {self.frame})
 
 
 class InferenceWorker:
@@ -65,12 +71,12 @@ class InferenceWorker:
         return since_s is not None and time.monotonic() - since_s > limit_s
 
     def submit(self, job: Job) -> None:
-        """Queue a job. If those ahead of it would make it miss its deadline, its parts get a fault at once."""
+        """Queue a job. Its parts get a fault if the queue is full, or if waiting would make it miss its deadline."""
+        room_for_jobs = min(max(MAX_WAITING_BYTES / job.size_bytes, ALWAYS_ROOM_FOR_JOBS), MAX_WAITING_JOBS)
         with self._job_done:
             ahead = self._unfinished
             in_time = (ahead + 1) * self._latency.job_s < self._handshake.time_left_s(job.tickets[0])
-            has_room = ahead <= MIN_WAITING or ahead <= min(MAX_WAITING, MAX_WAITING_BYTES / job.frame.size_bytes)
-            if ahead == 0 or (in_time and has_room):
+            if ahead == 0 or (in_time and ahead <= room_for_jobs):
                 self._unfinished += 1
                 self._queue.put(job)
                 return

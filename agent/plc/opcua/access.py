@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import logging
+from collections import deque
 from typing import Any
 
 from asyncua import Server, ua
@@ -24,6 +25,7 @@ ENCRYPTED = [
     ua.SecurityPolicyType.Aes256Sha256RsaPss_SignAndEncrypt,
 ]
 WRITER, READER = "writer", "reader"  # as the names of users, since the library's roles cannot tell them apart
+MAX_KNOWN_CLIENTS = 16  # for each name: the latest that have logged in with it
 WRITE_REQUEST = ua.NodeId(ua.Int32(ua.ObjectIds.WriteRequest_Encoding_DefaultBinary))
 
 
@@ -33,7 +35,7 @@ class Users(UserManager):
     def __init__(self, settings: OpcUaSettings) -> None:
         self._settings = settings
         self._wrong = WrongPasswords()
-        self._logged_in_before: set[tuple[str, str]] = set()  # client and name
+        self._known_clients = {login.username: deque[str](maxlen=MAX_KNOWN_CLIENTS) for login in settings.logins}
 
     def get_user(
         self, iserver: Any, username: str | None = None, password: str | None = None, certificate: Any = None
@@ -51,18 +53,24 @@ class Users(UserManager):
             return None
         for login in self._settings.logins:
             if login.username == username and _is_password(login, password):
-                self._logged_in_before.add((client, username))
+                self._remember(client, username)
                 return User(UserRole.User, WRITER if login is self._settings else READER)
         self._wrong.add(client, username)
         if self._is_paused(client, username):
-            log.warning("too many wrong OPC UA passwords, the last for %.64r: logins are paused", username)
+            log.warning("too many wrong OPC UA passwords: logins as %.64r are paused for client %.8s", username, client)
         return None
+
+    def _remember(self, client: str, username: str) -> None:
+        known = self._known_clients[username]
+        if client in known:
+            known.remove(client)
+        known.append(client)
 
     def _is_paused(self, client: str, username: str) -> bool:
         """The wrong passwords of others must not keep the PLC from connecting again."""
-        if self._wrong.too_many_from(client, username):
-            return True
-        return self._wrong.too_many_in_all() and (client, username) not in self._logged_in_before
+        if client in self._known_clients.get(username, ()):
+            return self._wrong.too_many_for_name(client, username)
+        return self._wrong.too_many_from(client, username) or self._wrong.too_many_in_all()
 
 
 class _Rules(SimpleRoleRuleset):

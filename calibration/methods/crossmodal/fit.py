@@ -163,7 +163,7 @@ def check_for(view: View, size: str) -> CrossmodalCheck:
 
 
 def _tokens_on(outline: Tensor, largest_px: int) -> tuple[int, Tensor]:
-    """A token's side, and which tokens lie on the outline. A part that is small in the picture gets smaller tokens."""
+    """A token's side, and which tokens lie on the outline. A small part gets smaller tokens, down to TOKEN."""
     for token_px in range(largest_px, TOKEN - 1, -1):
         rows, columns = (math.ceil(side / token_px) for side in outline.shape[1:])
         tokens = adaptive_avg_pool2d(outline, (rows, columns))[0] > 0.1

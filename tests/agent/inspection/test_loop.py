@@ -3,6 +3,7 @@
 import io
 import time
 from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
@@ -157,6 +158,12 @@ def test_parts_wait_out_a_stall_within_their_deadline_as_far_as_their_frames_fit
     inspector.going.set()
     reasons = [result["reason"] for result in plc.json("result", 31)[1:]]
     assert reasons == ["ok"] * inspected + ["busy"] * (30 - inspected)
+
+
+def test_the_frames_that_are_kept_for_averaging_count_once_in_the_size_of_a_job(cell):
+    inspected, earlier, later = (cell.picture(1) for _ in range(3))
+    tickets = [SimpleNamespace(other_sightings=[(earlier, None), (later, None)]) for _ in range(2)]
+    assert worker.Job(inspected, [], tickets).size_bytes == 3 * inspected.size_bytes
 
 
 def test_every_frame_of_a_file_is_answered_before_the_station_ends(cell):

@@ -82,11 +82,20 @@ def test_wrong_passwords_pause_their_client_for_a_while(configure, monkeypatch, 
     users = Users(configure(opcua=LOGINS).opcua)
     for _ in range(wrong_passwords.MAX_FOR_NAME):
         assert not users.get_user(None, "plc", "wrong", b"laptop")
-    assert "logins are paused" in caplog.text
+    assert "logins as 'plc' are paused" in caplog.text
     assert not users.get_user(None, "plc", "s3cret", b"laptop")
     assert users.get_user(None, "plc", "s3cret", b"plc")
     monkeypatch.setattr(wrong_passwords, "WITHIN_S", 0)
     assert users.get_user(None, "plc", "s3cret", b"laptop")
+
+
+def test_wrong_passwords_for_other_names_do_not_pause_a_plc_that_has_no_certificate_either(configure):
+    users = Users(configure(opcua=LOGINS | {"host": "127.0.0.1"}).opcua)
+    assert users.get_user(None, "plc", "s3cret")
+    for number in range(wrong_passwords.MAX_BY_CLIENT):
+        users.get_user(None, f"guess{number}", "wrong")
+    assert not users.get_user(None, "scada", "v1ew")
+    assert users.get_user(None, "plc", "s3cret")
 
 
 def test_wrong_passwords_under_many_certificates_pause_all_but_the_clients_that_have_logged_in(configure):
