@@ -32,7 +32,7 @@ def findings_in_words(gathered: Gathered, frames: int, parts: int) -> list[str]:
         lanes = f", with {len(view.layout.lanes_mm) - 1} lanes across it" if view.layout.lanes_mm else ""
         lines.append(f"x runs at {round(view.layout.travel_degrees)} degrees in the picture (0 right, 90 down){lanes}.")
         if view.belt and not view.layout.travel_known:
-            lines.append("The frames show no travel, so that is assumed. If the belt runs another way, pass --travel.")
+            lines.append("That is assumed: the recipe's first frames showed no travel. If it is wrong, pass --travel.")
     if any(view.cutter.slip_mm):
         lines.append(f"Colour slips {np.hypot(*view.cutter.slip_mm):.1f} mm from shape, which is corrected.")
     if len(gathered.examples) > parts * view.tiles:

@@ -72,11 +72,12 @@ class Comparison:
     def counts(self) -> dict[str, tuple[int, int]]:
         """The wrong verdicts of the old recipe and of the new, by a title that says what was tried."""
         rows = {}
-        for good, title in ((True, "good parts stopped"), (False, "bad parts let through")):
+        for good, title in ((True, "good {} stopped"), (False, "bad {} let through")):
             if parts := [part for part in self.parts if part.good == good]:
                 wrong_by_old = sum((part.old is Verdict.PASS) != good for part in parts)
                 wrong_by_new = sum((part.new is Verdict.PASS) != good for part in parts)
-                rows[f"Of {len(parts)} {title}"] = wrong_by_old, wrong_by_new
+                noun = "part" if len(parts) == 1 else "parts"
+                rows[f"Of {len(parts)} {title.format(noun)}"] = wrong_by_old, wrong_by_new
         if self.marks:
             by_old, by_new = (sum(value <= 1 for value in side.values()) for side in (self.marks.old, self.marks.new))
             rows[f"Of {len(self.marks.old)} made marks let through"] = by_old, by_new

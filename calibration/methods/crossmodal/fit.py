@@ -36,7 +36,7 @@ class Size(NamedTuple):
     taps_with_both: tuple[int, ...]  # the blocks after which there is a memory, with colour and depth
     taps_with_one: tuple[int, ...]  # one modality leaves the encoder time for more of them
     relief_blocks: int = 0  # as in `Settings`
-    token_px: int = TOKEN  # at most
+    token_px: int = TOKEN  # unless the part is too small for enough of them
     prototypes: int = 1536  # in a memory of two modalities; one alone has twice the tokens, and twice these
     local_activation: str = "gelu"
 
@@ -49,7 +49,7 @@ SIZES = {
 }
 AXES = 96
 RANK = 24
-MIN_TOKENS = 45  # with fewer, fine marks are lost and a free form looks rigid
+MIN_LARGE_TOKENS = 40  # with fewer, fine marks are lost and a free form looks rigid
 
 
 class CrossmodalFit:
@@ -138,7 +138,8 @@ def check_for(view: View, size: str) -> CrossmodalCheck:
     cutter, both = view.cutter, view.uses_colour and view.uses_depth
     chosen = SIZES[size]
     outline = torch.tensor(cutter.outline).float()[None]
-    token_px, tokens = _tokens_on(outline, chosen.token_px)
+    token_px = chosen.token_px if _tokens_on(outline, chosen.token_px).sum() >= MIN_LARGE_TOKENS else TOKEN
+    tokens = _tokens_on(outline, token_px)
     cells = avg_pool2d(outline, CELL, ceil_mode=True)[0] > 0.5
     *early_blocks, blocks = chosen.taps_with_both if both else chosen.taps_with_one
     settings = Settings(
@@ -162,14 +163,10 @@ def check_for(view: View, size: str) -> CrossmodalCheck:
     return CrossmodalCheck(settings, np.flatnonzero(tokens), on_part, edge_tolerance(cutter, on_part))
 
 
-def _tokens_on(outline: Tensor, largest_px: int) -> tuple[int, Tensor]:
-    """A token's side, and which tokens lie on the outline. A small part gets smaller tokens, down to TOKEN."""
-    for token_px in range(largest_px, TOKEN - 1, -1):
-        rows, columns = (math.ceil(side / token_px) for side in outline.shape[1:])
-        tokens = adaptive_avg_pool2d(outline, (rows, columns))[0] > 0.1
-        if tokens.sum() >= MIN_TOKENS:
-            break
-    return token_px, tokens
+def _tokens_on(outline: Tensor, token_px: int) -> Tensor:
+    """(rows, columns): which tokens of this size lie on the part."""
+    rows, columns = (math.ceil(side / token_px) for side in outline.shape[1:])
+    return adaptive_avg_pool2d(outline, (rows, columns))[0] > 0.1
 
 
 def untaught(check: CrossmodalCheck) -> Crossmodal:

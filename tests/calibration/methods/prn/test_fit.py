@@ -82,7 +82,7 @@ def test_the_graph_converts_for_tensorrt_and_holds_in_half_precision(recipe, dry
 def test_it_trains_on_depth_alone_with_no_real_defect_and_no_module(samples, fit_input):
     good, empty = ([replace(frame, colour=None) for frame in frames[:6]] for frames in (samples.good, samples.empty))
     options = replace(
-        fit_input.options, resolution=56, epochs=1, without=("prototypes", "fusion", "attention", "memory")
+        fit_input.options, resolution=84, epochs=1, without=("prototypes", "fusion", "attention", "memory")
     )
     recipe = calibrate(replace(samples, good=good, empty=empty, bad=()), options).recipe
     [spec] = recipe.checks
