@@ -8,7 +8,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..method_table import TOO_FINE_FOR_8_BITS
-from .linear import bias_of, is_in, linear_layers, set_bias, weights_of
+from .hardware import has_vnni
+from .linear import bias_of, is_in, linear_layers, replace_layer, set_bias, weights_of
 from .openvino_setup import openvino, ops
 
 SMOOTHING = 0.75  # how much of a wide channel's range moves from the activations into the weights
@@ -28,21 +29,39 @@ class QuantisedLayer(NamedTuple):
 
 def convert(model: openvino.Model, kinds: Collection[str], layer_inputs: Mapping[str, Array]) -> None:
     """Change the model in place. `layer_inputs` holds some real inputs of each layer, by its name."""
+    replace = _replace_operands if has_vnni() else _replace_with_convolution
     for product in linear_layers(model, kinds):
         if not is_in(product, [TOO_FINE_FOR_8_BITS]):
             layer = quantise_layer(weights_of(product), layer_inputs[product.get_friendly_name()])
-            _replace_operands(product, layer)
+            replace(product, layer)
     model.validate_nodes_and_infer_types()
 
 
 def _replace_operands(product: openvino.Node, layer: QuantisedLayer) -> None:
     """OpenVINO turns this pattern into a product of integers."""
-    limits = (layer.low, layer.high, np.float32(0), np.float32(UINT8_MAX))
-    activations = ops.fake_quantize(product.input_value(0), *limits, levels=UINT8_MAX + 1)
-    product.input(0).replace_source_output(activations.output(0))
+    product.input(0).replace_source_output(_activations(product, layer).output(0))
     weights = ops.multiply(ops.convert(ops.constant(layer.weights), "f32"), layer.weight_step[np.newaxis])
     product.input(1).replace_source_output(weights.output(0))
     set_bias(product, bias_of(product) + layer.bias_shift)
+
+
+def _replace_with_convolution(product: openvino.Node, layer: QuantisedLayer) -> None:
+    """Without VNNI, OpenVINO multiplies integers no faster than floats, but convolves them twice as fast.
+
+    The transposes cost nothing, as long as the activations are quantised before them and the bias is added between.
+    """
+    swap_last_axes = [0, 2, 1]
+    activations = ops.transpose(_activations(product, layer), swap_last_axes)
+    integers = ops.constant(np.ascontiguousarray(layer.weights.T[..., np.newaxis]))
+    weights = ops.multiply(ops.convert(integers, "f32"), layer.weight_step.reshape(-1, 1, 1))
+    convolved = ops.convolution(activations, weights, strides=[1], pads_begin=[0], pads_end=[0], dilations=[1])
+    biased = ops.add(convolved, (bias_of(product) + layer.bias_shift).reshape(1, -1, 1))
+    replace_layer(product, ops.transpose(biased, swap_last_axes))
+
+
+def _activations(product: openvino.Node, layer: QuantisedLayer) -> openvino.Node:
+    limits = (layer.low, layer.high, np.float32(0), np.float32(UINT8_MAX))
+    return ops.fake_quantize(product.input_value(0), *limits, levels=UINT8_MAX + 1)
 
 
 def quantise_layer(weights: Array, inputs: Array) -> QuantisedLayer:

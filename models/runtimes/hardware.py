@@ -30,6 +30,10 @@ def has_avx2() -> bool:
     return "avx2" in vector_flags()
 
 
+def has_vnni() -> bool:
+    return any(flag in ("avx_vnni", "avx512_vnni") for flag in vector_flags())
+
+
 def has_bfloat16() -> bool:
     return "avx512_bf16" in vector_flags()
 

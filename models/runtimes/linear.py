@@ -38,6 +38,12 @@ def set_bias(product: openvino.Node, bias: Array) -> None:
     _bias_input(product).replace_source_output(ops.constant(bias).output(0))
 
 
+def replace_layer(product: openvino.Node, replacement: openvino.Node) -> None:
+    """Of the product together with its bias."""
+    for reader in _bias_input(product).get_node().output(0).get_target_inputs():
+        reader.replace_source_output(replacement.output(0))
+
+
 def _bias_input(product: openvino.Node) -> openvino.Input:
     """The other operand of the sum that follows the product."""
     [reader] = product.output(0).get_target_inputs()

@@ -7,6 +7,7 @@ from depthgate.models.recipe import Recipe
 from depthgate.models.runtimes import cpu, eight_bit, hardware
 
 BLOCKS = 2  # of Tiny
+PRODUCTS = ("FullyConnected", "Convolution")
 
 
 @pytest.fixture(scope="module")
@@ -35,11 +36,16 @@ def precisions(recipe):
     """Of each matrix product, as the built engine really runs it."""
     engine = cpu.core().import_model(cpu.build(recipe.checks[0], 1), "CPU", cpu.settings())
     layers = [node.get_rt_info() for node in engine.get_runtime_model().get_ops()]
-    products = [layer for layer in layers if layer["layerType"].astype(str).startswith("FullyConnected")]
+    products = [layer for layer in layers if layer["layerType"].astype(str).startswith(PRODUCTS)]
     return [layer["runtimePrecision"].astype(str).replace("u8", "i8") for layer in products]
 
 
-def test_lower_precision_moves_scores_little(recipe, cookie_set, tmp_path, with_avx2):
+@pytest.mark.parametrize("vnni", [True, False])
+def test_lower_precision_moves_scores_little(recipe, cookie_set, tmp_path, monkeypatch, with_avx2, vnni):
+    monkeypatch.setattr(eight_bit, "has_vnni", lambda: vnni)
+    if not vnni:
+        monkeypatch.setattr(cpu, "has_bfloat16", lambda: False)  # no processor has that without VNNI
+
     def shares(runtime):
         inspector = Inspector(recipe, runtime, tmp_path)
         return np.array([inspector.inspect(case.frame)[0].worst.share for case in read_cases(cookie_set)])
