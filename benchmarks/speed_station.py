@@ -199,7 +199,7 @@ def crowded(work):
 
 def ceiling(work):
     """Ten seconds at each rate, until there is a fault."""
-    for parts_a_second in range(40, 201, 20):
+    for parts_a_second in range(20, 201, 10):
         if not abreast(work, 10 * parts_a_second, parts_a_second):
             break
 
