@@ -80,7 +80,8 @@ def test_categories_count_alike_and_the_tables_print_every_row(figures):
 
 
 @torch.no_grad()
-def test_each_size_in_a_study_gives_the_map_of_its_own_recipe(root):
+def test_each_size_in_a_study_gives_the_map_of_its_own_recipe(root, monkeypatch):
+    monkeypatch.setattr(crossmodal, "MIN_LARGE_TOKENS", 0)  # so that the sizes differ in their tokens on a small crop
     samples, parts = read_samples(root / "cookie"), np.arange(3)
     fit_input, _ = fit_input_of(replace(samples, good=samples.good[:3]), Options(size="tiny", resolution=70))
     subject, fit = (
