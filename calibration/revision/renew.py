@@ -102,7 +102,7 @@ def renew_threshold(
     over = int(np.sum(np.any(scores > [spec.threshold for spec in checks[: scores.shape[1]]], axis=1)))
     made = replace(recipe.made, options=recipe.made.options | {"false_reject": rate})
     moved = f"The threshold went from {recipe.checks[0].threshold:.3g} to {checks[0].threshold:.3g}."
-    earlier_parts = len(recipe.checks[0].unseen_scores) if len(scores) < SHOW_THE_TAIL else 0
+    earlier_parts = len(_earlier_scores(recipe.checks[0], len(scores)))
     words = Expectation(rate, len(scores), over, earlier_parts).in_words()
     return revised(replace(recipe, checks=tuple(checks), made=made), moved, *words)
 
@@ -226,9 +226,15 @@ def _scores(inspector: Inspector, good: Sequence[Frame], progress: Progress) -> 
 
 
 def _judged_by(spec: CheckSpec, scores: Array, false_reject: float) -> CheckSpec:
-    if len(scores) < SHOW_THE_TAIL:
-        scores = np.append(scores, spec.unseen_scores * np.median(scores) / np.median(spec.unseen_scores))
+    earlier = _earlier_scores(spec, len(scores))
+    if len(earlier):
+        scores = np.append(scores, earlier * np.median(scores) / np.median(earlier))
     return replace(_with_threshold(spec, threshold_for(scores, false_reject)), unseen_scores=scores, hand_factor=1.0)
+
+
+def _earlier_scores(spec: CheckSpec, new_parts: int) -> Array:
+    """The calibration's scores that also set a threshold from this many new parts."""
+    return spec.unseen_scores if new_parts < SHOW_THE_TAIL else np.empty(0)
 
 
 def _with_threshold(spec: CheckSpec, threshold: float) -> CheckSpec:
