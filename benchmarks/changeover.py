@@ -79,6 +79,7 @@ def account(title, *spells):
 def recalibrate(file, plc, station, count):
     """One recalibration sees too few parts for a p99, so several take turns with quiet spells."""
     command = [DEPTHGATE, "recalibrate", "--yes", "--parts", str(PARTS - 5), "--config", file]
+    command += ["--accept", "all"]  # the belt carries only good parts
     quiet, busy = [], []
     for _ in range(ROUNDS):
         first = len(plc.payloads["result"])
