@@ -5,6 +5,9 @@ python benchmarks/soak.py RECIPE [--family cookie] [--parts 50000]
 A rendered belt of 40 parts goes round and round in `free` mode. Parts are followed through every frame. To fit in
 about ten minutes, only one frame and one part in --graph-every go through the real inspector; the others get what it
 found for the same frame on an earlier round.
+
+The subscriber keeps its session while the broker restarts. libmosquitto can then queue one packet twice, and hand out
+the copy in place of the message that reuses its id, 65,535 messages later. That counts here as a doubled part.
 """
 
 import argparse
